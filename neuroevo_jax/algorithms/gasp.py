@@ -1,0 +1,67 @@
+"""GASP, from Foo, Goh and Li, "Speciation and Diversity Balance for Genetic Algorithms and
+Application to Structural Neural Network Learning"."""
+
+from dataclasses import KW_ONLY
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from neuroevo_jax.algorithms.base import Info
+from neuroevo_jax.algorithms.matrix import MatrixState, RankedAlgorithm
+from neuroevo_jax.core import selection
+from neuroevo_jax.core.random import below, uniforms
+from neuroevo_jax.core.settings import rate
+from neuroevo_jax.genomes.matrix import variation
+from neuroevo_jax.genomes.matrix.genome import MatrixGenome
+
+
+class GASP(RankedAlgorithm):
+    """A genetic algorithm on `MatrixGenome`s whose species are the hidden counts.
+
+    Attributes:
+        population_size: Genomes in a generation.
+        min_hidden: The fewest hidden nodes.
+        max_hidden: The most hidden nodes, and the matrix's width.
+        initial_link_rate: The share of input links that the first generation has enabled.
+        crossover_rate: The share of pairs in a species that swap half their columns.
+        mutation_rate: The chance that an enabled weight is redrawn from [-1, 1].
+        enable_rate: The chance that a disabled link of a live node is enabled.
+        disable_rate: The chance that an enabled input link is disabled.
+        kill_rate: The share of the worst genomes that become copies of the best.
+        selection_pressure: How many children a species' best has, on average.
+        interspecies_rate: The share of children whose second parent is of another species.
+    """
+
+    _: KW_ONLY
+    interspecies_rate: float = rate(0.01)
+
+    def next_state(self, key: Array, state: MatrixState, fitness: Array) -> tuple[MatrixState, Info]:
+        kill_key, sample_key, cross_key, mutation_key = jax.random.split(key, 4)
+        population = state.population
+        ranked, layout = self.speciate(population, self.survivors(kill_key, fitness))
+        parents = self.sample(sample_key, ranked, layout, layout)
+        children = self.cross(cross_key, population, parents, layout)
+        return MatrixState(self.mutate(mutation_key, children)), self.census(population.num_hidden)
+
+    def speciate(self, population: MatrixGenome, ranked: Array) -> tuple[Array, selection.Blocks]:
+        """`ranked` regrouped into one block for each hidden count, each still from its best down."""
+        species = population.num_hidden[ranked] - self.min_hidden
+        sizes = selection.species_sizes(species, self.num_widths)
+        grouped = ranked[selection.stable_order(species, self.num_widths)]
+        return grouped, selection.blocks(sizes, len(ranked))
+
+    def cross(
+        self, key: Array, population: MatrixGenome, parents: Array, layout: selection.Blocks
+    ) -> MatrixGenome:
+        """Both crossovers: the left half of each parent, then the right half of its mate."""
+        mate_key, stranger_key = jax.random.split(key)
+        chance, pick = uniforms(stranger_key, 2, len(parents))
+        own_size, own_start = layout.sizes[layout.species], layout.starts[layout.species]
+        num_strangers = len(parents) - own_size
+        stranger = below(pick, num_strangers)
+        stranger = jnp.where(stranger < own_start, stranger, stranger + own_size)
+        abroad = (chance < self.interspecies_rate) & (num_strangers > 0)
+        mates = jnp.where(abroad, parents[stranger], self.mates(mate_key, parents, layout))
+        half = population.num_hidden // 2
+        return variation.splice(population, parents, mates, half[parents], half[mates])

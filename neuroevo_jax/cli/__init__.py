@@ -1,0 +1,47 @@
+"""The `neuroevo-jax` command. Its modules import JAX only once a command runs."""
+
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+from neuroevo_jax import __version__
+from neuroevo_jax.cli import run
+
+_UsageError: Any = typer.BadParameter.__base__  # typer has no public name for it
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(run.run)
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Evolve the weights and structure of neural networks."""
+    if version or context.invoked_subcommand is None:
+        print(__version__ if version else context.get_help())
+        raise typer.Exit
+
+
+def _report(kind: str, message: Any) -> None:
+    print(f"{kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command. A user's mistake gives one line and a non-zero exit."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: _report("warning", message)
+        try:
+            status = app(arguments, prog_name="neuroevo-jax", standalone_mode=False)
+        except _UsageError as error:
+            _report("error", error.format_message())
+            status = 2
+        except (ValueError, OSError, ImportError) as error:
+            _report("error", error)
+            status = 1
+        except (typer.Abort, KeyboardInterrupt):
+            status = 130
+    sys.exit(status or 0)

@@ -1,0 +1,68 @@
+"""The algorithms and problems that the command knows by name."""
+
+import dataclasses
+import difflib
+import json
+from typing import Any
+
+import neuroevo_jax as ne
+
+ALGORITHMS = {"gasp": "GASP", "sga": "SGA"}
+PROBLEMS = ("simulated-building", "building")
+
+
+def _unknown(kind: str, name: str, known: Any) -> ValueError:
+    close = difflib.get_close_matches(name, known, 1)
+    hint = f"did you mean {close[0]}? " if close else ""
+    return ValueError(f"unknown {kind} {name!r}; {hint}choose from {', '.join(known)}")
+
+
+def parse_value(text: str) -> Any:
+    """A number, true, false or none as such; anything else as text."""
+    word = text.strip().lower()
+    for convert in (int, float, json.loads):
+        try:
+            return convert("null" if word == "none" else word)
+        except ValueError:
+            continue
+    return text.strip()
+
+
+def parse_assignments(flag: str, assignments: list[str] | None) -> dict[str, str]:
+    """`name=text` arguments by name."""
+    parsed = {}
+    for assignment in assignments or []:
+        name, equals, text = assignment.partition("=")
+        name = name.strip().replace("-", "_")
+        if not equals or name in parsed:
+            raise ValueError(f"{flag} takes NAME=VALUE, once for each name; got {assignment!r}")
+        parsed[name] = text
+    return parsed
+
+
+def make_algorithm(name: str, paper: bool, assignments: list[str] | None, **flags: Any) -> Any:
+    """The algorithm `name`, with its paper's settings if asked, then those of the flags."""
+    if name.lower() not in ALGORITHMS:
+        raise _unknown("algorithm", name, ALGORITHMS)
+    title = ALGORITHMS[name.lower()]
+    presets = ne.papers.gasp_arms()
+    if paper and title not in presets:
+        raise ValueError(f"--paper has presets for {', '.join(presets).lower()}, not for {name}")
+    algorithm = presets[title] if paper else getattr(ne, title)()
+    settings = {key: value for key, value in flags.items() if value is not None}
+    settings |= {k: parse_value(text) for k, text in parse_assignments("--set", assignments).items()}
+    known = [field.name for field in dataclasses.fields(algorithm)]
+    for key in settings:
+        if key not in known:
+            raise _unknown(f"{title} setting", key, known)
+    return algorithm.replace(**settings)
+
+
+def make_problem(name: str) -> tuple[Any, Any]:
+    """The problem `name`, and its test problem or None."""
+    match name.lower().replace("_", "-"):
+        case "simulated-building" | "simulated":
+            return ne.datasets.simulated_building()
+        case "building":
+            return ne.datasets.building()
+    raise _unknown("problem", name, PROBLEMS)

@@ -1,0 +1,30 @@
+"""Options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from neuroevo_jax.cli.catalogue import ALGORITHMS, PROBLEMS
+
+ALGORITHM_HELP = f"One of {', '.join(ALGORITHMS)}."
+
+Problem = Annotated[str, Option(help=f"One of {', '.join(PROBLEMS)}.")]
+Generations = Annotated[int, Option(help="Generations to evolve.")]
+Seed = Annotated[int, Option(help="The random seed.")]
+PopulationSize = Annotated[
+    int | None, Option("--population-size", "--population", help="Genomes in a generation.")
+]
+MutationRate = Annotated[float | None, Option(help="The chance that weights mutate.")]
+CrossoverRate = Annotated[float | None, Option(help="The chance that parents cross.")]
+MinHidden = Annotated[int | None, Option(help="The fewest hidden nodes.")]
+MaxHidden = Annotated[int | None, Option(help="The most hidden nodes.")]
+TargetFitness = Annotated[float | None, Option(help="Stop once a genome is this fit.")]
+Paper = Annotated[bool, Option("--paper", help="Start from the paper's settings.")]
+Assignments = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any setting; may be repeated.")
+]
+OutFolder = Annotated[
+    Path | None, Option("--out", help="The folder to write to; by default a new one in results/.")
+]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]

@@ -1,0 +1,63 @@
+"""Where commands write, without ever replacing earlier results unasked."""
+
+import itertools
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from neuroevo_jax.core.files import replacing
+
+
+def check_writable(path: Path, overwrite: bool) -> None:
+    """Refuse, before any work is done, a file that may not or cannot be written."""
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder; --out needs a file name")
+    if path.exists() and not overwrite:
+        raise ValueError(f"{path} already exists; choose another --out, or pass --overwrite")
+    parent = next(folder for folder in path.absolute().parents if folder.exists())
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise ValueError(f"cannot write {path}: {parent} is not a folder that may be written to")
+
+
+def check_folder(out: Path | None, names: Iterable[str], overwrite: bool) -> None:
+    """`check_writable` for the files that a command will put in `out`."""
+    for name in names:
+        check_writable((out or Path("results", "new")) / name, overwrite or out is None)
+
+
+def make_folder(out: Path | None, stem: str) -> Path:
+    """`out`, or else the first free one of results/stem-1, results/stem-2, ..."""
+    if out is not None:
+        out.mkdir(parents=True, exist_ok=True)
+        return out
+    for number in itertools.count(1):
+        folder = Path("results", f"{stem}-{number}")
+        try:
+            folder.mkdir(parents=True)  # atomic, so jobs that run side by side never share one
+        except FileExistsError:
+            continue
+        break
+    return folder
+
+
+def write_csv(table: Any, path: Path) -> None:
+    """Write a DataFrame."""
+    with replacing(path) as file:
+        table.to_csv(file, index=False)
+
+
+def write_figure(figure: Any, path: Path) -> None:
+    """Write a matplotlib figure as PNG."""
+    with replacing(path) as file:
+        figure.savefig(file, format="png", dpi=110)
+
+
+def describe_devices() -> str:
+    """The devices that JAX uses."""
+    import jax
+
+    device = jax.local_devices()[0]
+    kind = f"{os.cpu_count()} cores" if device.platform == "cpu" else device.device_kind
+    number = f"{jax.device_count()} x " if jax.device_count() > 1 else ""
+    return f"{number}{device.platform} ({kind})"

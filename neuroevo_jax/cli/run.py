@@ -1,0 +1,80 @@
+"""`neuroevo-jax run`."""
+
+from typing import Annotated, Any
+
+from typer import Exit, Option
+
+import neuroevo_jax as ne
+from neuroevo_jax.cli import catalogue, options
+
+_FILES = ("model.npz", "history.csv", "run.png")
+
+
+def _print_errors(result: Any, train: Any, test: Any) -> None:
+    from neuroevo_jax import baselines
+
+    def row(name: str, predict: Any) -> None:
+        errors = [((predict(rows.x) - rows.y) ** 2).mean() for rows in (train, test)]
+        print(f"  {name:18}{errors[0]:>12.6f}{errors[1]:>12.6f}")
+
+    print(f"\n{'Mean squared error':20}{'training':>12}{'test':>12}")
+    row("evolved network", result.best)
+    row("linear baseline", lambda x: baselines.linear_prediction(train.x, train.y, x))
+    row("mean baseline", lambda x: baselines.mean_prediction(train.y, x))
+    print()
+
+
+def run(
+    algorithm: Annotated[str, Option(help=options.ALGORITHM_HELP)] = "gasp",
+    problem: options.Problem = "simulated-building",
+    out: options.OutFolder = None,
+    generations: options.Generations = 100,
+    seed: options.Seed = 0,
+    population_size: options.PopulationSize = None,
+    mutation_rate: options.MutationRate = None,
+    crossover_rate: options.CrossoverRate = None,
+    min_hidden: options.MinHidden = None,
+    max_hidden: options.MaxHidden = None,
+    target_fitness: options.TargetFitness = None,
+    paper: options.Paper = False,
+    assignments: options.Assignments = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Evolve a network; write the model, the history and a figure."""
+    from neuroevo_jax.cli import output
+
+    output.check_folder(out, _FILES, overwrite)
+    chosen = catalogue.make_algorithm(
+        algorithm,
+        paper,
+        assignments,
+        population_size=population_size,
+        mutation_rate=mutation_rate,
+        crossover_rate=crossover_rate,
+        min_hidden=min_hidden,
+        max_hidden=max_hidden,
+    )
+    train, test = catalogue.make_problem(problem)
+    print(f"Device:    {output.describe_devices()}")
+    print(f"Problem:   {problem}, {train!r}")
+    print(f"Algorithm: {chosen!r}, {chosen.population_size:,} genomes, seed {seed}", flush=True)
+    result = ne.run(chosen, train, generations, seed, test=test, target_fitness=target_fitness)
+
+    folder = output.make_folder(out, "run")
+    result.best.save(folder / "model.npz")
+    output.write_csv(result.history, folder / "history.csv")
+    if test is not None:
+        _print_errors(result, train, test)
+    when = f"generation {result.best_generation} of {result.num_generations}"
+    print(f"Fitness:   {result.best_fitness:.6f} in {when}")
+    print(f"Network:   {result.best.num_hidden} hidden nodes, {result.best.num_links} links")
+    print(f"Speed:     {result.evaluations_per_second:,.0f} evaluations a second, once compiled")
+
+    from matplotlib.figure import Figure
+
+    figure = ne.plot.overview(result, Figure())
+    figure.suptitle(f"{type(chosen).__name__} on {problem}")
+    output.write_figure(figure, folder / "run.png")
+    print(f"Wrote {', '.join(_FILES)} to {folder}")
+    if result.stop_reason == "interrupted":
+        raise Exit(130)

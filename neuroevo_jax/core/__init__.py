@@ -1,0 +1,1 @@
+"""Building blocks that know no genome: pytrees, settings, selection, tiling and files."""

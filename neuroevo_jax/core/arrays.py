@@ -1,0 +1,49 @@
+"""Checking the tables of numbers that users hand in."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from neuroevo_jax.core.pytree import is_traced
+
+
+def column_names(table: Any) -> tuple[str, ...] | None:
+    """The names of a DataFrame's columns or of a Series, if they are all text."""
+    names = tuple(getattr(table, "columns", [getattr(table, "name", None)]))
+    return names if all(isinstance(name, str) for name in names) else None
+
+
+def as_numbers(name: str, values: Any) -> np.ndarray:
+    """A float64 copy of `values`."""
+    if np.iscomplexobj(values):
+        raise ValueError(f"{name} must hold real numbers, got complex ones")
+    try:
+        return np.array(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a rectangular table of numbers: {error}") from error
+
+
+def check_finite(name: str, table: np.ndarray, names: tuple[str, ...] | None = None) -> None:
+    """Refuse NaN and infinity in a table [rows, columns], naming the first one's place."""
+    bad = ~np.isfinite(table)
+    if bad.any():
+        row, column = np.unravel_index(bad.argmax(), bad.shape)
+        label = f" ({names[column]!r})" if names else ""
+        value = "NaN" if np.isnan(table[row, column]) else table[row, column]
+        raise ValueError(
+            f"{name} has {value} at row {row}, column {column}{label}, counting from 0; "
+            f"drop or fill such values ({bad.sum()} in all)"
+        )
+
+
+def as_table(name: str, values: Any) -> Any:
+    """`values` as a finite float64 table [rows, columns]; a vector is one column."""
+    traced = is_traced(values)
+    table = jnp.asarray(values) if traced else as_numbers(name, values)
+    if table.ndim not in (1, 2) or table.size == 0:
+        raise ValueError(f"{name} must be [rows] or [rows, columns], not empty; got {table.shape}")
+    table = table.reshape(len(table), -1)
+    if isinstance(table, np.ndarray):
+        check_finite(name, table, column_names(values))
+    return table

@@ -1,0 +1,112 @@
+"""Ranking and selection. These return indices and know nothing about genomes.
+
+Species are contiguous blocks of one sorted array, so that all are handled at once.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from neuroevo_jax.core.random import uniforms
+
+
+class Blocks(NamedTuple):
+    """P positions cut into S consecutive blocks, one a species."""
+
+    sizes: Array  # [S]
+    starts: Array  # [S]
+    species: Array  # [P], the block of each position
+    offsets: Array  # [P], each position's place in its block
+
+
+def blocks(sizes: Array, total: int) -> Blocks:
+    """Lay out `total` positions in blocks of the given sizes."""
+    ends = jnp.cumsum(sizes, dtype=jnp.int32)
+    positions = jnp.arange(total, dtype=jnp.int32)
+    species = (positions >= ends[:, None]).sum(axis=0, dtype=jnp.int32)
+    starts = ends - sizes
+    return Blocks(sizes, starts, species, positions - starts[species])
+
+
+def one_block(total: int) -> Blocks:
+    """The layout of a population without species."""
+    return blocks(jnp.array([total], jnp.int32), total)
+
+
+def membership(species: Array, num_species: int) -> Array:
+    """A mask [S, P] of each species' members."""
+    return species == jnp.arange(num_species, dtype=jnp.int32)[:, None]
+
+
+def species_sizes(species: Array, num_species: int) -> Array:
+    """The number of members [S] of each species."""
+    return membership(species, num_species).sum(axis=1, dtype=jnp.int32)
+
+
+def finite_or_worst(fitness: Array) -> Array:
+    """Fitness with NaN and both infinities below every finite value."""
+    return jnp.where(jnp.isfinite(fitness), fitness, -jnp.inf)
+
+
+def stable_order(values: Array, limit: int) -> Array:
+    """A stable argsort of whole numbers in [0, limit)."""
+    index = jnp.arange(len(values), dtype=jnp.uint32)
+    shift = max(1, (len(values) - 1).bit_length())
+    if limit << shift > 2**32:
+        return jnp.argsort(values, stable=True).astype(jnp.int32)
+    # XLA sorts one plain array several times as fast as keys with a payload.
+    packed = lax.sort((values.astype(jnp.uint32) << shift) | index, is_stable=False)
+    return (packed & jnp.uint32((1 << shift) - 1)).astype(jnp.int32)
+
+
+def best_first(key: Array, fitness: Array) -> Array:
+    """Indices [P] from the fittest down. Ties fall at random, and non-finite fitness last."""
+    luck = jax.random.bits(key, fitness.shape, jnp.uint32)
+    index = jnp.arange(len(fitness), dtype=jnp.int32)
+    return lax.sort((-finite_or_worst(fitness), luck, index), num_keys=2)[2]
+
+
+def kill(key: Array, ranked: Array, rate: Array | float) -> Array:
+    """Replace the worst `rate` of the `ranked` indices by copies of the best, still in order.
+
+    The count is rounded at random, so that a rate too small for one genome acts in expectation.
+    """
+    size = len(ranked)
+    num_killed = jnp.minimum((rate * size + uniforms(key)).astype(jnp.int32), size // 2)
+    rank = jnp.arange(size, dtype=jnp.int32)
+    return ranked[jnp.where(rank < 2 * num_killed, rank // 2, rank - num_killed)]
+
+
+def universal_sample(
+    key: Array, parents: Blocks, children: Blocks, pressure: Array | float
+) -> Array:
+    """Stochastic universal sampling on linear ranks inside every species.
+
+    Each block of `parents` runs from its best member down. The best is drawn `pressure` times as
+    often as the average one, the worst `2 - pressure` times. Returns a parent's position for each
+    position in `children`.
+    """
+    species = children.species
+    size = parents.sizes[species]
+    spin = uniforms(key, len(parents.sizes))[species]
+    pointer = (children.offsets + spin) * (size / children.sizes[species])
+    # The wheel's first r ranks span r + slope * r * (size - r). Solving for r needs no running sum.
+    slope = (pressure - 1) / jnp.maximum(size - 1, 1)
+    linear = 1 + slope * size
+    rank = 2 * pointer / (linear + jnp.sqrt(jnp.maximum(linear**2 - 4 * slope * pointer, 0)))
+    return parents.starts[species] + jnp.minimum(rank.astype(jnp.int32), size - 1)
+
+
+def shuffle_within(key: Array, layout: Blocks) -> Array:
+    """A random permutation [P] that keeps every position in its block."""
+    luck = jax.random.bits(key, layout.species.shape, jnp.uint32)
+    index = jnp.arange(len(luck), dtype=jnp.int32)
+    return lax.sort((layout.species, luck, index), num_keys=2)[2]
+
+
+def partners(layout: Blocks) -> Array:
+    """Each position's neighbour [P] when a block is read in pairs; an odd one out gets itself."""
+    last = layout.sizes[layout.species] - 1
+    return layout.starts[layout.species] + jnp.minimum(layout.offsets ^ 1, last)

@@ -1,0 +1,137 @@
+"""Sending populations and rows through a function in tiles, so that scratch memory is bounded."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from neuroevo_jax.core.platform import Form
+from neuroevo_jax.core.pytree import take
+
+# Values in a tile's largest scratch array: a megabyte or two of cache, or enough to fill a card.
+TILE_VALUES = {"cpu": 400_000, "gpu": 2**27}
+MAX_TILE_ROWS = 2048
+
+# `with spread_over(mesh):` deals the tiles of `map_population` out to the mesh's devices.
+spread_over = jax.make_user_context(None)
+
+
+def tile_size(form: Form, values_per_genome: int) -> int:
+    """How many genomes go in one tile."""
+    return max(1, TILE_VALUES[form] // max(1, values_per_genome))
+
+
+def _divide(total: int, limit: int) -> tuple[int, int]:
+    """The fewest equal tiles of at most `limit` that cover `total`: their number and size."""
+    num_tiles = -(-total // limit)
+    return num_tiles, -(-total // num_tiles)
+
+
+def _map_on_mesh(function: Callable[[Array], Any], tiles: Array, mesh: jax.sharding.Mesh) -> Any:
+    """`lax.map` across devices. Tiles keep their shape, so results keep their bits."""
+    num_tiles, num_rounds = len(tiles), -(-len(tiles) // mesh.size)
+    # Dealt like cards, because neighbouring tiles cost about the same.
+    dealt = jnp.minimum(jnp.arange(num_rounds * mesh.size), num_tiles - 1).reshape(num_rounds, -1)
+
+    def on_device(own: Array) -> Any:
+        results = lax.map(function, own[:, 0])
+        return lax.all_gather(results, mesh.axis_names, axis=1)
+
+    results = jax.shard_map(
+        on_device,
+        mesh=mesh,
+        in_specs=jax.P(None, mesh.axis_names),
+        out_specs=jax.P(),
+        check_vma=False,
+    )(tiles[dealt])
+    return jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:])[:num_tiles], results)
+
+
+def map_tiles(
+    function: Callable[[Any], Any],
+    items: Any,
+    max_tile: int,
+    order: Array | None = None,
+    mesh: jax.sharding.Mesh | None = None,
+) -> Any:
+    """Apply `function` to tiles of the leading axis of `items`, and join the results.
+
+    `order` decides which items share a tile. Results come back in the items' own order.
+    """
+    total = len(jax.tree.leaves(items)[0])
+    num_tiles, size = _divide(total, max_tile)
+    if num_tiles == 1:
+        return function(items)
+    index = jnp.minimum(jnp.arange(num_tiles * size), total - 1)
+    tiles = (index if order is None else order[index]).reshape(num_tiles, size)
+
+    def on_tile(tile: Array) -> Any:
+        return function(take(items, tile))
+
+    def restore(results: Array) -> Array:
+        results = results.reshape(-1, *results.shape[2:])[:total]
+        if order is None:
+            return results
+        return jnp.zeros_like(results).at[order].set(results, unique_indices=True)
+
+    results = lax.map(on_tile, tiles) if mesh is None else _map_on_mesh(on_tile, tiles, mesh)
+    return jax.tree.map(restore, results)
+
+
+def map_population(
+    function: Callable[[Any], Any], items: Any, max_tile: int, order: Array | None = None
+) -> Any:
+    """`map_tiles` for evaluation, which is the part of a run worth spreading over devices."""
+    mesh = spread_over.value
+    with spread_over(None):
+        return map_tiles(function, items, max_tile, order, mesh)
+
+
+def tile_rows(x: Array, y: Array) -> tuple[Array, Array, Array]:
+    """Cut x [rows, I] and y [rows, Y] into K tiles with their rows on the last axis.
+
+    Returns x [K, I + 1, R] with a last row of ones for the bias, y [K, Y, R], and a mask [K, R]
+    of the real rows. Padding repeats the last row, so it is valid for any loss.
+    """
+    num_rows = len(x)
+    num_tiles, size = _divide(num_rows, MAX_TILE_ROWS)
+    if size > 16:
+        size += -size % 16  # whole vectors
+
+    def cut(table: Array) -> Array:
+        padded = jnp.pad(table, ((0, num_tiles * size - num_rows), (0, 0)), mode="edge")
+        return padded.reshape(num_tiles, size, -1).transpose(0, 2, 1)
+
+    real = jnp.arange(num_tiles * size).reshape(num_tiles, size) < num_rows
+    return cut(jnp.pad(x, ((0, 0), (0, 1)), constant_values=1)), cut(y), real
+
+
+def mean_row_loss(
+    forward: Callable[[Array], Array],
+    loss: Callable[[Array, Array], Array],
+    rows: tuple[Array, Array, Array],
+) -> Array:
+    """The mean loss [T] of a tile of genomes over `rows` from `tile_rows`.
+
+    `forward` maps x [I + 1, R] to outputs [O, T, R]; `loss` maps one row's outputs and targets
+    to a scalar.
+    """
+    all_losses = jax.vmap(jax.vmap(loss, in_axes=(1, 1)), in_axes=(1, None))
+
+    def total(tile: tuple[Array, Array, Array]) -> Array:
+        x, y, real = tile
+        return jnp.where(real, all_losses(forward(x), y), 0).sum(axis=-1)
+
+    return lax.map(total, rows).sum(axis=0) / rows[2].sum(dtype=jnp.int32)
+
+
+def largest_array(jaxpr: Any) -> int:
+    """The size of the largest array that a traced function makes."""
+    sizes = [1]
+    for equation in jaxpr.eqns:
+        sizes += [getattr(variable.aval, "size", 1) for variable in equation.outvars]
+        inner = [value for value in jax.tree.leaves(equation.params) if hasattr(value, "eqns")]
+        sizes += map(largest_array, inner)
+    return max(sizes)

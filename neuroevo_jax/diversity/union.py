@@ -1,0 +1,54 @@
+"""Diversity as the size of the union of link sets (Foo, Goh and Li, Eq. 17)."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from neuroevo_jax.core.selection import membership
+from neuroevo_jax.core.sums import total
+from neuroevo_jax.diversity.links import as_population, bit_sets
+from neuroevo_jax.genomes.base import Genome
+from neuroevo_jax.genomes.model import Model
+
+
+def _count_bits(words: Array) -> Array:
+    return lax.population_count(words).sum(axis=-1, dtype=jnp.int32)
+
+
+def _diversity(population: Genome, members: Array) -> Array:
+    """D of the genomes in the mask `members` [P]."""
+    sets = jnp.where(members[:, None], bit_sets(population), 0)
+    union, links = _count_bits(lax.reduce_or(sets, (0,))), total(_count_bits(sets))
+    size = members.sum(dtype=jnp.int32)
+    # Genomes without any link are clones.
+    return jnp.where(size == 0, jnp.nan, jnp.where(links == 0, 1, union * (size / links)))
+
+
+@jax.jit
+def set_union(population: Genome | Model) -> Array:
+    """D(P): the number of distinct links in the population over the mean number in a genome.
+
+    A float32 scalar from 1, for clones, to P, for genomes that share no link.
+    """
+    genomes = as_population(population)
+    return _diversity(genomes, jnp.ones(len(genomes), bool))
+
+
+def set_union_by_species(
+    population: Genome | Model, species: Array | None = None, num_species: int | None = None
+) -> Array:
+    """`set_union` inside each species: float32 [num_species], NaN where one has no member.
+
+    Args:
+        population: P genomes.
+        species: Each genome's species [P], from 0. By default its number of hidden nodes, so that
+            entry h is for GASP's species with h nodes.
+        num_species: The length of the result; needed with `species`.
+    """
+    genomes = as_population(population)
+    if species is None:
+        species, num_species = genomes.num_hidden, genomes.max_hidden + 1
+    if num_species is None or jnp.shape(species) != (len(genomes),):
+        raise ValueError(f"species must have shape ({len(genomes)},), and comes with num_species")
+    members = membership(jnp.asarray(species), num_species)
+    return lax.map(lambda mask: _diversity(genomes, mask), members)

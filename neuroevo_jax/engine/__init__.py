@@ -1,0 +1,1 @@
+"""The one compiled step, and the runs, results and files that are built on it."""

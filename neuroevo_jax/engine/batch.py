@@ -1,0 +1,134 @@
+"""Runs in flight: the host's side of the compiled loop."""
+
+import dataclasses
+import functools
+import time
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from neuroevo_jax.algorithms.base import Algorithm
+from neuroevo_jax.core.platform import COMPILER_OPTIONS
+from neuroevo_jax.core.pytree import take
+from neuroevo_jax.engine import step
+from neuroevo_jax.engine.plan import Plan, seed_data
+from neuroevo_jax.engine.result import Result
+from neuroevo_jax.engine.step import MAX_CHUNK, Records, RunState, Setup
+
+# Long enough to hide a call's cost, short enough for a lively progress bar and a prompt Ctrl-C.
+CHUNK_SECONDS = 0.25
+
+
+@functools.cache
+def _program(function: Callable[..., Any], stacked: bool) -> Any:
+    """`begin` or `advance`, compiled for one run or for a stack of runs that share their data."""
+
+    def for_stack(setup: Setup, *arguments: Any) -> Any:
+        def for_run(algorithm: Algorithm, *own: Any) -> Any:
+            return function(setup.replace(algorithm=algorithm), *own)
+
+        return jax.vmap(for_run)(setup.algorithm, *arguments)
+
+    return jax.jit(
+        for_stack if stacked else function,
+        donate_argnums=1 if function is step.advance else (),
+        compiler_options=COMPILER_OPTIONS,
+    )
+
+
+@dataclasses.dataclass
+class Run:
+    """One run's progress."""
+
+    algorithm: Algorithm
+    seed: int
+    generation: int = 0
+    reached_target: bool = False
+    seconds: float = 0.0
+    records: list[Records] = dataclasses.field(default_factory=list)
+
+    def remaining(self, plan: Plan) -> int:
+        """The number of generations still to go."""
+        return 0 if self.reached_target else plan.generations - self.generation
+
+
+class Batch:
+    """Runs that advance together on one device, or one run on a mesh of devices."""
+
+    def __init__(self, plan: Plan, runs: list[Run], place: Any) -> None:
+        self.plan, self.runs, self.place = plan, runs, place
+        self.chunk_size = 1
+        self._stacked = len(runs) > 1
+        setups = [plan.setup(run.algorithm) for run in runs]
+        setup = setups[0].replace(algorithm=self._stack([each.algorithm for each in setups]))
+        self._setup = jax.device_put(setup, place)
+        seeds = self._stack([seed_data(run.seed) for run in runs])
+        start = self._stack([plan.starting_genomes(runs[0].algorithm)] * len(runs))
+        self._state = _program(step.begin, self._stacked)(self._setup, seeds, start)
+
+    def _stack(self, trees: list[Any]) -> Any:
+        return jax.tree.map(lambda *parts: np.stack(parts), *trees) if self._stacked else trees[0]
+
+    def _unstack(self, tree: Any) -> list[Any]:
+        tree = jax.device_get(tree)
+        return [take(tree, i) for i in range(len(self.runs))] if self._stacked else [tree]
+
+    @property
+    def finished(self) -> bool:
+        """Whether every run has reached its last generation or its target."""
+        return not any(run.remaining(self.plan) for run in self.runs)
+
+    def advance(self, num_generations: int) -> None:
+        """Evolve for up to that many generations. With 0, only compile."""
+        counts = [np.int32(min(num_generations, run.remaining(self.plan))) for run in self.runs]
+        started = time.perf_counter()
+        advance = _program(step.advance, self._stacked)
+        self._state, table = advance(self._setup, self._state, self._stack(counts))
+        outcomes = self._unstack((self._state.generation, self._state.reached_target, table))
+        seconds = time.perf_counter() - started
+        for run, (generation, reached_target, rows) in zip(self.runs, outcomes, strict=True):
+            if num_done := int(generation) - run.generation:
+                run.records.append(jax.tree.map(np.copy, take(rows, slice(num_done))))
+                run.generation, run.reached_target = int(generation), bool(reached_target)
+                run.seconds += seconds / len(self.runs)
+        if max(counts):
+            self.chunk_size = int(np.clip(CHUNK_SECONDS / seconds * max(counts), 1, MAX_CHUNK))
+
+    def states(self) -> list[RunState]:
+        """Each run's state, on the host."""
+        return self._unstack(self._state)
+
+
+@jax.jit
+def _best_key_data(setup: Setup, seed: Any, generation: Any, index: Any) -> Any:
+    key = step.problem_key(setup.problem, seed, generation)
+    return jax.random.key_data(setup.problem.genome_keys(key, index))
+
+
+def make_result(plan: Plan, run: Run, state: RunState, keep_population: bool = True) -> Result:
+    """The result of `run` so far."""
+    run.records[:] = [jax.tree.map(lambda *parts: np.concatenate(parts), *run.records)]
+    front, winner = state.front, np.argmax(state.front.fitness)
+    key = _best_key_data(plan.shared, state.seed, front.generation[winner], front.index[winner])
+    stop_reason = "interrupted" if run.remaining(plan) else "generations"
+    result = Result(
+        algorithm=run.algorithm,
+        seed=run.seed,
+        stationary=plan.problem.stationary,
+        stop_reason="target" if run.reached_target else stop_reason,
+        seconds=run.seconds,
+        num_evaluations=run.generation * len(state.fitness),
+        records=run.records[0],
+        champions=jax.tree.map(np.copy, front),
+        best_key_data=np.asarray(key),
+        scaling=plan.scaling,
+        schema=plan.schema,
+        genomes=state.population if keep_population else None,
+        fitness=state.fitness if keep_population else None,
+    )
+    if not np.isfinite(result.best_fitness):
+        return result
+    test_error = None if plan.test is None else plan.test.error(result.best)
+    return result.replace(train_error=plan.problem.error(result.best), test_error=test_error)

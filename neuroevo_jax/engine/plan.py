@@ -1,0 +1,123 @@
+"""The arguments of a run, checked and made ready for the device."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from neuroevo_jax.algorithms.base import Algorithm
+from neuroevo_jax.core import files
+from neuroevo_jax.core.settings import check_count, check_number
+from neuroevo_jax.engine import history
+from neuroevo_jax.engine.result import Result
+from neuroevo_jax.engine.step import Setup
+from neuroevo_jax.genomes.base import Genome
+from neuroevo_jax.genomes.model import Model
+from neuroevo_jax.genomes.scaling import Scaling
+from neuroevo_jax.genomes.schema import Schema
+from neuroevo_jax.problems.base import Problem
+from neuroevo_jax.problems.evaluation import check_problem
+
+Measure = Callable[[Genome], Any]
+Record = Mapping[str, Measure] | Iterable[Measure] | Measure
+Start = Model | Genome | Result | files.PathLike
+
+
+def check_algorithm(name: str, algorithm: Any) -> None:
+    """Refuse anything that is not an algorithm."""
+    if not isinstance(algorithm, Algorithm):
+        raise TypeError(f"{name} must be an algorithm such as ne.GASP(), got {algorithm!r}")
+
+
+def check_seed(seed: Any) -> int:
+    """`seed` as an int."""
+    return check_count("seed", seed, 0, 2**63 - 1)
+
+
+def seed_data(seed: int) -> np.ndarray:
+    """The data of `jax.random.key(seed)`, with all 64 bits."""
+    return np.array(divmod(seed, 2**32), np.uint32)
+
+
+def _named_measures(record: Record) -> tuple[tuple[str, Measure], ...]:
+    if isinstance(record, Mapping):
+        pairs = list(record.items())
+    else:
+        measures = [record] if callable(record) or isinstance(record, str) else record
+        pairs = [(getattr(measure, "__name__", repr(measure)), measure) for measure in measures]
+    taken = set(history.COLUMNS)
+    for name, measure in pairs:
+        if not callable(measure) or not isinstance(name, str):
+            raise ValueError(f"record takes functions of a population, by name; got {measure!r}")
+        if name in taken:
+            raise ValueError(f"the history already has a column {name!r}; record={{name: function}}")
+        taken.add(name)
+    return tuple(pairs)
+
+
+def _starting_model(start: Start | None) -> Model | None:
+    if start is None:
+        return None
+    value = start if isinstance(start, Model | Genome | Result) else files.read(start)
+    if isinstance(value, Result):
+        return value.population
+    if not isinstance(value, Model | Genome):
+        raise ValueError(f"start needs a model, a population or a result, but {start} is neither")
+    return value if isinstance(value, Model) else Model(value)
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """What the runs of one call share."""
+
+    problem: Problem
+    test: Problem | None
+    generations: int
+    start: Model | None
+    scaling: Scaling
+    schema: Schema
+    shared: Setup  # without an algorithm
+
+    def setup(self, algorithm: Algorithm) -> Setup:
+        """The arguments of the compiled step."""
+        # Strongly typed, so that a run's program does not depend on how its settings were written.
+        return self.shared.replace(algorithm=jax.tree.map(np.float32, algorithm))
+
+    def starting_genomes(self, algorithm: Algorithm) -> Genome | None:
+        """The first population, if it is given."""
+        return algorithm.starting_genomes(self.start, self.problem.arity)
+
+
+def make_plan(
+    problem: Problem,
+    generations: int,
+    test: Problem | None = None,
+    target_fitness: float | None = None,
+    start: Start | None = None,
+    record: Record = (),
+) -> Plan:
+    """Check the arguments, and scale the data."""
+    check_problem("problem", problem)
+    generations = check_count("generations", generations)
+    target = np.inf if target_fitness is None else check_number("target_fitness", target_fitness)
+    model, schema = _starting_model(start), problem.schema
+    # A warm start keeps the scaling that its weights were evolved for.
+    scaling = problem.fit_scaling() if model is None else model.scaling
+    prepared, remaining = problem.absorb(scaling, schema if model is None else model.schema)
+    prepared_test = None
+    if test is not None:
+        check_problem("test", test)
+        if test.arity != problem.arity:
+            raise ValueError(
+                "test has {} inputs and {} outputs, but the problem has {} and {}".format(
+                    *test.arity, *problem.arity
+                )
+            )
+        prepared_test, test_remaining = test.absorb(scaling, schema)
+        if test_remaining != remaining:
+            raise ValueError(f"test must be of the problem's kind, got {type(test).__name__}")
+    measures = _named_measures(record)
+    shared = Setup(None, prepared, prepared_test, np.float32(target), remaining, measures)  # type: ignore[arg-type]
+    return Plan(problem, test, generations, model, scaling, schema, shared)

@@ -1,0 +1,1 @@
+"""Genome types, and the `Model` that puts one to use."""

@@ -1,0 +1,89 @@
+"""The matrix genome's data."""
+
+from typing import Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from neuroevo_jax.core.platform import by_platform
+from neuroevo_jax.core.pytree import is_traced, static
+from neuroevo_jax.core.settings import check_count
+from neuroevo_jax.genomes.base import Genome, Loss, Network, Wiring
+from neuroevo_jax.genomes.matrix import forward
+
+
+class MatrixGenome(Genome):
+    """A network with one sigmoid hidden layer and linear outputs, or a population of them.
+
+    Attributes:
+        weights: float32 [..., I + 1 + O, max_hidden]. Rows are the inputs, the bias and the
+            outputs; columns are hidden nodes. Zero is a disabled link.
+        num_hidden: int32 [...]. Columns from this one on are padding, and are ignored.
+        num_outputs: How many rows are outputs. If None, the problem decides; without one, 1.
+    """
+
+    num_outputs: int | None = static(None)
+
+    def __post_init__(self) -> None:
+        weights, num_hidden = jnp.asarray(self.weights, jnp.float32), jnp.asarray(self.num_hidden)
+        if weights.ndim not in (2, 3) or num_hidden.shape != weights.shape[:-2]:
+            raise ValueError(
+                "weights must be [P, inputs + 1 + outputs, max_hidden] and num_hidden [P], "
+                f"both with or without P; got {weights.shape} and {num_hidden.shape}"
+            )
+        if weights.shape[-2] < 3 or weights.size == 0:
+            raise ValueError(f"weights need 3 rows, a column and a genome; got {weights.shape}")
+        if self.num_outputs is not None:
+            check_count("num_outputs", self.num_outputs, 1, weights.shape[-2] - 2)
+        if not is_traced(num_hidden):
+            widths = np.asarray(num_hidden)
+            if (bad := widths[(widths < 0) | (widths > weights.shape[-1]) | (widths % 1 != 0)]).size:
+                raise ValueError(
+                    f"num_hidden must be whole numbers from 0 to {weights.shape[-1]}, got {bad[0]}"
+                )
+        self._normalise(weights=weights, num_hidden=num_hidden.astype(jnp.int32))
+
+    @property
+    def arity(self) -> tuple[int, int]:
+        num_outputs = self.num_outputs or 1
+        return self.weights.shape[-2] - 1 - num_outputs, num_outputs
+
+    @property
+    def max_hidden(self) -> int:
+        return self.weights.shape[-1]
+
+    @property
+    def live(self) -> Array:
+        """A mask [..., 1, H] of the columns that are not padding."""
+        return jnp.arange(self.max_hidden) < self.num_hidden[..., None, None]
+
+    @property
+    def enabled(self) -> Array:
+        return self.live & (self.weights != 0)
+
+    def layers(self) -> tuple[Array, Array]:
+        """Weights into the hidden nodes [..., I + 1, H] and out of them [..., O, H], unpadded."""
+        weights = jnp.where(self.live, self.weights, 0)
+        split = self.arity[0] + 1
+        return weights[..., :split, :], weights[..., split:, :]
+
+    def matching(self, num_inputs: int, num_outputs: int) -> Self:
+        if self.num_outputs is None and self.weights.shape[-2] == num_inputs + 1 + num_outputs:
+            return self.replace(num_outputs=num_outputs)
+        return super().matching(num_inputs, num_outputs)
+
+    def network(self, depth: Array | int | None = None) -> Network:
+        return forward.MatrixNetwork(self, *self.layers())
+
+    def mean_loss(self, x: Array, y: Array, loss: Loss) -> Array:
+        return by_platform(lambda form: forward.mean_loss(form, self, x, y, loss))
+
+    def wiring(self) -> Wiring:
+        (num_inputs, num_outputs), width = self.arity, int(self.num_hidden)
+        first, last = num_inputs + 1, num_inputs + 1 + width
+        live = np.asarray(self.weights)[:, :width]
+        weights = np.zeros((last + num_outputs, last + num_outputs))
+        weights[first:last, :first] = live[:first].T
+        weights[last:, first:last] = live[first:]
+        return Wiring(weights, "sigmoid", "identity")

@@ -1,0 +1,80 @@
+"""Making, crossing and mutating populations of matrix genomes.
+
+The operators work on genomes flattened to [P, rows * H], which fills whole vector registers.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from neuroevo_jax.core.random import below, gene_bits, redraw, uniforms, unit
+from neuroevo_jax.genomes.matrix.genome import MatrixGenome
+
+Rate = Array | float
+
+
+def _loci(num_rows: int, max_hidden: int) -> tuple[np.ndarray, np.ndarray]:
+    """The row and the column of each position in a flattened matrix."""
+    return np.divmod(np.arange(num_rows * max_hidden, dtype=np.int32), max_hidden)
+
+
+def _random_weights(bits: Array) -> Array:
+    """Uniform in (-1, 1) and never zero, which would mean disabled."""
+    return 2 * unit(redraw(bits)) - 1
+
+
+def random_population(
+    key: Array,
+    size: int,
+    arity: tuple[int, int],
+    min_hidden: int,
+    max_hidden: int,
+    link_rate: Rate,
+) -> MatrixGenome:
+    """Widths and weights drawn uniformly, with `link_rate` of the input links enabled."""
+    width_key, weight_key = jax.random.split(key)
+    num_inputs, num_outputs = arity
+    row, column = _loci(num_inputs + 1 + num_outputs, max_hidden)
+    num_hidden = min_hidden + below(uniforms(width_key, size), max_hidden - min_hidden + 1)
+    bits = gene_bits(weight_key, size, len(row))
+    enabled = (column < num_hidden[:, None]) & ((unit(bits) < link_rate) | (row >= num_inputs))
+    weights = jnp.where(enabled, _random_weights(bits), 0)
+    return MatrixGenome(weights.reshape(size, -1, max_hidden), num_hidden, num_outputs)
+
+
+def splice(
+    population: MatrixGenome, left: Array, right: Array, cut: Array, start: Array
+) -> MatrixGenome:
+    """Children with the first `cut` columns of `left`, then the columns of `right` from `start`.
+
+    `left` and `right` index the population; all four are [children].
+    """
+    _, num_rows, max_hidden = population.weights.shape
+    flat = population.weights.reshape(len(population), -1)
+    _, column = _loci(num_rows, max_hidden)
+    num_hidden = cut + population.num_hidden[right] - start
+    shifted = jnp.arange(len(column), dtype=jnp.int32) + (start - cut)[:, None]
+    tail = jnp.take_along_axis(flat[right], shifted, axis=1, mode="clip")
+    weights = jnp.where(column < cut[:, None], flat[left], tail)
+    weights = jnp.where(column < num_hidden[:, None], weights, 0)
+    return population.replace(
+        weights=weights.reshape(len(left), num_rows, max_hidden), num_hidden=num_hidden
+    )
+
+
+def mutate(
+    key: Array, population: MatrixGenome, weight_rate: Rate, enable_rate: Rate, disable_rate: Rate
+) -> MatrixGenome:
+    """Redraw enabled weights, enable disabled links and disable input links, each at its rate."""
+    size, num_rows, max_hidden = population.weights.shape
+    row, column = _loci(num_rows, max_hidden)
+    weights = population.weights.reshape(size, -1)
+    bits = gene_bits(key, size, len(row))
+    chance, enabled = unit(bits), weights != 0
+    # One number decides both: its range is cut at `disable`, and the rest is shared out again.
+    disable = jnp.where(row < population.arity[0], disable_rate, 0)
+    redrawn = chance < jnp.where(enabled, disable + (1 - disable) * weight_rate, enable_rate)
+    weights = jnp.where(redrawn, _random_weights(bits), weights)
+    kept = (column < population.num_hidden[:, None]) & ~(enabled & (chance < disable))
+    return population.replace(weights=jnp.where(kept, weights, 0).reshape(size, num_rows, -1))

@@ -1,0 +1,166 @@
+"""A genome with its scaling: raw rows in, outputs in the user's units out."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from neuroevo_jax.core import files
+from neuroevo_jax.core.arrays import as_numbers, check_finite
+from neuroevo_jax.core.pytree import Pytree, is_traced, static
+from neuroevo_jax.genomes.base import Genome, Loss, Network, check_inputs
+from neuroevo_jax.genomes.scaling import Scaling
+from neuroevo_jax.genomes.schema import Schema
+
+
+class ScaledNetwork(Network):
+    """A network that works in the user's units."""
+
+    inner: Network
+    scaling: Scaling = static()
+
+    def initial_state(self, batch_shape: tuple[int, ...] = ()) -> Array:
+        return self.inner.initial_state(batch_shape)
+
+    def step(self, state: Array, x: Array) -> tuple[Array, Array]:
+        state, outputs = self.inner.step(state, self.scaling.encode(jnp.asarray(x)))
+        return state, self.scaling.decode(outputs)
+
+
+@jax.jit
+def _apply(genome: Genome, x: Array) -> Array:
+    if genome.is_population:
+        return genome.map(lambda network, _: network(x))
+    return genome.network()(x)
+
+
+@jax.jit
+def _step(genome: Genome, state: Array, x: Array) -> tuple[Array, Array]:
+    return genome.network().step(state, x)
+
+
+class Model(Pytree):
+    """A network ready for use or, if its genome has a leading axis, a population of them.
+
+    Attributes:
+        genome: A `MatrixGenome` or a `GraphGenome`.
+        scaling: The map from the user's units, fitted on the training rows.
+        schema: The names and meanings of the inputs and outputs.
+    """
+
+    genome: Genome
+    scaling: Scaling = static(Scaling())  # noqa: RUF009
+    schema: Schema = static(Schema())  # noqa: RUF009
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.genome, Genome):
+            raise TypeError(f"a Model needs a genome, got {type(self.genome).__name__}")
+
+    @property
+    def num_hidden(self) -> Any:
+        """The number of hidden nodes: an int, or [P] for a population."""
+        return self._count(self.genome.num_hidden)
+
+    @property
+    def num_links(self) -> Any:
+        """The number of enabled links: an int, or [P] for a population."""
+        return self._count(self.genome.num_links)
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        """The inputs' names; x0, x1, ... if they have none."""
+        return self.schema.input_names or tuple(f"x{i}" for i in range(self.genome.arity[0]))
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        """The outputs' names; y0, y1, ... if they have none."""
+        return self.schema.output_names or tuple(f"y{i}" for i in range(self.genome.arity[1]))
+
+    def _count(self, value: Array) -> Any:
+        return value if value.ndim or is_traced(value) else int(value)
+
+    def __len__(self) -> int:
+        return len(self.genome)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: Any) -> "Model":
+        return self.replace(genome=self.genome[index])
+
+    def _run(self, function: Callable[..., Any], x: Any, *state: Any) -> Any:
+        """`function(genome, *state, scaled x)`: in float64 and as NumPy, unless under a trace."""
+        x = self.schema.select_inputs(x)
+        num_inputs = self.genome.arity[0]
+        traced = is_traced((x, state, self.genome, jax.lax.iota("int32", 1)))
+        x = x if isinstance(x, jax.core.Tracer) else as_numbers("x", x)
+        if num_inputs == 1 and x.ndim == 1 and len(x) > 1:
+            x = x[:, None]
+        check_inputs(x, num_inputs)
+        if traced:
+            return function(self.genome, *state, jnp.asarray(self.scaling.encode(x)))
+        check_finite("x", x.reshape(-1, num_inputs), self.schema.input_names)
+        with jax.enable_x64(True):
+            return jax.tree.map(np.array, function(self.genome, *state, self.scaling.encode(x)))
+
+    def __call__(self, x: Any) -> Any:
+        """Outputs [rows, O] for raw rows x [rows, I]; [P, rows, O] for a population.
+
+        A DataFrame's columns are matched by name. A recurrent model reads the rows as time steps.
+        """
+        return self.scaling.decode(self._run(_apply, x))
+
+    def predict(self, x: Any) -> Any:
+        """Labels [rows] for a classifier, actions for a controller, else the outputs [rows, O]."""
+        return self.schema.decide(self(x))
+
+    def initial_state(self, batch_shape: tuple[int, ...] = ()) -> Array:
+        """The state to hand to the first `step` or `act`, for inputs [*batch_shape, I]."""
+        return self.single("initial_state").network().initial_state(batch_shape)
+
+    def step(self, state: Any, x: Any) -> tuple[Any, Any]:
+        """One time step: the next state, and outputs [..., O] for inputs [..., I]."""
+        self.single("step")
+        state, outputs = self._run(_step, x, state)
+        return state, self.scaling.decode(outputs)
+
+    def act(self, state: Any, observation: Any) -> tuple[Any, Any]:
+        """Like `step`, with the outputs turned into the environment's action."""
+        state, outputs = self.step(state, observation)
+        return state, self.schema.decide(outputs)
+
+    def single(self, purpose: str) -> Genome:
+        """The genome, for a `purpose` that a population cannot serve."""
+        if self.genome.is_population:
+            raise ValueError(f"{purpose} needs one network; pick one of the {len(self)} by index")
+        return self.genome
+
+    def mean_loss(self, x: Array, y: Array, loss: Loss) -> Array:
+        """`Genome.mean_loss` in the user's units."""
+        x = self.scaling.encode(x).astype(jnp.float32)
+        return self.genome.mean_loss(x, y, lambda out, target: loss(self.scaling.decode(out), target))
+
+    def map(self, function: Callable[[Network, Any], Any], arguments: Any = None) -> Any:
+        """`Genome.map` in the user's units."""
+
+        def scaled(network: Network, argument: Any) -> Any:
+            return function(ScaledNetwork(network.genome, network, self.scaling), argument)
+
+        return self.genome.map(scaled, arguments)
+
+    def save(self, path: files.PathLike) -> None:
+        """Write the model to an `.npz` file that `ne.load` reads."""
+        files.save(self, path)
+
+    def __repr__(self) -> str:
+        genome = self.genome
+        if is_traced(genome) or not hasattr(genome.weights, "__array__"):
+            return super().__repr__()
+        kind = "{}, {} inputs, {} outputs".format(type(genome).__name__, *genome.arity)
+        if genome.is_population:
+            widths = f"{genome.num_hidden.min()} to {genome.num_hidden.max()} hidden nodes"
+            return f"Model(population of {len(self)}, {kind}, {widths})"
+        return f"Model({kind}, {self.num_hidden} hidden nodes, {self.num_links} links)"

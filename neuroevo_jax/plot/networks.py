@@ -1,0 +1,87 @@
+"""Pictures of one network."""
+
+import textwrap
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import FancyArrowPatch
+
+from neuroevo_jax.engine.result import Result
+from neuroevo_jax.genomes.base import Genome
+from neuroevo_jax.genomes.model import Model
+from neuroevo_jax.plot.style import NEGATIVE, POSITIVE, labelled_axes, literal
+
+
+def as_model(value: Result | Model | Genome) -> Model:
+    """The one network that `value` stands for."""
+    if isinstance(value, Result):
+        return value.best
+    model = value if isinstance(value, Model) else Model(value)
+    model.single("a plot")
+    return model
+
+
+def short(name: str) -> str:
+    """A user's name as a label."""
+    return literal(name if len(name) <= 24 else name[:23] + "…")
+
+
+def _positions(weights: np.ndarray, num_sources: int, num_outputs: int) -> np.ndarray:
+    """Each node's x, the longest path to it, and y, spread evenly in its layer."""
+    layer = np.zeros(len(weights), int)
+    for node in range(num_sources, len(weights) - num_outputs):
+        layer[node] = 1 + layer[:node][weights[node, :node] != 0].max(initial=0)
+    layer[-num_outputs:] = layer.max() + 1
+    height = np.zeros(len(weights))
+    for depth in np.unique(layer):
+        nodes = np.flatnonzero(layer == depth)
+        # Staggered, so that a link which skips a layer does not run through its nodes.
+        shift = 0.25 * (-1) ** depth if layer.max() > 2 and 0 < depth < layer.max() else 0
+        height[nodes] = 1 - (np.arange(len(nodes)) + 0.5 + shift) / len(nodes)
+    return np.column_stack([layer, height])
+
+
+def network(model: Result | Model | Genome, ax: Axes | None = None) -> Axes:
+    """The network with named inputs and outputs.
+
+    Positive weights are solid blue and negative ones dashed orange, thicker the larger they are.
+    Recurrent links are curved arrows.
+    """
+    model = as_model(model)
+    ax = labelled_axes(ax, "layer", "", whole_x=True)
+    weights, sources = model.genome.wiring().weights, [*model.input_names, "bias"]
+    num_outputs = len(model.output_names)
+    place = _positions(weights, len(sources), num_outputs)
+    largest = np.abs(weights).max()
+    for target, source in np.argwhere(weights):
+        weight = weights[target, source]
+        style = {
+            "color": POSITIVE if weight > 0 else NEGATIVE,
+            "linestyle": "-" if weight > 0 else "--",
+            "linewidth": 0.4 + 2.2 * abs(weight) / largest,
+            "alpha": 0.8,
+        }
+        if place[source, 0] < place[target, 0] and source < target:
+            ax.add_line(Line2D(*place[[source, target]].T, zorder=1, **style))
+        elif source == target:
+            ax.plot(*place[source] + (0, 0.025), "o", ms=17, mfc="none", mec=style["color"], zorder=1)
+        else:
+            bend = {"connectionstyle": "arc3,rad=0.35", "shrinkB": 7, "mutation_scale": 12}
+            ax.add_patch(FancyArrowPatch(*place[[source, target]], arrowstyle="-|>", **bend, **style))
+    ax.scatter(*place.T, s=min(90, 3000 / len(sources)), c="white", edgecolors="black", zorder=2)
+
+    labels = [short(name) for name in sources]
+    ax.set_yticks(place[: len(sources), 1], labels, fontsize=min(9, 220 / len(sources)))
+    for name, spot in zip(model.output_names, place[-num_outputs:], strict=True):
+        label = textwrap.fill(short(name), 12)
+        ax.annotate(label, spot, (9, 0), textcoords="offset points", va="center", fontsize=9)
+    depth = place[:, 0].max()
+    ax.set(xlim=(-0.04 * depth, 1.3 * depth), ylim=(0, 1), ylabel="input")
+    ax.set_xticks(range(0, int(depth) + 1, 1 + int(depth) // 12))
+    ax.spines["left"].set_visible(False)
+    ax.tick_params(axis="y", length=0)
+    keys = [Line2D([], [], color=POSITIVE), Line2D([], [], color=NEGATIVE, linestyle="--")]
+    title = f"weights to {largest:.2g}"
+    ax.legend(keys, ["positive", "negative"], title=title, title_fontsize=8, fontsize=8, loc=4)
+    return ax

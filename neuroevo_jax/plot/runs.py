@@ -1,0 +1,79 @@
+"""Plots of one run."""
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from neuroevo_jax.engine.result import Result
+from neuroevo_jax.genomes.matrix.genome import MatrixGenome
+from neuroevo_jax.plot.networks import network
+from neuroevo_jax.plot.style import COLOURS, labelled_axes, line_style
+
+
+def fitness(result: Result, ax: Axes | None = None) -> Axes:
+    """The best and the mean fitness of each generation, and the best genome's test fitness."""
+    ax = labelled_axes(ax, "generation", "fitness", whole_x=True)
+    history = result.history
+    labels = {"best_fitness": "best", "mean_fitness": "mean", "test_fitness": "best, on test"}
+    for index, (column, label) in enumerate(labels.items()):
+        if column in history:
+            marker = "o" if len(history) == 1 else None
+            ax.plot("generation", column, data=history, label=label, marker=marker, **line_style(index))
+    # The first generations' means lie far below the rest, and would flatten it.
+    curves = history.filter(items=list(labels))
+    low = min(curves.drop(columns="mean_fitness").min().min(), history.mean_fitness.quantile(0.4))
+    if (span := curves.max().max() - low) > 0:
+        ax.set_ylim(low - 0.05 * span, low + 1.05 * span)
+    ax.legend(loc="lower right")
+    return ax
+
+
+def diversity(result: Result, ax: Axes | None = None) -> Axes:
+    """The set-union diversity of each generation; 1 is a population of clones."""
+    ax = labelled_axes(ax, "generation", "diversity D(P)", whole_x=True)
+    history = result.history
+    marker = "o" if len(history) == 1 else None
+    ax.plot(history.generation, history.diversity, marker=marker, **line_style(0))
+    return ax
+
+
+def species_sizes(result: Result, ax: Axes | None = None) -> Axes:
+    """The species' sizes over time, stacked from the narrowest or the oldest up."""
+    ax = labelled_axes(ax, "generation", "genomes", whole_x=True)
+    sizes = result.species_sizes
+    by_width = isinstance(result.champions.genomes, MatrixGenome)
+    if by_width:
+        shades = ScalarMappable(Normalize(0.5, sizes.columns.max() + 0.5), colormaps["viridis"])
+        ticks = MaxNLocator(integer=True, min_n_ticks=1)
+        ax.figure.colorbar(shades, ax=ax, label="species (hidden nodes)", ticks=ticks)
+    floor = np.zeros(len(sizes))
+    for index, (name, column) in enumerate(sizes.items()):
+        alive = np.flatnonzero(column)
+        span = slice(alive[0], alive[-1] + 1)
+        low, high = floor[span], floor[span] + column.to_numpy()[span]
+        edges = np.arange(alive[0], alive[-1] + 2) + 0.5
+        colour = shades.to_rgba(np.array(name)) if by_width else COLOURS[index % 6]
+        ax.stairs(high, edges, baseline=low.copy(), fill=True, color=colour)
+        floor[span] = high
+    ax.set(xlim=(0.5, len(sizes) + 0.5), ylim=(0, floor.max()))
+    return ax
+
+
+def overview(result: Result, figure: Figure | None = None) -> Figure:
+    """Fitness, diversity, species sizes and the best network, in one figure."""
+    if figure is None:
+        import matplotlib.pyplot as plt
+
+        figure = plt.figure()
+    figure.set_size_inches(11, 7.5)
+    figure.set_layout_engine("constrained")
+    axes = figure.subplots(2, 2).ravel()
+    fitness(result, axes[0]).set_title("Fitness")
+    diversity(result, axes[1]).set_title("Diversity")
+    species_sizes(result, axes[2]).set_title("Species")
+    network(result.best, axes[3]).set_title("Best network")
+    return figure

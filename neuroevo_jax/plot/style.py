@@ -1,0 +1,34 @@
+"""What the plots share."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+# Okabe and Ito's palette for the colour-blind. Lines differ in their dashes too.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+DASHES = ("-", "--", "-.", ":")
+POSITIVE, NEGATIVE = COLOURS[:2]
+
+
+def line_style(index: int) -> dict[str, Any]:
+    """The colour and dashes of the line with this number."""
+    return {"color": COLOURS[index % len(COLOURS)], "linestyle": DASHES[index % len(DASHES)]}
+
+
+def literal(text: object) -> str:
+    """A user's text, escaped so that matplotlib does not read it as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def labelled_axes(ax: Axes | None, x_label: str, y_label: str, whole_x: bool = False) -> Axes:
+    """`ax` or new axes, with these labels."""
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.subplots(layout="constrained")[1]
+    ax.set(xlabel=literal(x_label), ylabel=literal(y_label))
+    ax.spines[["top", "right"]].set_visible(False)
+    if whole_x:
+        ax.xaxis.set_major_locator(MaxNLocator(nbins="auto", steps=[1, 2, 5, 10], integer=True))
+    return ax

@@ -1,0 +1,61 @@
+"""A fitness function of the user's own."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+from jax import Array
+
+from neuroevo_jax.core.pytree import static
+from neuroevo_jax.core.settings import check_choice, check_count
+from neuroevo_jax.genomes.base import Network
+from neuroevo_jax.genomes.model import Model
+from neuroevo_jax.problems.base import Problem
+
+
+class Objective(Problem):
+    """Any fitness written in JAX for one network. Higher is better.
+
+    Attributes:
+        fn: `fn(network, key, generation)` returns a scalar. `network(x)` maps [..., I] to
+            [..., O]; `network.step`, `network.initial_state` and `network.genome` are there too.
+            Each genome gets its own key, and generations count from 1. With `data`, it is
+            `fn(network, key, generation, data)`.
+        num_inputs: I.
+        num_outputs: O.
+        stationary: Whether `fn` ignores its key and generation. If so, `result.best` is the best
+            of the whole run, and otherwise of the last generation.
+        data: Arrays for `fn`. Unlike those that it closes over, they change without compiling.
+    """
+
+    key_scope: ClassVar[Any] = "genome"
+
+    fn: Callable[..., Any] = static()
+    num_inputs: int = static()
+    num_outputs: int = static()
+    stationary: bool = static(False)
+    data: Any = None
+
+    def __post_init__(self) -> None:
+        if not callable(self.fn):
+            raise ValueError(f"fn must be a function of (network, key, generation), got {self.fn!r}")
+        self._normalise(
+            num_inputs=check_count("num_inputs", self.num_inputs),
+            num_outputs=check_count("num_outputs", self.num_outputs),
+            stationary=check_choice("stationary", self.stationary, (False, True)),
+        )
+
+    @property
+    def arity(self) -> tuple[int, int]:
+        return self.num_inputs, self.num_outputs
+
+    def score(self, population: Model, key: Array, generation: Array, state: Any) -> Array:
+        data = () if self.data is None else (self.data,)
+
+        def fitness(network: Network, own_key: Array) -> Array:
+            value = jnp.asarray(self.fn(network, own_key, generation, *data), jnp.float32)
+            if value.size != 1:
+                raise ValueError(f"fn must return one number for a network, got shape {value.shape}")
+            return value.reshape(())
+
+        return population.map(fitness, key)
