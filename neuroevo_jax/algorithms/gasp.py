@@ -3,14 +3,13 @@ Application to Structural Neural Network Learning"."""
 
 from dataclasses import KW_ONLY
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from neuroevo_jax.algorithms.base import Info
 from neuroevo_jax.algorithms.matrix import MatrixState, RankedAlgorithm
 from neuroevo_jax.core import selection
-from neuroevo_jax.core.random import below, uniforms
+from neuroevo_jax.core.random import below, split, uniforms
 from neuroevo_jax.core.settings import rate
 from neuroevo_jax.genomes.matrix import variation
 from neuroevo_jax.genomes.matrix.genome import MatrixGenome
@@ -36,8 +35,10 @@ class GASP(RankedAlgorithm):
     _: KW_ONLY
     interspecies_rate: float = rate(0.01)
 
-    def next_state(self, key: Array, state: MatrixState, fitness: Array) -> tuple[MatrixState, Info]:
-        kill_key, sample_key, cross_key, mutation_key = jax.random.split(key, 4)
+    def next_state(
+        self, key: Array, state: MatrixState, fitness: Array
+    ) -> tuple[MatrixState, Info]:
+        kill_key, sample_key, cross_key, mutation_key = split(key, 4)
         population = state.population
         ranked, layout = self.speciate(population, self.survivors(kill_key, fitness))
         parents = self.sample(sample_key, ranked, layout, layout)
@@ -45,7 +46,7 @@ class GASP(RankedAlgorithm):
         return MatrixState(self.mutate(mutation_key, children)), self.census(population.num_hidden)
 
     def speciate(self, population: MatrixGenome, ranked: Array) -> tuple[Array, selection.Blocks]:
-        """`ranked` regrouped into one block for each hidden count, each still from its best down."""
+        """`ranked` regrouped into a block for each hidden count, each from its best down."""
         species = population.num_hidden[ranked] - self.min_hidden
         sizes = selection.species_sizes(species, self.num_widths)
         grouped = ranked[selection.stable_order(species, self.num_widths)]
@@ -55,7 +56,7 @@ class GASP(RankedAlgorithm):
         self, key: Array, population: MatrixGenome, parents: Array, layout: selection.Blocks
     ) -> MatrixGenome:
         """Both crossovers: the left half of each parent, then the right half of its mate."""
-        mate_key, stranger_key = jax.random.split(key)
+        mate_key, stranger_key = split(key)
         chance, pick = uniforms(stranger_key, 2, len(parents))
         own_size, own_start = layout.sizes[layout.species], layout.starts[layout.species]
         num_strangers = len(parents) - own_size

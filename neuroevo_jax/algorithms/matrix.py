@@ -3,7 +3,6 @@
 from dataclasses import KW_ONLY
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -11,7 +10,7 @@ from jax import Array
 from neuroevo_jax.algorithms.base import Algorithm, Info
 from neuroevo_jax.core import selection
 from neuroevo_jax.core.pytree import Pytree, is_traced
-from neuroevo_jax.core.random import uniforms
+from neuroevo_jax.core.random import split, uniforms
 from neuroevo_jax.core.settings import check_count, count, number, rate
 from neuroevo_jax.genomes.matrix import variation
 from neuroevo_jax.genomes.matrix.genome import MatrixGenome
@@ -89,7 +88,7 @@ class MatrixAlgorithm(Algorithm):
 
         Child i has the first columns of parent i, and the rest and the width of its mate.
         """
-        mate_key, mutation_key = jax.random.split(key)
+        mate_key, mutation_key = split(key)
         mates = self.mates(mate_key, parents, selection.one_block(len(parents)))
         cut = jnp.minimum(population.num_hidden[parents], population.num_hidden[mates]) // 2
         return self.mutate(mutation_key, variation.splice(population, parents, mates, cut, cut))
@@ -104,13 +103,13 @@ class RankedAlgorithm(MatrixAlgorithm):
 
     def survivors(self, key: Array, fitness: Array) -> Array:
         """Indices from the best down, after the worst have become copies of the best."""
-        tie_key, kill_key = jax.random.split(key)
+        tie_key, kill_key = split(key)
         return selection.kill(kill_key, selection.best_first(tie_key, fitness), self.kill_rate)
 
     def sample(
         self, key: Array, ranked: Array, old: selection.Blocks, new: selection.Blocks
     ) -> Array:
         """A parent for each position of `new`, from that species in `ranked`, in random order."""
-        wheel_key, shuffle_key = jax.random.split(key)
+        wheel_key, shuffle_key = split(key)
         drawn = selection.universal_sample(wheel_key, old, new, self.selection_pressure)
         return ranked[drawn[selection.shuffle_within(shuffle_key, new)]]

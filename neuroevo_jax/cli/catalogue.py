@@ -50,7 +50,9 @@ def make_algorithm(name: str, paper: bool, assignments: list[str] | None, **flag
         raise ValueError(f"--paper has presets for {', '.join(presets).lower()}, not for {name}")
     algorithm = presets[title] if paper else getattr(ne, title)()
     settings = {key: value for key, value in flags.items() if value is not None}
-    settings |= {k: parse_value(text) for k, text in parse_assignments("--set", assignments).items()}
+    settings |= {
+        k: parse_value(text) for k, text in parse_assignments("--set", assignments).items()
+    }
     known = [field.name for field in dataclasses.fields(algorithm)]
     for key in settings:
         if key not in known:

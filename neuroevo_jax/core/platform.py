@@ -19,8 +19,13 @@ Form = Literal["cpu", "gpu"]
 # `with forced_form("gpu"):` runs one form on any device. It is part of jit's cache key.
 forced_form = jax.make_user_context(None)
 
-# XLA stops at 256-bit vectors unless told otherwise. Processors without wider ones ignore this.
-COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+COMPILER_OPTIONS: dict[str, Any] = {
+    # XLA stops at 256-bit vectors unless told otherwise. Processors without wider ones ignore this.
+    "xla_cpu_prefer_vector_width": 512,
+    # jaxlib 0.10.2 silently gives wrong sums from some reductions that it hands to YNNPACK
+    # (jax-ml/jax#39103), so that library gets lone matrix products and nothing else.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+}
 
 
 def by_platform(function: Callable[[Form], T]) -> T:
@@ -40,14 +45,20 @@ def trip_count(form: Form, live: jax.Array, capacity: int) -> jax.Array | int:
     return live if form == "cpu" else capacity
 
 
+def inside_trace(arguments: Any) -> bool:
+    """Whether a call with these arguments is being traced, even if all of them are constants."""
+    return is_traced(arguments) or is_traced(lax.iota("int32", 1))
+
+
 def kernel(function: Callable[..., T], **options: Any) -> Callable[..., T]:
     """`jax.jit` with our compiler options, which JAX allows on the outermost jit alone."""
     outermost = jax.jit(function, compiler_options=COMPILER_OPTIONS, **options)
     nested = jax.jit(function, **options)
 
     @functools.wraps(function)
-    def call(*arguments: Any) -> T:
-        inside_trace = is_traced((arguments, lax.iota("int32", 1)))
-        return (nested if inside_trace else outermost)(*arguments)
+    def call(*arguments: Any, **keywords: Any) -> T:
+        return (nested if inside_trace((arguments, keywords)) else outermost)(
+            *arguments, **keywords
+        )
 
     return call

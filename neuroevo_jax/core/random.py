@@ -1,8 +1,10 @@
-"""Cheap random numbers for operators that need one for every weight.
+"""Random numbers for the operators: keyed hashes of a counter.
 
-JAX's generator costs more per number than the rest of breeding together. So each genome gets a
-64-bit seed from it, and its genes' numbers are hashes of that seed and their position.
+Every generation's key comes from `jax.random`. Drawing from it inside the operators would cost
+more than the rest of breeding together, and each call there compiles a loop of its own.
 """
+
+import math
 
 import jax
 import jax.numpy as jnp
@@ -19,11 +21,29 @@ def mix(bits: Array) -> Array:
     return bits ^ (bits >> 16)
 
 
+def _hash(counter: Array, first: Array, second: Array) -> Array:
+    return mix(mix(counter * _GOLDEN + first) ^ second)
+
+
+def random_bits(key: Array, *shape: int) -> Array:
+    """Random uint32 of this shape, from a JAX key or from one that `split` made."""
+    typed = jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key)
+    words = jax.random.key_data(key) if typed else key
+    counter = jnp.arange(1, 1 + math.prod(shape), dtype=jnp.uint32).reshape(shape)
+    # A third round, because keys such as `key(0)` and `key(1)` differ in a single bit.
+    return mix(_hash(counter, words[0], words[-1]) + words[0])
+
+
+def split(key: Array, number: int = 2) -> Array:
+    """Independent keys [number, 2]. Use `key` for nothing else."""
+    # The barrier stops XLA from working a key out again in every kernel that uses it.
+    return jax.lax.optimization_barrier(random_bits(key, number, 2))
+
+
 def gene_bits(key: Array, num_genomes: int, num_genes: int) -> Array:
-    """Random uint32 [num_genomes, num_genes]."""
-    seeds = jax.random.bits(key, (2, num_genomes, 1), jnp.uint32)
-    position = jnp.arange(num_genes, dtype=jnp.uint32) * _GOLDEN
-    return mix(mix(position + seeds[0]) ^ seeds[1])
+    """Random uint32 [num_genomes, num_genes]. A seed for each genome keeps the counter small."""
+    first, second = random_bits(key, 2, num_genomes, 1)
+    return _hash(jnp.arange(num_genes, dtype=jnp.uint32), first, second)
 
 
 def redraw(bits: Array) -> Array:
@@ -38,7 +58,7 @@ def unit(bits: Array) -> Array:
 
 def uniforms(key: Array, *shape: int) -> Array:
     """Uniform float32 in [0, 1). An operator draws once and gives each decision a row."""
-    return jax.random.uniform(key, shape, jnp.float32)
+    return (random_bits(key, *shape) >> 8).astype(jnp.int32).astype(jnp.float32) * 2.0**-24
 
 
 def below(uniform: Array, limit: Array | int) -> Array:

@@ -5,11 +5,10 @@ Species are contiguous blocks of one sorted array, so that all are handled at on
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from neuroevo_jax.core.random import uniforms
+from neuroevo_jax.core.random import random_bits, uniforms
 
 
 class Blocks(NamedTuple):
@@ -63,7 +62,7 @@ def stable_order(values: Array, limit: int) -> Array:
 
 def best_first(key: Array, fitness: Array) -> Array:
     """Indices [P] from the fittest down. Ties fall at random, and non-finite fitness last."""
-    luck = jax.random.bits(key, fitness.shape, jnp.uint32)
+    luck = random_bits(key, len(fitness))
     index = jnp.arange(len(fitness), dtype=jnp.int32)
     return lax.sort((-finite_or_worst(fitness), luck, index), num_keys=2)[2]
 
@@ -101,7 +100,7 @@ def universal_sample(
 
 def shuffle_within(key: Array, layout: Blocks) -> Array:
     """A random permutation [P] that keeps every position in its block."""
-    luck = jax.random.bits(key, layout.species.shape, jnp.uint32)
+    luck = random_bits(key, len(layout.species))
     index = jnp.arange(len(luck), dtype=jnp.int32)
     return lax.sort((layout.species, luck, index), num_keys=2)[2]
 

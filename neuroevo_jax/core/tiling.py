@@ -109,6 +109,7 @@ def tile_rows(x: Array, y: Array) -> tuple[Array, Array, Array]:
 
 
 def mean_row_loss(
+    form: Form,
     forward: Callable[[Array], Array],
     loss: Callable[[Array, Array], Array],
     rows: tuple[Array, Array, Array],
@@ -122,7 +123,10 @@ def mean_row_loss(
 
     def total(tile: tuple[Array, Array, Array]) -> Array:
         x, y, real = tile
-        return jnp.where(real, all_losses(forward(x), y), 0).sum(axis=-1)
+        losses = all_losses(forward(x), y)
+        if form == "cpu":  # XLA vectorises this product, but not a sum along the last axis
+            return losses @ real.astype(losses.dtype)
+        return jnp.where(real, losses, 0).sum(axis=-1)
 
     return lax.map(total, rows).sum(axis=0) / rows[2].sum(dtype=jnp.int32)
 

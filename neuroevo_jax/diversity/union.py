@@ -1,9 +1,9 @@
 """Diversity as the size of the union of link sets (Foo, Goh and Li, Eq. 17)."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from neuroevo_jax.core.platform import kernel
 from neuroevo_jax.core.selection import membership
 from neuroevo_jax.core.sums import total
 from neuroevo_jax.diversity.links import as_population, bit_sets
@@ -24,7 +24,7 @@ def _diversity(population: Genome, members: Array) -> Array:
     return jnp.where(size == 0, jnp.nan, jnp.where(links == 0, 1, union * (size / links)))
 
 
-@jax.jit
+@kernel
 def set_union(population: Genome | Model) -> Array:
     """D(P): the number of distinct links in the population over the mean number in a genome.
 

@@ -34,7 +34,10 @@ def table(records: Records, genomes: Genome) -> "pd.DataFrame":
     import pandas as pd
 
     sizes = records["species_sizes"]
-    known = records | {"generation": np.arange(1, len(sizes) + 1), "num_species": (sizes > 0).sum(1)}
+    known = records | {
+        "generation": np.arange(1, len(sizes) + 1),
+        "num_species": (sizes > 0).sum(1),
+    }
     columns = {name: known[name] for name in COLUMNS if name in known}
     columns |= {f"{name}_overflows": counts for name, counts in records["overflows"].items()}
     for name, values in records["recorded"].items():

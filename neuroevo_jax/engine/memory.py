@@ -41,6 +41,6 @@ def check_fits(setup: Setup, device: Any) -> None:
     needed, available = run_bytes(setup, device), device_bytes(device)
     if needed > available:
         raise ValueError(
-            f"population_size={setup.algorithm.population_size:,} needs about {needed / 1e9:,.1f} GB"
-            f" of memory, and {device} has {available / 1e9:,.1f} GB; use fewer or smaller genomes"
+            f"population_size={setup.algorithm.population_size:,} needs about "
+            f"{needed / 1e9:,.1f} GB of memory, and {device} has {available / 1e9:,.1f} GB"
         )

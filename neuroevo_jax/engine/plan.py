@@ -52,7 +52,9 @@ def _named_measures(record: Record) -> tuple[tuple[str, Measure], ...]:
         if not callable(measure) or not isinstance(name, str):
             raise ValueError(f"record takes functions of a population, by name; got {measure!r}")
         if name in taken:
-            raise ValueError(f"the history already has a column {name!r}; record={{name: function}}")
+            raise ValueError(
+                f"the history already has a column {name!r}; record={{name: function}}"
+            )
         taken.add(name)
     return tuple(pairs)
 

@@ -136,6 +136,8 @@ def advance(setup: Setup, state: RunState, num_generations: Array) -> tuple[RunS
     def body(carry: tuple[RunState, Records]) -> tuple[RunState, Records]:
         row = carry[0].generation - first
         state, records = step(setup, carry[0])
-        return state, jax.tree.map(lambda column, value: column.at[row].set(value), carry[1], records)
+        return state, jax.tree.map(
+            lambda column, value: column.at[row].set(value), carry[1], records
+        )
 
     return lax.while_loop(goes_on, body, (state, table))

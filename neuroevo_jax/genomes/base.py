@@ -124,7 +124,7 @@ class Genome(Pytree, abc.ABC):
 
     def __getitem__(self, index: Any) -> Self:
         # JAX clamps an index that is out of range, which would hand back the wrong genome.
-        if isinstance(index, int) and not -len(self) <= index < len(self):
+        if isinstance(index, int | np.integer) and not -len(self) <= index < len(self):
             raise IndexError(f"genome {index} is out of range for a population of {len(self)}")
         return take(self, index)
 

@@ -10,6 +10,7 @@ from jax import Array
 
 from neuroevo_jax.core import files
 from neuroevo_jax.core.arrays import as_numbers, check_finite
+from neuroevo_jax.core.platform import inside_trace, kernel
 from neuroevo_jax.core.pytree import Pytree, is_traced, static
 from neuroevo_jax.genomes.base import Genome, Loss, Network, check_inputs
 from neuroevo_jax.genomes.scaling import Scaling
@@ -30,14 +31,14 @@ class ScaledNetwork(Network):
         return state, self.scaling.decode(outputs)
 
 
-@jax.jit
+@kernel
 def _apply(genome: Genome, x: Array) -> Array:
     if genome.is_population:
         return genome.map(lambda network, _: network(x))
     return genome.network()(x)
 
 
-@jax.jit
+@kernel
 def _step(genome: Genome, state: Array, x: Array) -> tuple[Array, Array]:
     return genome.network().step(state, x)
 
@@ -52,8 +53,8 @@ class Model(Pytree):
     """
 
     genome: Genome
-    scaling: Scaling = static(Scaling())  # noqa: RUF009
-    schema: Schema = static(Schema())  # noqa: RUF009
+    scaling: Scaling = static(default=Scaling())
+    schema: Schema = static(default=Schema())
 
     def __post_init__(self) -> None:
         if not isinstance(self.genome, Genome):
@@ -95,7 +96,7 @@ class Model(Pytree):
         """`function(genome, *state, scaled x)`: in float64 and as NumPy, unless under a trace."""
         x = self.schema.select_inputs(x)
         num_inputs = self.genome.arity[0]
-        traced = is_traced((x, state, self.genome, jax.lax.iota("int32", 1)))
+        traced = inside_trace((x, state, self.genome))
         x = x if isinstance(x, jax.core.Tracer) else as_numbers("x", x)
         if num_inputs == 1 and x.ndim == 1 and len(x) > 1:
             x = x[:, None]
@@ -141,7 +142,9 @@ class Model(Pytree):
     def mean_loss(self, x: Array, y: Array, loss: Loss) -> Array:
         """`Genome.mean_loss` in the user's units."""
         x = self.scaling.encode(x).astype(jnp.float32)
-        return self.genome.mean_loss(x, y, lambda out, target: loss(self.scaling.decode(out), target))
+        return self.genome.mean_loss(
+            x, y, lambda out, target: loss(self.scaling.decode(out), target)
+        )
 
     def map(self, function: Callable[[Network, Any], Any], arguments: Any = None) -> Any:
         """`Genome.map` in the user's units."""

@@ -35,8 +35,8 @@ class Affine(Settings):
 class Scaling(Settings):
     """The maps for a model's inputs and outputs; None leaves that side as it is."""
 
-    inputs: Affine | None = static(None)
-    outputs: Affine | None = static(None)
+    inputs: Affine | None = static(default=None)
+    outputs: Affine | None = static(default=None)
 
     def encode(self, x: Any) -> Any:
         """Raw inputs as the network takes them."""

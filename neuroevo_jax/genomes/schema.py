@@ -20,10 +20,10 @@ class Schema(Settings):
         bounds: If given, the lowest and highest values, [O] each, that outputs are squashed into.
     """
 
-    input_names: tuple[str, ...] | None = static(None)
-    output_names: tuple[str, ...] | None = static(None)
-    classes: tuple[Any, ...] | None = static(None)
-    bounds: tuple[tuple[float, ...], tuple[float, ...]] | None = static(None)
+    input_names: tuple[str, ...] | None = static(default=None)
+    output_names: tuple[str, ...] | None = static(default=None)
+    classes: tuple[Any, ...] | None = static(default=None)
+    bounds: tuple[tuple[float, ...], tuple[float, ...]] | None = static(default=None)
 
     def select_inputs(self, x: Any) -> Any:
         """A DataFrame's input columns in the model's order. Anything else passes unchanged."""

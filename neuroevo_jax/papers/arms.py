@@ -6,7 +6,7 @@ from neuroevo_jax.algorithms import GASP, SGA
 
 
 def gasp_arms() -> dict[str, Any]:
-    """"GASP" and "SGA" as in Foo, Goh and Li."""
+    """ "GASP" and "SGA" as in Foo, Goh and Li."""
     shared: dict[str, Any] = {
         "population_size": 100,
         "min_hidden": 1,

@@ -1,6 +1,7 @@
 """Pictures of one network."""
 
 import textwrap
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -56,7 +57,7 @@ def network(model: Result | Model | Genome, ax: Axes | None = None) -> Axes:
     largest = np.abs(weights).max()
     for target, source in np.argwhere(weights):
         weight = weights[target, source]
-        style = {
+        style: dict[str, Any] = {
             "color": POSITIVE if weight > 0 else NEGATIVE,
             "linestyle": "-" if weight > 0 else "--",
             "linewidth": 0.4 + 2.2 * abs(weight) / largest,
@@ -65,11 +66,14 @@ def network(model: Result | Model | Genome, ax: Axes | None = None) -> Axes:
         if place[source, 0] < place[target, 0] and source < target:
             ax.add_line(Line2D(*place[[source, target]].T, zorder=1, **style))
         elif source == target:
-            ax.plot(*place[source] + (0, 0.025), "o", ms=17, mfc="none", mec=style["color"], zorder=1)
+            ax.plot(
+                *place[source] + (0, 0.025), "o", ms=17, mfc="none", mec=style["color"], zorder=1
+            )
         else:
-            bend = {"connectionstyle": "arc3,rad=0.35", "shrinkB": 7, "mutation_scale": 12}
-            ax.add_patch(FancyArrowPatch(*place[[source, target]], arrowstyle="-|>", **bend, **style))
-    ax.scatter(*place.T, s=min(90, 3000 / len(sources)), c="white", edgecolors="black", zorder=2)
+            style |= {"connectionstyle": "arc3,rad=0.35", "shrinkB": 7, "mutation_scale": 12}
+            ax.add_patch(FancyArrowPatch(place[source], place[target], arrowstyle="-|>", **style))
+    size = min(90, 3000 / len(sources))
+    ax.scatter(place[:, 0], place[:, 1], s=size, c="white", edgecolors="black", zorder=2)
 
     labels = [short(name) for name in sources]
     ax.set_yticks(place[: len(sources), 1], labels, fontsize=min(9, 220 / len(sources)))

@@ -1,5 +1,7 @@
 """Plots of one run."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -22,7 +24,8 @@ def fitness(result: Result, ax: Axes | None = None) -> Axes:
     for index, (column, label) in enumerate(labels.items()):
         if column in history:
             marker = "o" if len(history) == 1 else None
-            ax.plot("generation", column, data=history, label=label, marker=marker, **line_style(index))
+            style: dict[str, Any] = {"label": label, "marker": marker} | line_style(index)
+            ax.plot(history.generation, history[column], **style)
     # The first generations' means lie far below the rest, and would flatten it.
     curves = history.filter(items=list(labels))
     low = min(curves.drop(columns="mean_fitness").min().min(), history.mean_fitness.quantile(0.4))
@@ -47,7 +50,9 @@ def species_sizes(result: Result, ax: Axes | None = None) -> Axes:
     sizes = result.species_sizes
     by_width = isinstance(result.champions.genomes, MatrixGenome)
     if by_width:
-        shades = ScalarMappable(Normalize(0.5, sizes.columns.max() + 0.5), colormaps["viridis"])
+        shades = ScalarMappable(
+            Normalize(0.5, float(sizes.columns.max()) + 0.5), colormaps["viridis"]
+        )
         ticks = MaxNLocator(integer=True, min_n_ticks=1)
         ax.figure.colorbar(shades, ax=ax, label="species (hidden nodes)", ticks=ticks)
     floor = np.zeros(len(sizes))

@@ -33,12 +33,14 @@ class Objective(Problem):
     fn: Callable[..., Any] = static()
     num_inputs: int = static()
     num_outputs: int = static()
-    stationary: bool = static(False)
+    stationary: bool = static(default=False)
     data: Any = None
 
     def __post_init__(self) -> None:
         if not callable(self.fn):
-            raise ValueError(f"fn must be a function of (network, key, generation), got {self.fn!r}")
+            raise ValueError(
+                f"fn must be a function of (network, key, generation), got {self.fn!r}"
+            )
         self._normalise(
             num_inputs=check_count("num_inputs", self.num_inputs),
             num_outputs=check_count("num_outputs", self.num_outputs),
@@ -55,7 +57,9 @@ class Objective(Problem):
         def fitness(network: Network, own_key: Array) -> Array:
             value = jnp.asarray(self.fn(network, own_key, generation, *data), jnp.float32)
             if value.size != 1:
-                raise ValueError(f"fn must return one number for a network, got shape {value.shape}")
+                raise ValueError(
+                    f"fn must return one number for a network, got shape {value.shape}"
+                )
             return value.reshape(())
 
         return population.map(fitness, key)

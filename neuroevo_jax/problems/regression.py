@@ -39,11 +39,11 @@ class Regression(RowProblem):
     """
 
     y: Any
-    scale: bool = static(True)
-    loss: Loss | None = static(None)
-    reciprocal: bool = static(False)
-    input_names: tuple[str, ...] | None = static(None)
-    output_names: tuple[str, ...] | None = static(None)
+    scale: bool = static(default=True)
+    loss: Loss | None = static(default=None)
+    reciprocal: bool = static(default=False)
+    input_names: tuple[str, ...] | None = static(default=None)
+    output_names: tuple[str, ...] | None = static(default=None)
 
     def __post_init__(self) -> None:
         check_choice("scale", self.scale, (False, True))

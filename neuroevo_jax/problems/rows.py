@@ -24,7 +24,7 @@ class ScaledRows(Problem):
     offset: Array  # [O], with `scale` the map from the outputs to the units of y
     scale: Array  # [O]
     loss: Loss = static()
-    reciprocal: bool = static(False)
+    reciprocal: bool = static(default=False)
 
     @property
     def arity(self) -> tuple[int, int]:
@@ -50,7 +50,9 @@ def scaled_rows(
 ) -> ScaledRows:
     """`ScaledRows` from float64 arrays."""
     with np.errstate(over="ignore"):  # what overflows is reported as non-finite fitness
-        arrays = [(a if is_traced(a) else np.asarray(a)).astype("f4") for a in (x, y, offset, scale)]
+        arrays: list[Any] = [
+            (a if is_traced(a) else np.asarray(a)).astype("f4") for a in (x, y, offset, scale)
+        ]
     return ScaledRows(arrays[0], arrays[1], arrays[2], arrays[3], loss, reciprocal)
 
 

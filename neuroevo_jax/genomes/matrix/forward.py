@@ -73,6 +73,6 @@ def mean_loss(form: Form, population: "MatrixGenome", x: Array, y: Array, loss: 
         size = tile_size(form, values * population.max_hidden)
 
     def on_tile(tile: "MatrixGenome") -> Array:
-        return mean_row_loss(functools.partial(forward, tile), loss, rows)
+        return mean_row_loss(form, functools.partial(forward, tile), loss, rows)
 
     return map_population(on_tile, population, size, population.narrow_first(form))

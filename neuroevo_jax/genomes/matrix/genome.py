@@ -23,7 +23,7 @@ class MatrixGenome(Genome):
         num_outputs: How many rows are outputs. If None, the problem decides; without one, 1.
     """
 
-    num_outputs: int | None = static(None)
+    num_outputs: int | None = static(default=None)
 
     def __post_init__(self) -> None:
         weights, num_hidden = jnp.asarray(self.weights, jnp.float32), jnp.asarray(self.num_hidden)
@@ -38,7 +38,9 @@ class MatrixGenome(Genome):
             check_count("num_outputs", self.num_outputs, 1, weights.shape[-2] - 2)
         if not is_traced(num_hidden):
             widths = np.asarray(num_hidden)
-            if (bad := widths[(widths < 0) | (widths > weights.shape[-1]) | (widths % 1 != 0)]).size:
+            if (
+                bad := widths[(widths < 0) | (widths > weights.shape[-1]) | (widths % 1 != 0)]
+            ).size:
                 raise ValueError(
                     f"num_hidden must be whole numbers from 0 to {weights.shape[-1]}, got {bad[0]}"
                 )

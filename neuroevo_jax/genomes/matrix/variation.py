@@ -3,12 +3,11 @@
 The operators work on genomes flattened to [P, rows * H], which fills whole vector registers.
 """
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from neuroevo_jax.core.random import below, gene_bits, redraw, uniforms, unit
+from neuroevo_jax.core.random import below, gene_bits, redraw, split, uniforms, unit
 from neuroevo_jax.genomes.matrix.genome import MatrixGenome
 
 Rate = Array | float
@@ -33,7 +32,7 @@ def random_population(
     link_rate: Rate,
 ) -> MatrixGenome:
     """Widths and weights drawn uniformly, with `link_rate` of the input links enabled."""
-    width_key, weight_key = jax.random.split(key)
+    width_key, weight_key = split(key)
     num_inputs, num_outputs = arity
     row, column = _loci(num_inputs + 1 + num_outputs, max_hidden)
     num_hidden = min_hidden + below(uniforms(width_key, size), max_hidden - min_hidden + 1)

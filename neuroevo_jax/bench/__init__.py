@@ -1,0 +1,1 @@
+"""Measuring throughput on the device at hand."""

@@ -1,0 +1,30 @@
+import os
+
+import matplotlib
+import pytest
+
+import neuroevo_jax as ne
+from neuroevo_jax.core.platform import forced_form
+from support import data_file
+
+matplotlib.use("Agg")
+# The tests' subprocesses share the card with this one.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def form(request):
+    """Run the test with each form of the kernels, whatever the device."""
+    with forced_form(request.param):
+        yield request.param
+
+
+@pytest.fixture(scope="session")
+def building():
+    data_file("building1.dt")
+    return ne.datasets.building()
+
+
+@pytest.fixture(scope="session")
+def simulated():
+    return ne.datasets.simulated_building()

@@ -1,0 +1,112 @@
+"""Helpers, and independent float64 references, that several test files use."""
+
+import contextlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import neuroevo_jax as ne
+from neuroevo_jax.cli import main
+
+ROOT = Path(__file__).parents[1]
+
+
+def data_file(name):
+    """A real data file. Without it the test skips, or fails if the data are required."""
+    folder = os.environ.get("NEUROEVO_JAX_DATA")
+    if folder and (Path(folder) / name).is_file():
+        return Path(folder) / name
+    stop = pytest.fail if os.environ.get("NEUROEVO_JAX_REQUIRE_DATA") else pytest.skip
+    stop(f"needs the real data: set NEUROEVO_JAX_DATA to a folder that holds {name}")
+
+
+def random_matrices(seed, size, num_inputs=14, num_outputs=1, max_hidden=14, density=0.7):
+    """Weights and widths. The padding is left full of numbers, which must be ignored."""
+    random = np.random.default_rng(seed)
+    shape = (size, num_inputs + 1 + num_outputs, max_hidden)
+    weights = random.uniform(-1, 1, shape) * (random.random(shape) < density)
+    return weights.astype(np.float32), random.integers(1, max_hidden + 1, size, dtype=np.int32)
+
+
+def matrix_outputs(weights, num_hidden, x):
+    live = np.asarray(weights, np.float64)[:, : int(num_hidden)]
+    num_inputs = x.shape[1]
+    hidden = 1 / (1 + np.exp(-(x @ live[:num_inputs] + live[num_inputs])))
+    return hidden @ live[num_inputs + 1 :].T
+
+
+def assert_frequency(hits, trials, probability):
+    """Within five standard deviations of a binomial count."""
+    spread = np.sqrt(trials * probability * (1 - probability))
+    assert abs(int(hits) - trials * probability) <= 5 * spread, (hits / trials, probability)
+
+
+def assert_same_bits(first, second):
+    assert jax.tree.structure(first) == jax.tree.structure(second)
+    for a, b in zip(jax.tree.leaves(first), jax.tree.leaves(second), strict=True):
+        np.testing.assert_array_equal(a, b, strict=True)
+
+
+def assert_same_run(first, second):
+    assert_same_bits((first.records, first.champions), (second.records, second.champions))
+    if first.genomes is not None and second.genomes is not None:
+        assert_same_bits((first.genomes, first.fitness), (second.genomes, second.fitness))
+
+
+@contextlib.contextmanager
+def compilations():
+    """A list that gains the name of every program that is compiled in this context."""
+    names = []
+
+    def listen(event, duration, fun_name="", **_):
+        if event.endswith("backend_compile_duration"):
+            names.append(fun_name)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield names
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def command(capsys, *arguments):
+    """Run the command in this process: its exit status, output and errors."""
+    with pytest.raises(SystemExit) as stop:
+        main([str(argument) for argument in arguments])
+    return stop.value.code, *capsys.readouterr()
+
+
+def start_python(code, *arguments, **environment):
+    paths = os.pathsep.join([str(ROOT), str(ROOT / "tests"), os.environ.get("PYTHONPATH", "")])
+    return subprocess.Popen(
+        [sys.executable, "-c", code, *map(str, arguments)],
+        env=os.environ | {"PYTHONPATH": paths} | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def finish(process, status=0):
+    try:
+        output, errors = process.communicate(timeout=300)
+    finally:
+        process.kill()
+    assert process.returncode == status, errors
+    return output
+
+
+def python(code, *arguments, **environment):
+    """The output of `code` in a fresh process."""
+    return finish(start_python(code, *arguments, **environment))
+
+
+def small_regression(seed=0, **settings):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(40, 3))
+    return ne.Regression(x, np.tanh(x[:, 0]) - 0.5 * x[:, 1], **settings)

@@ -1,0 +1,204 @@
+"""What must never go wrong, for every algorithm.
+
+Most cases share one problem whose behaviour is data, so that each algorithm compiles it once.
+"""
+
+import dataclasses
+import os
+import signal
+import warnings
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import neuroevo_jax as ne
+from support import assert_same_bits, assert_same_run, compilations, small_regression
+
+SIZE = 31
+ALGORITHMS = {
+    "GASP": ne.GASP(population_size=SIZE),
+    "SGA": ne.SGA(population_size=SIZE),
+}
+PROBES = np.linspace(-1, 1, 6, dtype=np.float32).reshape(3, 2)
+
+
+@pytest.fixture(params=ALGORITHMS, scope="module")
+def algorithm(request):
+    return ALGORITHMS[request.param]
+
+
+def _fitness(network, key, generation, data):
+    gain, offset, noise, drift, bad_rate, bad_value = data
+    luck = jax.random.uniform(key, (2,))
+    value = gain * -jnp.mean((network(PROBES) - 0.7) ** 2) + offset
+    return jnp.where(luck[0] < bad_rate, bad_value, value + noise * luck[1] + drift * generation)
+
+
+def probe(gain=1, offset=0, noise=0, drift=0, bad_rate=0, bad_value=np.nan):
+    data = np.array([gain, offset, noise, drift, bad_rate, bad_value], np.float32)
+    return ne.Objective(_fitness, num_inputs=2, num_outputs=1, data=data)
+
+
+def assert_sound(result):
+    assert (result.species_sizes.sum(axis=1) == result.algorithm.population_size).all()
+    assert np.isfinite(result.history.to_numpy()).all()
+    assert np.isfinite(result.population.genome.weights).all()
+
+
+@pytest.mark.parametrize("bad_value", [np.nan, np.inf, -np.inf])
+def test_non_finite_fitness_is_counted_and_never_wins(algorithm, bad_value):
+    with pytest.warns(ne.EvolutionWarning, match="NaN or infinite") as caught:
+        result = ne.run(algorithm, probe(bad_rate=0.3, bad_value=bad_value), 40)
+    assert len(caught) == 1
+    assert_sound(result)
+    assert result.history.num_nonfinite.iloc[-1] == (~np.isfinite(result.fitness)).sum()
+    assert result.history.num_nonfinite.mean() / len(result.fitness) == pytest.approx(0.3, abs=0.06)
+    assert result.best_fitness == result.fitness[np.isfinite(result.fitness)].max()
+
+
+def test_no_finite_fitness_is_an_error(algorithm):
+    with pytest.raises(ValueError, match="no genome had a finite fitness"):
+        ne.run(algorithm, probe(bad_rate=1), 3)
+
+
+@pytest.mark.parametrize("value", [0, 5, -3, -3e38])
+def test_equal_fitness(algorithm, value):
+    result = ne.run(algorithm, probe(gain=0, offset=value), 10)
+    assert_sound(result)
+    assert result.best_fitness == result.history.mean_fitness.iloc[-1] == np.float32(value)
+
+
+@pytest.mark.parametrize(("gain", "offset"), [(1, 0), (1, -100), (1e-6, 0), (1e4, 1e4)])
+def test_order_is_respected_at_any_sign_and_scale(algorithm, gain, offset):
+    result = ne.run(algorithm, probe(gain, offset), 60)
+    errors = (offset - result.history.mean_fitness) / gain
+    assert errors[-10:].mean() < 0.6 * errors[0]
+    assert (offset - result.best_fitness) / gain < 0.02
+
+
+@pytest.mark.parametrize("size", [2, 7])
+def test_tiny_populations_keep_their_size(algorithm, size):
+    algorithm = algorithm.replace(population_size=size)
+    state = algorithm.init(jax.random.key(0), 2, 1)
+    for generation in range(8):
+        fitness = np.random.default_rng(generation).normal(size=len(algorithm.ask(state)))
+        state, info = algorithm.tell(jax.random.key(generation), state, fitness)
+        assert info.species_sizes.sum() == size
+
+
+def test_moving_fitness_is_never_cached(algorithm):
+    problem = probe(noise=0.5, drift=-1)
+    result = ne.run(algorithm, problem, 12)
+    assert result.best_generation == 12
+    assert result.best_fitness == result.history.best_fitness.iloc[-1] < -11
+    again = ne.evaluate(result.best, problem, result.best_key, result.best_generation)
+    assert again == pytest.approx(result.best_fitness, rel=1e-6)
+
+
+def test_real_units_and_shifted_test_rows(algorithm):
+    def problem(start):
+        hours = np.arange(start, start + 40.0)
+        x = np.column_stack([1.7e9 + hours, np.full(40, 0.1), 1e-4 * np.sin(hours)])
+        return ne.Regression(x, 1e9 + 30 * hours + 100 * np.sin(hours))
+
+    train, test = problem(0), problem(30)
+    result = ne.run(algorithm, train, 150, test=test)
+    by_hand = [np.mean((result.best(rows.x) - rows.y) ** 2) for rows in (train, test)]
+    assert by_hand[0] < 0.15 * train.y.var()
+    assert [result.train_error, result.test_error] == pytest.approx(by_hand)
+    assert result.best_fitness == result.history.best_fitness.max()
+    assert -result.best_fitness == pytest.approx(by_hand[0], rel=1e-4)
+    assert -ne.evaluate(result.best, test) == pytest.approx(by_hand[1], rel=1e-4)
+    recorded = result.history.test_fitness[result.best_generation - 1]
+    assert -recorded == pytest.approx(by_hand[1], rel=1e-4)
+
+
+def test_new_seeds_rates_and_data_compile_nothing(algorithm):
+    first = ne.run(algorithm, small_regression(0), 5, test=small_regression(1))
+    changed = algorithm.replace(mutation_rate=1, crossover_rate=np.float64(0.5))
+    named = small_regression(2, input_names=("a", "b", "c"))
+    with compilations() as compiled:
+        second = ne.run(changed, named, 7, 2**40, test=small_regression(3), target_fitness=1)
+    assert compiled == []
+    assert not first.history.equals(second.history[:5])
+
+
+def test_seed_decides_everything(algorithm):
+    runs = [(0, False), (0, True), (2**32, False)]
+    first, same, other = (ne.run(algorithm, probe(noise=1), 9, s, progress=p) for s, p in runs)
+    assert_same_run(first, same)
+    assert not first.history.equals(other.history)
+
+
+def test_ask_and_tell_work_under_scan_and_vmap(algorithm):
+    def evolve(key):
+        def generation(state, key):
+            fitness = ne.evaluate(algorithm.ask(state), probe())
+            return algorithm.tell(key, state, fitness)[0], fitness.mean()
+
+        return jax.lax.scan(generation, algorithm.init(key, 2, 1), jax.random.split(key, 60))[1]
+
+    means = jax.jit(jax.vmap(evolve))(jax.random.split(jax.random.PRNGKey(0), 3))
+    assert (means[:, -10:].mean(axis=1) > means[:, 0]).all()
+
+
+def test_tell_takes_changed_genomes_and_checks_shapes(algorithm):
+    algorithm, key = algorithm.replace(population_size=7, mutation_rate=0), jax.random.key(0)
+    state = algorithm.init(key, 2, 1)
+    asked = algorithm.ask(state)
+    changed = asked.replace(weights=jnp.where(asked.enabled, 50.0, 0))
+    children = algorithm.ask(algorithm.tell(key, state, np.zeros(len(asked)), changed)[0])
+    assert (children.weights[children.enabled] == 50).mean() > 0.5
+    with pytest.raises(ValueError, match=r"fitness must have shape"):
+        algorithm.tell(key, state, np.zeros((len(asked), 1)))
+
+
+def test_ctrl_c_keeps_what_was_evolved(algorithm, monkeypatch):
+    from neuroevo_jax.engine.batch import Batch
+
+    advance = Batch.advance
+
+    def interrupted(batch, num_generations):
+        advance(batch, num_generations)
+        if batch.runs[0].generation > 1:
+            os.kill(os.getpid(), signal.SIGINT)
+
+    with monkeypatch.context() as patch, pytest.warns(ne.EvolutionWarning, match="interrupted"):
+        patch.setattr(Batch, "advance", interrupted)
+        result = ne.run(algorithm, probe(), 10**6)
+    assert result.stop_reason == "interrupted"
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    with warnings.catch_warnings(action="ignore"):
+        assert_same_run(result, ne.run(algorithm, probe(), result.num_generations))
+
+
+def test_bad_settings_are_refused_by_name(algorithm):
+    for field in dataclasses.fields(algorithm):
+        for value in (-1, float("nan"), "many"):
+            with pytest.raises(ValueError, match=f"{field.name} must be .* got {value!r}"):
+                algorithm.replace(**{field.name: value})
+    with pytest.raises(ValueError, match=r"population_size .* from 2 .* got 1"):
+        algorithm.replace(population_size=1)
+    with pytest.raises(ValueError, match=r"mutation_rate .* \[0, 1\], got 1.5"):
+        algorithm.replace(mutation_rate=1.5)
+
+
+def test_a_size_that_cannot_fit_is_refused_with_the_estimate(algorithm):
+    with compilations() as compiled, pytest.raises(ValueError, match=r"needs about [\d,.]+ GB"):
+        ne.run(algorithm.replace(population_size=10**9), probe())
+    assert compiled == []
+
+
+def test_models_and_results_survive_a_file(algorithm, tmp_path):
+    train = small_regression(input_names=("a", "b", "c"))
+    result = ne.run(algorithm, train, 5, test=small_regression(1))
+    for model in (result.best, result.population):
+        model.save(tmp_path / "model.npz")
+        assert_same_bits(ne.load(tmp_path / "model.npz"), model)
+    result.save(tmp_path / "result.npz")
+    loaded = ne.load(tmp_path / "result.npz")
+    assert_same_run(loaded, result)
+    assert (loaded.algorithm, repr(loaded)) == (algorithm, repr(result))
+    np.testing.assert_array_equal(loaded.best(train.x), result.best(train.x))
