@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from neuroevo_jax.genomes.graph.genome import GraphGenome as GraphGenome
+    from neuroevo_jax.algorithms import NEAT as NEAT
+    from neuroevo_jax.algorithms import DynNEAT as DynNEAT
     from neuroevo_jax import datasets as datasets
     from neuroevo_jax import diversity as diversity
     from neuroevo_jax import papers as papers
@@ -30,7 +33,7 @@ if TYPE_CHECKING:
 
 _SUBMODULES = ("datasets", "diversity", "papers", "plot", "problems")
 _NAMES = {
-    "algorithms": ("GASP", "SGA", "Algorithm"),
+    "algorithms": ("GASP", "SGA", "Algorithm", "NEAT", "DynNEAT"),
     "engine.loading": ("load",),
     "engine.reporting": ("EvolutionWarning",),
     "engine.result": ("Result",),
@@ -39,6 +42,7 @@ _NAMES = {
     "genomes.model": ("Model",),
     "problems": ("Objective", "Problem", "Regression"),
     "problems.evaluation": ("evaluate",),
+    "genomes.graph.genome": ("GraphGenome", ),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 

@@ -2,6 +2,7 @@
 
 from neuroevo_jax.algorithms.base import Algorithm, Info
 from neuroevo_jax.algorithms.gasp import GASP
+from neuroevo_jax.algorithms.neat import NEAT, DynNEAT
 from neuroevo_jax.algorithms.sga import SGA
 
-__all__ = ["GASP", "SGA", "Algorithm", "Info"]
+__all__ = ["GASP", "NEAT", "SGA", "DynNEAT", "Algorithm", "Info"]

@@ -40,17 +40,12 @@ class GASP(RankedAlgorithm):
     ) -> tuple[MatrixState, Info]:
         kill_key, sample_key, cross_key, mutation_key = split(key, 4)
         population = state.population
-        ranked, layout = self.speciate(population, self.survivors(kill_key, fitness))
+        ranked = self.survivors(kill_key, fitness)
+        species = population.num_hidden[ranked] - self.min_hidden
+        ranked, layout = selection.group(ranked, species, self.num_widths)
         parents = self.sample(sample_key, ranked, layout, layout)
         children = self.cross(cross_key, population, parents, layout)
         return MatrixState(self.mutate(mutation_key, children)), self.census(population.num_hidden)
-
-    def speciate(self, population: MatrixGenome, ranked: Array) -> tuple[Array, selection.Blocks]:
-        """`ranked` regrouped into a block for each hidden count, each from its best down."""
-        species = population.num_hidden[ranked] - self.min_hidden
-        sizes = selection.species_sizes(species, self.num_widths)
-        grouped = ranked[selection.stable_order(species, self.num_widths)]
-        return grouped, selection.blocks(sizes, len(ranked))
 
     def cross(
         self, key: Array, population: MatrixGenome, parents: Array, layout: selection.Blocks

@@ -3,12 +3,13 @@
 import dataclasses
 import difflib
 import json
+import re
 from typing import Any
 
 import neuroevo_jax as ne
 
-ALGORITHMS = {"gasp": "GASP", "sga": "SGA"}
-PROBLEMS = ("simulated-building", "building")
+ALGORITHMS = {"gasp": "GASP", "sga": "SGA", "neat": "NEAT", "dynneat": "DynNEAT"}
+PROBLEMS = ("simulated-building", "building", "static", "slow", "rapid", "xor", "a gymnax name (CartPole-v1)")
 
 
 def _unknown(kind: str, name: str, known: Any) -> ValueError:
@@ -45,9 +46,9 @@ def make_algorithm(name: str, paper: bool, assignments: list[str] | None, **flag
     if name.lower() not in ALGORITHMS:
         raise _unknown("algorithm", name, ALGORITHMS)
     title = ALGORITHMS[name.lower()]
-    presets = ne.papers.gasp_arms()
+    presets = ne.papers.gasp_arms() | ne.papers.dynneat_arms()
     if paper and title not in presets:
-        raise ValueError(f"--paper has presets for {', '.join(presets).lower()}, not for {name}")
+        raise ValueError(f"--paper has presets for the papers' algorithms, not for {name}")
     algorithm = presets[title] if paper else getattr(ne, title)()
     settings = {key: value for key, value in flags.items() if value is not None}
     settings |= {
@@ -67,4 +68,12 @@ def make_problem(name: str) -> tuple[Any, Any]:
             return ne.datasets.simulated_building()
         case "building":
             return ne.datasets.building()
+        case "static" | "slow" | "rapid" as speed:
+            return getattr(ne.problems, f"{speed.title()}Optimum")(), None
+        case "xor":
+            return ne.Regression([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]), None
+        case "cartpole":
+            return ne.problems.Control("CartPole-v1"), None
+    if re.search(r"-(v\d+|misc|bsuite|MinAtar)$", name):
+        return ne.problems.Control(name), None
     raise _unknown("problem", name, PROBLEMS)

@@ -67,6 +67,8 @@ def run(
         _print_errors(result, train, test)
     when = f"generation {result.best_generation} of {result.num_generations}"
     print(f"Fitness:   {result.best_fitness:.6f} in {when}")
+    if not result.stationary:
+        print(f"           {result.mean_best_fitness:.6f} for each generation's best, on average")
     print(f"Network:   {result.best.num_hidden} hidden nodes, {result.best.num_links} links")
     print(f"Speed:     {result.evaluations_per_second:,.0f} evaluations a second, once compiled")
 

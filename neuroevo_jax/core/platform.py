@@ -22,6 +22,8 @@ forced_form = jax.make_user_context(None)
 COMPILER_OPTIONS: dict[str, Any] = {
     # XLA stops at 256-bit vectors unless told otherwise. Processors without wider ones ignore this.
     "xla_cpu_prefer_vector_width": 512,
+    # Handing a generation's many tiny kernels to other threads costs more than it saves.
+    "xla_cpu_enable_concurrency_optimized_scheduler": False,
     # jaxlib 0.10.2 silently gives wrong sums from some reductions that it hands to YNNPACK
     # (jax-ml/jax#39103), so that library gets lone matrix products and nothing else.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",

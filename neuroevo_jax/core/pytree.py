@@ -81,6 +81,11 @@ def where(mask: jax.Array, chosen: T, other: T) -> T:
     return jax.tree.map(select, chosen, other)
 
 
+def zeros_like_rows(tree: T, size: int) -> T:
+    """Zeros shaped like `tree`, but with a leading axis of `size`."""
+    return jax.tree.map(lambda array: jnp.zeros((size, *array.shape[1:]), array.dtype), tree)
+
+
 def concatenate(*trees: T) -> T:
     """Join pytrees along their leading axis."""
     return jax.tree.map(lambda *arrays: jnp.concatenate(arrays), *trees)

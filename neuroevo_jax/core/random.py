@@ -64,3 +64,8 @@ def uniforms(key: Array, *shape: int) -> Array:
 def below(uniform: Array, limit: Array | int) -> Array:
     """A whole number in [0, limit) from a uniform one in [0, 1); 0 where `limit` is 0."""
     return jnp.maximum(jnp.minimum((uniform * limit).astype(jnp.int32), limit - 1), 0)
+
+
+def normal(uniform: Array) -> Array:
+    """Standard normal float32, from numbers that `unit` made."""
+    return math.sqrt(2) * jax.lax.erf_inv(2 * uniform - 1)

@@ -60,6 +60,12 @@ def stable_order(values: Array, limit: int) -> Array:
     return (packed & jnp.uint32((1 << shift) - 1)).astype(jnp.int32)
 
 
+def group(order: Array, species: Array, num_species: int) -> tuple[Array, Blocks]:
+    """`order` regrouped by its entries' `species`, each in the order given; and that layout."""
+    layout = blocks(species_sizes(species, num_species), len(order))
+    return order[stable_order(species, num_species)], layout
+
+
 def best_first(key: Array, fitness: Array) -> Array:
     """Indices [P] from the fittest down. Ties fall at random, and non-finite fitness last."""
     luck = random_bits(key, len(fitness))

@@ -9,6 +9,7 @@ from jax import Array, lax
 
 from neuroevo_jax.core.platform import Form
 from neuroevo_jax.core.pytree import take
+from neuroevo_jax.core.selection import stable_order
 
 # Values in a tile's largest scratch array: a megabyte or two of cache, or enough to fill a card.
 TILE_VALUES = {"cpu": 400_000, "gpu": 2**27}
@@ -87,6 +88,29 @@ def map_population(
     mesh = spread_over.value
     with spread_over(None):
         return map_tiles(function, items, max_tile, order, mesh)
+
+
+def update_where(form: Form, mask: Array, function: Callable[[Any, Array], Any], items: Any) -> Any:
+    """Replace the few items in `mask` [P] by `function(those items, their indices)`.
+
+    A CPU picks them out in small tiles and a GPU runs all, so the others must come out unchanged.
+    """
+    if form == "gpu":
+        return function(items, jnp.arange(len(mask)))
+    total = len(mask)
+    size = min(total, max(16, total // 32))
+    order = stable_order(~mask, 2)
+    index = jnp.concatenate([order, total + jnp.arange(size, dtype=order.dtype)])
+
+    def update(tile: Array, items: Any) -> Any:
+        rows = lax.dynamic_slice_in_dim(index, tile * size, size)
+        return jax.tree.map(
+            lambda old, new: old.at[rows].set(new, mode="drop", unique_indices=True),
+            items,
+            function(take(items, rows), rows),
+        )
+
+    return lax.fori_loop(0, -(-mask.sum(dtype=jnp.int32) // size), update, items)
 
 
 def tile_rows(x: Array, y: Array) -> tuple[Array, Array, Array]:

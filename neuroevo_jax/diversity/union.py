@@ -6,7 +6,8 @@ from jax import Array, lax
 from neuroevo_jax.core.platform import kernel
 from neuroevo_jax.core.selection import membership
 from neuroevo_jax.core.sums import total
-from neuroevo_jax.diversity.links import as_population, bit_sets
+from neuroevo_jax.diversity.links import as_population, bit_sets, sorted_markings, starts_of_runs
+from neuroevo_jax.genomes.graph.genome import GraphGenome
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.model import Model
 
@@ -15,10 +16,19 @@ def _count_bits(words: Array) -> Array:
     return lax.population_count(words).sum(axis=-1, dtype=jnp.int32)
 
 
+def _count_links(population: Genome, members: Array) -> tuple[Array, Array]:
+    """How many distinct links the `members` [P] have, and how many in all."""
+    if isinstance(population, GraphGenome):
+        markings = sorted_markings(population, members)
+        num_links = jnp.where(members, population.num_links, 0)
+        return starts_of_runs(markings).sum(dtype=jnp.int32), total(num_links)
+    sets = jnp.where(members[:, None], bit_sets(population), 0)
+    return _count_bits(lax.reduce_or(sets, (0,))), total(_count_bits(sets))
+
+
 def _diversity(population: Genome, members: Array) -> Array:
     """D of the genomes in the mask `members` [P]."""
-    sets = jnp.where(members[:, None], bit_sets(population), 0)
-    union, links = _count_bits(lax.reduce_or(sets, (0,))), total(_count_bits(sets))
+    union, links = _count_links(population, members)
     size = members.sum(dtype=jnp.int32)
     # Genomes without any link are clones.
     return jnp.where(size == 0, jnp.nan, jnp.where(links == 0, 1, union * (size / links)))

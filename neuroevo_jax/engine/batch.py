@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from neuroevo_jax.algorithms.base import Algorithm
-from neuroevo_jax.core.platform import COMPILER_OPTIONS
+from neuroevo_jax.core.platform import COMPILER_OPTIONS, Form, device_form, forced_form
 from neuroevo_jax.core.pytree import take
 from neuroevo_jax.engine import step
 from neuroevo_jax.engine.plan import Plan, seed_data
@@ -22,17 +22,21 @@ CHUNK_SECONDS = 0.25
 
 
 @functools.cache
-def _program(function: Callable[..., Any], stacked: bool) -> Any:
+def _program(function: Callable[..., Any], stacked: bool, form: Form) -> Any:
     """`begin` or `advance`, compiled for one run or for a stack of runs that share their data."""
 
-    def for_stack(setup: Setup, *arguments: Any) -> Any:
-        def for_run(algorithm: Algorithm, *own: Any) -> Any:
-            return function(setup.replace(algorithm=algorithm), *own)
+    def for_run(*arguments: Any) -> Any:
+        # The device is known here, so the other form need not even be traced.
+        with forced_form(form):
+            return function(*arguments)
 
-        return jax.vmap(for_run)(setup.algorithm, *arguments)
+    def for_stack(setup: Setup, *arguments: Any) -> Any:
+        return jax.vmap(lambda own, *rest: for_run(setup.replace(algorithm=own), *rest))(
+            setup.algorithm, *arguments
+        )
 
     return jax.jit(
-        for_stack if stacked else function,
+        for_stack if stacked else for_run,
         donate_argnums=1 if function is step.advance else (),
         compiler_options=COMPILER_OPTIONS,
     )
@@ -57,16 +61,16 @@ class Run:
 class Batch:
     """Runs that advance together on one device, or one run on a mesh of devices."""
 
-    def __init__(self, plan: Plan, runs: list[Run], place: Any) -> None:
-        self.plan, self.runs, self.place = plan, runs, place
+    def __init__(self, plan: Plan, runs: list[Run], device: Any) -> None:
+        self.plan, self.runs, self._form = plan, runs, device_form(device)
         self.chunk_size = 1
         self._stacked = len(runs) > 1
         setups = [plan.setup(run.algorithm) for run in runs]
         setup = setups[0].replace(algorithm=self._stack([each.algorithm for each in setups]))
-        self._setup = jax.device_put(setup, place)
+        self._setup = jax.device_put(setup, device)
         seeds = self._stack([seed_data(run.seed) for run in runs])
         start = self._stack([plan.starting_genomes(runs[0].algorithm)] * len(runs))
-        self._state = _program(step.begin, self._stacked)(self._setup, seeds, start)
+        self._state = _program(step.begin, self._stacked, self._form)(self._setup, seeds, start)
 
     def _stack(self, trees: list[Any]) -> Any:
         return jax.tree.map(lambda *parts: np.stack(parts), *trees) if self._stacked else trees[0]
@@ -84,7 +88,7 @@ class Batch:
         """Evolve for up to that many generations. With 0, only compile."""
         counts = [np.int32(min(num_generations, run.remaining(self.plan))) for run in self.runs]
         started = time.perf_counter()
-        advance = _program(step.advance, self._stacked)
+        advance = _program(step.advance, self._stacked, self._form)
         self._state, table = advance(self._setup, self._state, self._stack(counts))
         outcomes = self._unstack((self._state.generation, self._state.reached_target, table))
         seconds = time.perf_counter() - started

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from neuroevo_jax.core.pytree import Pytree, where
+from neuroevo_jax.core.pytree import Pytree, where, zeros_like_rows
 from neuroevo_jax.core.selection import finite_or_worst, membership
 from neuroevo_jax.genomes.base import Genome
 
@@ -21,7 +21,7 @@ class Front(Pytree):
 def empty_front(population: Genome) -> Front:
     """A front without champions, for genomes like these."""
     size = population.max_hidden + 1
-    genomes = jax.tree.map(lambda a: jnp.zeros((size, *a.shape[1:]), a.dtype), population)
+    genomes = zeros_like_rows(population, size)
     zeros = jnp.zeros(size, jnp.int32)
     return Front(genomes, jnp.full(size, -jnp.inf, jnp.float32), zeros, zeros)
 

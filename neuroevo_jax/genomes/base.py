@@ -4,6 +4,7 @@ Axes: P genomes, T genomes in a tile, R rows, I inputs, O outputs, H hidden node
 """
 
 import abc
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
@@ -18,6 +19,9 @@ from neuroevo_jax.core.selection import stable_order
 from neuroevo_jax.core.tiling import largest_array, map_population, tile_size
 
 Loss = Callable[[Array, Array], Array]
+
+# The default on a GPU, TF32, is too coarse to rank fitnesses that differ in the fifth digit.
+matmul = functools.partial(jnp.matmul, precision="highest")
 
 
 class Wiring(NamedTuple):

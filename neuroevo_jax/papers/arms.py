@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from neuroevo_jax.algorithms import GASP, SGA
+from neuroevo_jax.algorithms import GASP, NEAT, SGA, DynNEAT
 
 
 def gasp_arms() -> dict[str, Any]:
@@ -20,3 +20,44 @@ def gasp_arms() -> dict[str, Any]:
         "selection_pressure": 1.5,
     }
     return {"GASP": GASP(**shared, interspecies_rate=0.01), "SGA": SGA(**shared)}
+
+
+def dynneat_arms() -> dict[str, Any]:
+    """The arms "GA", "NEAT" and "DynNEAT" of Krčah, with our readings of what he leaves open."""
+    shared: dict[str, Any] = {
+        "population_size": 300,
+        "hidden_activation": "steep_sigmoid",
+        "output_activation": "steep_tanh",
+        "max_hidden": 64,
+        "max_links": 192,
+        "initial_deviation": 1.0,
+        "mutation_rate": 0.8,
+        "weight_rate": 1.0,
+        "weight_step": 0.25,
+        "step_spread": 0.0,
+        "redraw_rate": 0.01,
+        "max_weight": 8.0,
+        "add_node_rate": 0.02,
+        "bias_deviation": 0.0,
+        "add_link_rate": 0.1,
+        "link_deviation": 1.0,
+        "enable_rate": 0.0,
+        "disable_rate": 0.0,
+        "crossover_rate": 0.75,
+        "inherit_disabled_rate": 1.0,
+        "survival_rate": 0.2,
+        "num_elites": 1,
+        "threshold": 3.0,
+        "target_species": 10,
+        "threshold_step": 0.05,
+        "weight_coefficient": 2.0,
+        "max_species": 96,
+        "min_species_size": 0,
+        "raw_fitness": True,
+        "rounding": "largest_remainder",
+    }
+    return {
+        "GA": NEAT(**shared, speciation=False),
+        "NEAT": NEAT(**shared),
+        "DynNEAT": DynNEAT(**shared, window=5),
+    }

@@ -9,13 +9,11 @@ from jax import Array, lax
 
 from neuroevo_jax.core.platform import Form
 from neuroevo_jax.core.tiling import map_population, mean_row_loss, tile_rows, tile_size
-from neuroevo_jax.genomes.base import Loss, Network, check_inputs
+from neuroevo_jax.genomes.base import Loss, Network, check_inputs, matmul
 
 if TYPE_CHECKING:
     from neuroevo_jax.genomes.matrix.genome import MatrixGenome
 
-# The default on a GPU, TF32, is too coarse to rank fitnesses that differ in the fifth digit.
-_matmul = functools.partial(jnp.matmul, precision="highest")
 _MAX_UNROLLED_INPUTS = 32
 
 
@@ -31,8 +29,8 @@ class MatrixNetwork(Network):
     def step(self, state: Array, x: Array) -> tuple[Array, Array]:
         x = jnp.asarray(x)
         check_inputs(x, len(self.incoming) - 1)
-        hidden = jax.nn.sigmoid(_matmul(x, self.incoming[:-1]) + self.incoming[-1])
-        return state, _matmul(hidden, self.outgoing.T)
+        hidden = jax.nn.sigmoid(matmul(x, self.incoming[:-1]) + self.incoming[-1])
+        return state, matmul(hidden, self.outgoing.T)
 
 
 def _column_by_column(tile: "MatrixGenome", x: Array) -> Array:
@@ -43,7 +41,7 @@ def _column_by_column(tile: "MatrixGenome", x: Array) -> Array:
     outgoing = outgoing.transpose(2, 1, 0)[..., None] / 2  # [H, O, T, 1]
 
     def add_column(column: Array, outputs: Array) -> Array:
-        return outputs + outgoing[column] * (1 + jnp.tanh(_matmul(incoming[column], x)))
+        return outputs + outgoing[column] * (1 + jnp.tanh(matmul(incoming[column], x)))
 
     outputs = jnp.zeros((*outgoing.shape[1:3], x.shape[1]), jnp.float32)
     return lax.fori_loop(0, tile.num_hidden.max(), add_column, outputs)

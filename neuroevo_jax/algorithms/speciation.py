@@ -1,0 +1,85 @@
+"""NEAT's species: sorting genomes by their distance from representatives."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from neuroevo_jax.core import selection
+from neuroevo_jax.core.platform import Form, by_platform
+from neuroevo_jax.core.pytree import Pytree, where, zeros_like_rows
+from neuroevo_jax.core.tiling import map_tiles, tile_size
+from neuroevo_jax.genomes.graph.genome import GraphGenome
+from neuroevo_jax.genomes.graph.markings import distance
+
+
+class Species(Pytree):
+    """The living species fill the first of S slots, the oldest first."""
+
+    ids: Array  # [S], counted from 1; 0 in an empty slot
+    representatives: GraphGenome  # [S], a member from the last generation
+    history: Array  # [window, S], mean fitness; see `shares.remember`
+    num_created: Array
+    threshold: Array
+
+
+def no_species(
+    population: GraphGenome, num_slots: int, window: int, threshold: Array | float
+) -> Species:
+    """The state before any genome is sorted."""
+    return Species(
+        ids=jnp.zeros(num_slots, jnp.int32),
+        representatives=zeros_like_rows(population, num_slots),
+        history=jnp.full((window, num_slots), -jnp.inf, jnp.float32),
+        num_created=jnp.zeros((), jnp.int32),
+        threshold=jnp.asarray(threshold, jnp.float32),
+    )
+
+
+def _assign(
+    form: Form, species: Species, population: GraphGenome, weight_coefficient: Array | float
+) -> tuple[Array, Array]:
+    """Each genome's slot, and whether it is within the threshold of that slot's representative."""
+    representatives, threshold = species.representatives, species.threshold
+    size = tile_size(form, 4 * population.max_links)
+
+    def compare(slot: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        slots, nearest = carry
+        placed = nearest < threshold
+        # Past the old species, the first genome that is still unplaced founds a new one.
+        other = where(species.ids[slot] > 0, representatives[slot], population[placed.argmin()])
+        gap = map_tiles(lambda t: distance(form, t, other, weight_coefficient), population, size)
+        closer = ~placed & (gap < nearest)
+        return jnp.where(closer, slot, slots), jnp.where(closer, gap, nearest)
+
+    carry = jnp.zeros(len(population), jnp.int32), jnp.full(len(population), jnp.inf, jnp.float32)
+    if form == "cpu":
+        _, carry = lax.while_loop(
+            lambda loop: (loop[0] < len(representatives)) & (loop[1][1] >= threshold).any(),
+            lambda loop: (loop[0] + 1, compare(*loop)),
+            (jnp.int32(0), carry),
+        )
+    else:
+        carry = lax.fori_loop(jnp.int32(0), jnp.int32(len(representatives)), compare, carry)
+    return carry[0], carry[1] < threshold
+
+
+def speciate(
+    species: Species, population: GraphGenome, weight_coefficient: Array | float
+) -> tuple[Species, Array, Array]:
+    """Put each genome in the first species whose representative is nearer than the threshold.
+
+    A genome that matches none founds a species, which later genomes can join. Once the slots are
+    full it joins the nearest species instead. Returns the species, which need new representatives,
+    each genome's slot [P], and how many genomes found the slots full.
+    """
+    slots, placed = by_platform(lambda form: _assign(form, species, population, weight_coefficient))
+    alive = selection.species_sizes(slots, len(species.ids)) > 0
+    founded = alive & (species.ids == 0)
+    ids = jnp.where(founded, species.num_created + jnp.cumsum(founded, dtype=jnp.int32), species.ids)
+    survivors = selection.stable_order(~alive, 2)
+    species = species.replace(
+        ids=jnp.where(alive, ids, 0)[survivors],
+        history=jnp.where(alive & ~founded, species.history, -jnp.inf)[:, survivors],
+        num_created=species.num_created + founded.sum(dtype=jnp.int32),
+    )
+    return species, (jnp.cumsum(alive, dtype=jnp.int32) - 1)[slots], (~placed).sum(dtype=jnp.int32)

@@ -1,0 +1,1 @@
+"""The graph genome of NEAT, with historical markings, in padded arrays."""

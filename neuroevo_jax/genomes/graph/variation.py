@@ -1,0 +1,65 @@
+"""Crossing and mutating the genes of a population of graph genomes."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from neuroevo_jax.core.platform import Form
+from neuroevo_jax.core.random import gene_bits, normal, redraw, unit
+from neuroevo_jax.genomes.graph.genome import GraphGenome
+from neuroevo_jax.genomes.graph.markings import look_up
+
+Rate = Array | float
+
+
+def cross(
+    form: Form, key: Array, fitter: GraphGenome, other: GraphGenome, disabled_rate: Rate
+) -> GraphGenome:
+    """Children with the structure of `fitter`, and each shared gene's weight from either parent.
+
+    A shared gene that just one parent has disabled is disabled with probability `disabled_rate`.
+    """
+    slots = jnp.broadcast_to(jnp.arange(other.max_links, dtype=jnp.int32), other.weights.shape)
+    match = look_up(form, fitter.markings, other, slots, -1)
+    shared = fitter.present & (match >= 0)
+    weights = jnp.take_along_axis(other.weights, match, axis=1, mode="clip")
+    active = jnp.take_along_axis(other.active, match, axis=1, mode="clip")
+    bits = gene_bits(key, *fitter.weights.shape)
+    disputed = shared & (active != fitter.active)
+    return fitter.replace(
+        weights=jnp.where(shared & (bits & 1 == 1), weights, fitter.weights),
+        active=jnp.where(disputed, unit(bits) >= disabled_rate, fitter.active),
+    )
+
+
+def mutate_weights(
+    key: Array,
+    population: GraphGenome,
+    gene_rate: Array,
+    step: Array,
+    redraw_rate: Rate,
+    deviation: Rate,
+    limit: Rate,
+) -> GraphGenome:
+    """Change each weight with probability `gene_rate` [P].
+
+    A weight that changes gets N(0, step²) added, with step [P], or with probability `redraw_rate`
+    is drawn anew from N(0, deviation²).
+    """
+    weights = population.weights
+    bits = gene_bits(key, *weights.shape)
+    chance, noise, gene_rate = unit(bits), normal(unit(redraw(bits))), gene_rate[:, None]
+    moved = weights + step[:, None] * noise
+    changed = jnp.where(chance < gene_rate * redraw_rate, deviation * noise, moved)
+    # A weight that gradient descent took past the limit is not pulled back to it.
+    bound = jnp.maximum(limit, jnp.abs(weights))
+    chosen = population.present & (chance < gene_rate)
+    return population.replace(weights=jnp.where(chosen, jnp.clip(changed, -bound, bound), weights))
+
+
+def toggle_links(
+    key: Array, population: GraphGenome, enable_rate: Array, disable_rate: Array
+) -> GraphGenome:
+    """Enable and disable each gene at the genome's rates, [P] each."""
+    rate = jnp.where(population.active, disable_rate[:, None], enable_rate[:, None])
+    toggled = population.present & (unit(gene_bits(key, *rate.shape)) < rate)
+    return population.replace(active=population.active ^ toggled)
