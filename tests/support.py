@@ -1,5 +1,6 @@
 """Helpers, and independent float64 references, that several test files use."""
 
+import collections
 import contextlib
 import os
 import subprocess
@@ -110,3 +111,24 @@ def small_regression(seed=0, **settings):
     random = np.random.default_rng(seed)
     x = random.normal(size=(40, 3))
     return ne.Regression(x, np.tanh(x[:, 0]) - 0.5 * x[:, 1], **settings)
+
+
+def grown_population(generations, recurrent):
+    """Graph genomes grown fast into small capacities, and how often each was reached."""
+    algorithm = ne.NEAT(
+        population_size=41,
+        recurrent=recurrent,
+        max_hidden=7,
+        max_links=37,
+        max_species=4,
+        add_node_rate=0.5,
+        add_link_rate=0.6,
+        enable_rate=0.2,
+        disable_rate=0.05,
+    )
+    state, reached = algorithm.init(jax.random.key(0), 3, 2), collections.Counter()
+    for generation in range(generations):
+        fitness = np.random.default_rng(generation).normal(size=41)
+        state, info = algorithm.tell(jax.random.key(generation), state, fitness)
+        reached.update({name: int(count) for name, count in info.overflows.items()})
+    return algorithm.ask(state), reached

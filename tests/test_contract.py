@@ -20,6 +20,8 @@ SIZE = 31
 ALGORITHMS = {
     "GASP": ne.GASP(population_size=SIZE),
     "SGA": ne.SGA(population_size=SIZE),
+    "NEAT": ne.NEAT(population_size=SIZE),
+    "DynNEAT": ne.DynNEAT(population_size=SIZE),
 }
 PROBES = np.linspace(-1, 1, 6, dtype=np.float32).reshape(3, 2)
 

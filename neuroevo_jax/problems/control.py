@@ -41,7 +41,7 @@ class Control(Problem):
     """
 
     environment: Any = static()
-    episodes: int = static(default=8)
+    episodes: int = static(default=16)
     max_steps: int | None = static(default=None)
     params: Any = static(default=())
 

@@ -50,8 +50,11 @@ class GraphNetwork(Network):
         memory = memory + state if genome.recurrent else memory
         values = jnp.concatenate([x, jnp.ones((*batch_shape, 1), jnp.float32), memory], axis=-1)
         values = self.propagate(values.reshape(-1, values.shape[-1]).T).T.reshape(values.shape)
-        state = values[..., genome.first_hidden :] if genome.recurrent else state
-        return state, values[..., genome.first_output :]
+        hidden, outputs = jnp.split(values, [genome.first_hidden, genome.first_output], axis=-1)[1:]
+        if genome.recurrent:
+            # A linear output that feeds itself would otherwise grow without bound.
+            state = jnp.concatenate([hidden, jnp.clip(outputs, -1, 1)], axis=-1)
+        return state, outputs
 
 
 def prepare(genome: "GraphGenome", depth: Any = None) -> GraphNetwork:

@@ -19,7 +19,8 @@ class GraphGenome(Genome):
     Node slots hold the inputs, the bias, the hidden nodes and the outputs, in that order, which is
     also the order of computation. In a feed-forward genome every link runs from an earlier slot to
     a later one and never from an output, so there can be no cycle. In a recurrent genome any other
-    link carries its source's value from the step before. Genes are sorted by target.
+    link carries its source's value from the step before, clipped to [-1, 1] if that is an
+    output. Genes are sorted by target.
 
     Attributes:
         weights: float32 [..., L].

@@ -1,0 +1,45 @@
+import jax
+import numpy as np
+import pytest
+
+import neuroevo_jax as ne
+
+gymnax = pytest.importorskip("gymnax", reason='needs pip install ".[control]"')
+
+
+def episode(model, name, seed):
+    """One episode's return, stepped as a user would."""
+    env, params = gymnax.make(name)
+    observation, state = env.reset(jax.random.key(seed), params)
+    memory, total, done = model.initial_state(), 0.0, False
+    while not done:
+        memory, action = model.act(memory, observation)
+        observation, state, reward, ended, cut, _ = env.step(jax.random.key(0), state, action, params)
+        total, done = total + float(reward), ended or cut
+    return total
+
+
+@pytest.mark.parametrize("algorithm", [ne.NEAT(), ne.GASP()], ids=repr)
+def test_balances_cartpole_on_fresh_episodes(algorithm, tmp_path):
+    problem = ne.problems.Control("CartPole-v1")
+    result = ne.run(algorithm, problem, 40)
+    result.best.save(tmp_path / "net.npz")
+    model = ne.load(tmp_path / "net.npz")
+    assert ne.evaluate(model, problem, result.best_key) == result.best_fitness == 500
+    assert [episode(model, "CartPole-v1", seed) for seed in range(3)] == [500] * 3
+
+
+def test_continuous_actions_and_shared_episodes():
+    problem = ne.problems.Control("Pendulum-v1", episodes=4)
+    result = ne.run(ne.NEAT(recurrent=True), problem, 60)
+    assert result.history.best_fitness[-10:].mean() > result.history.mean_fitness[0] + 500
+    actions = result.best.predict(100 * np.random.default_rng(0).normal(size=(50, 3)))
+    assert 1.9 < np.abs(actions).max() <= 2
+    clones = result.best[None][np.zeros(3, int)]
+    assert np.ptp(ne.evaluate(clones, problem)) < 1e-2
+
+
+@pytest.mark.parametrize("settings", [{"environment": "Cart"}, {"params": {"mass": 1}}])
+def test_mistakes_list_the_choices(settings):
+    with pytest.raises(ValueError, match=r"CartPole-v1|gravity"):
+        ne.problems.Control(**{"environment": "CartPole-v1"} | settings)

@@ -1,0 +1,172 @@
+import graphlib
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import neuroevo_jax as ne
+from neuroevo_jax.genomes.graph import markings, structure
+from support import assert_same_bits, grown_population
+
+FUNCTIONS = {
+    "identity": lambda z: z,
+    "tanh": math.tanh,
+    "sigmoid": lambda z: 1 / (1 + math.exp(-z)),
+    "steep_sigmoid": lambda z: 1 / (1 + math.exp(-4.9 * z)),
+    "steep_tanh": lambda z: 2 / (1 + math.exp(-4.9 * z)) - 1,
+    "relu": lambda z: max(z, 0),
+    "sin": math.sin,
+    "abs": abs,
+}
+
+
+def genes(genome):
+    """(source, target, weight, enabled) for each gene."""
+    columns = genome.sources, genome.targets, genome.weights, genome.active
+    return list(zip(*(c[: genome.num_genes].tolist() for c in columns), strict=True))
+
+
+def walk(genome, rows):
+    """A plain graph walk. A feed-forward one recurses from the outputs, and trusts no order."""
+    links = [gene[:3] for gene in genes(genome) if gene[3]]
+    outputs = range(genome.first_output, genome.first_output + genome.num_outputs)
+
+    def node_value(node, value_of):
+        name = genome.output_activation if node in outputs else genome.hidden_activation
+        return FUNCTIONS[name](sum(w * value_of(s) for s, t, w in links if t == node))
+
+    def recurse(node):
+        if node not in values:
+            values[node] = node_value(node, recurse)
+        return values[node]
+
+    results, values = [], {}
+    for row in rows:
+        values = (values if genome.recurrent else {}) | dict(enumerate([*row, 1.0]))
+        if genome.recurrent:
+            for node in range(genome.first_hidden, genome.first_hidden + genome.num_hidden):
+                values[node] = node_value(node, lambda s, v=values: v.get(s, 0.0))
+            values |= {node: node_value(node, lambda s, v=values: v.get(s, 0.0)) for node in outputs}
+        results.append([recurse(node) for node in outputs])
+        values |= {node: np.clip(values[node], -1, 1) for node in outputs}
+    return np.array(results)
+
+
+def assert_valid(population):
+    marking_of = {}
+    for genome in jax.device_get(population):
+        pairs = [gene[:2] for gene in genes(genome)]
+        ids = genome.hidden_ids[: genome.num_hidden].tolist()
+        hidden = dict(enumerate(ids, genome.first_hidden))
+        outputs = {genome.first_output + o: f"y{o}" for o in range(genome.num_outputs)}
+        names = {i: f"x{i}" for i in range(genome.first_hidden)} | hidden | outputs
+        assert len(set(pairs)) == len(pairs), "duplicate link"
+        assert len(set(ids)) == len(ids), "duplicate node"
+        assert {source for source, _ in pairs} <= names.keys(), "dangling source"
+        assert {target for _, target in pairs} == hidden.keys() | outputs.keys(), "dangling target"
+        assert [t for _, t in pairs] == sorted(t for _, t in pairs)
+        if not genome.recurrent:
+            sorter = graphlib.TopologicalSorter()
+            for source, target in pairs:
+                sorter.add(target, source)
+            sorter.prepare()
+        for (source, target), marking in zip(pairs, genome.markings.tolist(), strict=False):
+            assert marking_of.setdefault((names[source], names[target]), marking) == marking
+        for array in (genome.weights, genome.sources, genome.targets, genome.active, genome.markings):
+            assert not array[genome.num_genes :].any(), "dirty padding"
+        assert not genome.hidden_ids[genome.num_hidden :].any()
+    assert len(set(marking_of.values())) == len(marking_of)
+
+
+@pytest.mark.parametrize("recurrent", [False, True])
+def test_genomes_stay_valid_up_to_and_at_capacity(form, recurrent):
+    for generations in (1, 4, 12, 60):
+        population, reached = grown_population(generations, recurrent=recurrent)
+        assert_valid(population)
+    assert population.num_genes.max() == population.max_links
+    assert population.num_hidden.max() == population.max_hidden
+    assert all(reached[name] > 0 for name in ("max_hidden", "max_links", "max_species"))
+    if recurrent:
+        assert (population.present & (population.sources >= population.targets)).any()
+
+
+def test_both_forms_breed_the_same_genomes():
+    from neuroevo_jax.core.platform import forced_form
+
+    populations = []
+    for form in ("cpu", "gpu"):
+        with forced_form(form):
+            population = grown_population(4, recurrent=False)[0]
+        populations.append(population.replace(weights=population.weights != 0))
+    assert_same_bits(*populations)
+
+
+@pytest.mark.parametrize(
+    ("hidden", "output", "recurrent"),
+    [
+        ("steep_sigmoid", "steep_tanh", False),
+        ("relu", "identity", False),
+        ("sin", "abs", False),
+        ("tanh", "sigmoid", True),
+    ],
+)
+def test_forward_pass_matches_a_graph_walk(form, hidden, output, recurrent):
+    population = grown_population(12, recurrent=recurrent)[0]
+    population = population.replace(hidden_activation=hidden, output_activation=output)
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(19, 3)), random.normal(size=(19, 2))
+    expected = np.array([walk(genome, x) for genome in jax.device_get(population)])
+    np.testing.assert_allclose(ne.Model(population)(x), expected, atol=1e-9)
+    errors = ((expected - y) ** 2).mean(axis=(1, 2))
+    np.testing.assert_allclose(-ne.evaluate(population, ne.Regression(x, y)), errors, rtol=1e-5)
+
+
+def test_a_recurrent_model_can_be_stepped():
+    model = ne.Model(grown_population(12, recurrent=True)[0][5])
+    x, state = np.random.default_rng(0).normal(size=(6, 3)), model.initial_state()
+    for row, expected in zip(x, walk(jax.device_get(model.genome), x), strict=True):
+        state, outputs = model.step(state, row)
+        np.testing.assert_allclose(outputs, expected, atol=1e-9)
+
+
+def test_padding_and_neighbours_are_inert(form):
+    population = grown_population(4, recurrent=False)[0]
+    problem = ne.Regression(np.ones((19, 3)), np.ones((19, 2)))
+    junk = {"weights": np.nan, "sources": 5, "targets": 6, "active": True, "markings": 7}
+    dirty = population.replace(
+        **{k: jnp.where(population.present, getattr(population, k), v) for k, v in junk.items()}
+    )
+    clean_fitness = ne.evaluate(population, problem)
+    np.testing.assert_array_equal(ne.evaluate(dirty, problem), clean_fitness)
+    assert ne.diversity.set_union(dirty) == ne.diversity.set_union(population)
+    poisoned = population.replace(weights=population.weights.at[::2].set(np.nan))
+    np.testing.assert_array_equal(ne.evaluate(poisoned, problem)[1::2], clean_fitness[1::2])
+    unconnected = population.replace(active=jnp.zeros_like(population.active))
+    np.testing.assert_allclose(ne.evaluate(unconnected, problem), -1)
+
+
+@pytest.mark.parametrize("max_links", [37, 600])
+def test_distance_matches_dictionaries(form, max_links):
+    population = structure.resize(grown_population(12, recurrent=False)[0], 9, max_links)
+    assert_valid(population)
+    tables = [
+        dict(zip(g.markings[: g.num_genes].tolist(), g.weights.tolist(), strict=False))
+        for g in jax.device_get(population)
+    ]
+    other = tables[3]
+    expected = [
+        len(own.keys() ^ other.keys())
+        + 2 * np.mean([abs(own[key] - other[key]) for key in own.keys() & other.keys()])
+        for own in tables
+    ]
+    distance = jax.jit(markings.distance, static_argnums=0)(form, population, population[3], 2.0)
+    np.testing.assert_allclose(distance, expected, rtol=1e-5)
+
+
+def test_set_union_counts_enabled_markings():
+    population = grown_population(12, recurrent=False)[0]
+    links = np.asarray(population.markings)[np.asarray(population.enabled)]
+    expected = len(population) * len(set(links)) / len(links)
+    assert ne.diversity.set_union(population) == pytest.approx(expected)
