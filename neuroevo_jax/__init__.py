@@ -9,21 +9,24 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from neuroevo_jax.genomes.graph.genome import GraphGenome as GraphGenome
-    from neuroevo_jax.algorithms import NEAT as NEAT
-    from neuroevo_jax.algorithms import DynNEAT as DynNEAT
     from neuroevo_jax import datasets as datasets
     from neuroevo_jax import diversity as diversity
     from neuroevo_jax import papers as papers
     from neuroevo_jax import plot as plot
     from neuroevo_jax import problems as problems
     from neuroevo_jax.algorithms import GASP as GASP
+    from neuroevo_jax.algorithms import NEAT as NEAT
     from neuroevo_jax.algorithms import SGA as SGA
     from neuroevo_jax.algorithms import Algorithm as Algorithm
+    from neuroevo_jax.algorithms import DynNEAT as DynNEAT
+    from neuroevo_jax.engine.arms import grid as grid
     from neuroevo_jax.engine.loading import load as load
     from neuroevo_jax.engine.reporting import EvolutionWarning as EvolutionWarning
     from neuroevo_jax.engine.result import Result as Result
     from neuroevo_jax.engine.run import run as run
+    from neuroevo_jax.engine.study import Study as Study
+    from neuroevo_jax.engine.sweep import sweep as sweep
+    from neuroevo_jax.genomes.graph.genome import GraphGenome as GraphGenome
     from neuroevo_jax.genomes.matrix.genome import MatrixGenome as MatrixGenome
     from neuroevo_jax.genomes.model import Model as Model
     from neuroevo_jax.problems import Objective as Objective
@@ -42,7 +45,10 @@ _NAMES = {
     "genomes.model": ("Model",),
     "problems": ("Objective", "Problem", "Regression"),
     "problems.evaluation": ("evaluate",),
-    "genomes.graph.genome": ("GraphGenome", ),
+    "genomes.graph.genome": ("GraphGenome",),
+    "engine.sweep": ("sweep",),
+    "engine.arms": ("grid",),
+    "engine.study": ("Study",),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 

@@ -193,6 +193,14 @@ def test_a_size_that_cannot_fit_is_refused_with_the_estimate(algorithm):
     assert compiled == []
 
 
+def test_sweeps_and_resumes(algorithm, tmp_path):
+    problem, path = probe(noise=0.1, drift=0.01), tmp_path / "run.npz"
+    whole = ne.run(algorithm, problem, 11, seed=1)
+    assert_same_run(ne.sweep({"arm": algorithm}, problem, 11, seeds=3)["arm"][1], whole)
+    ne.run(algorithm, problem, 5, seed=1, checkpoint=path, checkpoint_every=2)
+    assert_same_run(ne.run(algorithm, problem, 11, seed=1, checkpoint=path), whole)
+
+
 def test_models_and_results_survive_a_file(algorithm, tmp_path):
     train = small_regression(input_names=("a", "b", "c"))
     result = ne.run(algorithm, train, 5, test=small_regression(1))

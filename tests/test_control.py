@@ -14,7 +14,9 @@ def episode(model, name, seed):
     memory, total, done = model.initial_state(), 0.0, False
     while not done:
         memory, action = model.act(memory, observation)
-        observation, state, reward, ended, cut, _ = env.step(jax.random.key(0), state, action, params)
+        observation, state, reward, ended, cut, _ = env.step(
+            jax.random.key(0), state, action, params
+        )
         total, done = total + float(reward), ended or cut
     return total
 

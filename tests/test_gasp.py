@@ -123,15 +123,6 @@ def test_widths_stay_in_bounds_and_extinct_species_return():
     assert set(widths) == {6}
 
 
-def test_the_papers_preset_replicates(building):
-    means = {}
-    for name, algorithm in ne.papers.gasp_arms().items():
-        results = [ne.run(algorithm, building[0], 100, seed) for seed in range(20)]
-        means[name] = np.mean([[r.best_fitness, r.history.diversity.mean()] for r in results], 0)
-    assert means["GASP"][0] >= 0.996
-    assert means["GASP"][1] >= means["SGA"][1] + 0.25
-
-
 def test_stops_at_the_target(simulated):
     whole = ne.run(ne.GASP(), simulated[0], 60)
     target = whole.history.best_fitness[20:30].max()

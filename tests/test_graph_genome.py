@@ -48,7 +48,9 @@ def walk(genome, rows):
         if genome.recurrent:
             for node in range(genome.first_hidden, genome.first_hidden + genome.num_hidden):
                 values[node] = node_value(node, lambda s, v=values: v.get(s, 0.0))
-            values |= {node: node_value(node, lambda s, v=values: v.get(s, 0.0)) for node in outputs}
+            values |= {
+                node: node_value(node, lambda s, v=values: v.get(s, 0.0)) for node in outputs
+            }
         results.append([recurse(node) for node in outputs])
         values |= {node: np.clip(values[node], -1, 1) for node in outputs}
     return np.array(results)
@@ -74,7 +76,13 @@ def assert_valid(population):
             sorter.prepare()
         for (source, target), marking in zip(pairs, genome.markings.tolist(), strict=False):
             assert marking_of.setdefault((names[source], names[target]), marking) == marking
-        for array in (genome.weights, genome.sources, genome.targets, genome.active, genome.markings):
+        for array in (
+            genome.weights,
+            genome.sources,
+            genome.targets,
+            genome.active,
+            genome.markings,
+        ):
             assert not array[genome.num_genes :].any(), "dirty padding"
         assert not genome.hidden_ids[genome.num_hidden :].any()
     assert len(set(marking_of.values())) == len(marking_of)

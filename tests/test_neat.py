@@ -18,7 +18,9 @@ def test_targets_follow_the_papers_equations():
     for y in (1, 2, 37):
         targets = {
             ne.problems.StaticOptimum: [shape(x) for x in positions],
-            ne.problems.SlowOptimum: [(1 + np.sin(2 * np.pi * y / 50)) / 2 * shape(x) for x in positions],
+            ne.problems.SlowOptimum: [
+                (1 + np.sin(2 * np.pi * y / 50)) / 2 * shape(x) for x in positions
+            ],
             ne.problems.RapidOptimum: [1 if (x < 0.5) ^ (y % 2 == 0) else -1 for x in positions],
         }
         for problem, target in targets.items():
@@ -36,9 +38,8 @@ def test_gasp_follows_a_moving_target():
 
 def test_dynneat_beats_neat_on_the_rapid_target():
     arms = ne.papers.dynneat_arms()
-    runs = {n: [ne.run(arms[n], RAPID, 200, seed) for seed in range(20)] for n in ("NEAT", "DynNEAT")}
-    score = {n: np.mean([r.mean_best_fitness for r in results]) for n, results in runs.items()}
-    life = {n: np.mean([r.species.lifespan.mean() for r in results]) for n, results in runs.items()}
+    runs = ne.sweep({name: arms[name] for name in ("NEAT", "DynNEAT")}, RAPID, 200, seeds=20)
+    score, life = runs.summary()["mean"], runs.summary("mean_lifespan")["mean"]
     assert score["DynNEAT"] >= max(0.9, score["NEAT"] + 0.12)
     assert life["DynNEAT"] >= 2.5 * life["NEAT"]
 
@@ -73,8 +74,12 @@ def test_only_a_recurrent_network_can_remember():
 
 
 def test_full_capacities_are_counted_and_named_once():
-    algorithm = ne.NEAT(population_size=20, max_hidden=1, max_links=6, max_species=2, add_node_rate=0.5)
-    with pytest.warns(ne.EvolutionWarning, match="raise max_hidden and max_links and max_sp") as caught:
+    algorithm = ne.NEAT(
+        population_size=20, max_hidden=1, max_links=6, max_species=2, add_node_rate=0.5
+    )
+    with pytest.warns(
+        ne.EvolutionWarning, match="raise max_hidden and max_links and max_sp"
+    ) as caught:
         result = ne.run(algorithm.replace(threshold=0.1, threshold_step=0), RAPID, 30)
     assert len(caught) == 1
     assert (result.history.filter(like="overflows").sum() > 0).all()

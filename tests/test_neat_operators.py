@@ -84,7 +84,11 @@ def test_add_node_splits_a_random_link(minimal):
     assert_uniform(grown.hidden_ids[:, 0], 6)
     for genome in grown[:20]:
         (old,) = np.flatnonzero(~genome.active[:10])
-        wiring, source, output = genome.wiring().weights, genome.sources[old], genome.targets[old] - 11
+        wiring, source, output = (
+            genome.wiring().weights,
+            genome.sources[old],
+            genome.targets[old] - 11,
+        )
         assert (wiring[4] == np.eye(7)[source]).all()
         assert (wiring[5 + output, 4], wiring[5 + output, source]) == (genome.weights[old], 0)
 
@@ -109,7 +113,9 @@ def test_crossover_aligns_genes_by_marking():
     # A child has the weaker structure only if both its parents, or its one parent, had it.
     assert_frequency(len(fitter), SIZE, 0.6 * 0.75 + 0.4 * 0.5)
     theirs = dict(zip(pair.markings[1].tolist(), labels[1].tolist(), strict=True))
-    other = np.array([theirs.get(m, own) for m, own in zip(pair.markings[0], labels[0], strict=True)])
+    other = np.array(
+        [theirs.get(m, own) for m, own in zip(pair.markings[0], labels[0], strict=True)]
+    )
     assert ((fitter.weights == labels[0]) | (fitter.weights == other)).all()
     crossed, shared = fitter[(fitter.weights >= 200).any(axis=1)], other >= 200
     assert 8 <= shared.sum() < pair.num_genes[0]
@@ -142,7 +148,9 @@ def test_speciation_matches_the_sequential_procedure(form, minimal):
             representatives=on_line([*old, 0, 0, 0]),
             history=jnp.ones((2, 6)),
         )
-        species, slots, num_unplaced = jax.jit(speciation.speciate)(species, on_line(positions), 1.0)
+        species, slots, num_unplaced = jax.jit(speciation.speciate)(
+            species, on_line(positions), 1.0
+        )
         known, expected, overflow = dict(zip([2, 5, 9], old, strict=True)), [], 0
         for position in positions:
             matches = [i for i, place in known.items() if abs(place - position) < 1]
@@ -158,13 +166,20 @@ def test_speciation_matches_the_sequential_procedure(form, minimal):
 
 def test_shares_follow_the_best_mean_in_the_window():
     history, slots = jnp.full((3, 4), -jnp.inf), jnp.array([0, 0, 1, 2])
-    for fitness in ([9, 9, 9, 9], [0.9, 0.7, 0.1, 0.2], [0.1, 0.1, 0.4, 0.2], [0, np.nan, 0.1, 0.4]):
+    for fitness in (
+        [9, 9, 9, 9],
+        [0.9, 0.7, 0.1, 0.2],
+        [0.1, 0.1, 0.4, 0.2],
+        [0, np.nan, 0.1, 0.4],
+    ):
         history = shares.remember(history, jnp.array(fitness, jnp.float32), slots)
     np.testing.assert_allclose(shares.shares(history, raw=True), [0.5, 0.25, 0.25, 0], rtol=1e-6)
     np.testing.assert_allclose(shares.shares(history[:1], raw=True), [0, 0.2, 0.8, 0], rtol=1e-6)
     for moved in (history, 1000 * history - 5):
         np.testing.assert_allclose(shares.shares(moved, raw=False), [0.5, 0.25, 0.25, 0], rtol=1e-5)
-    np.testing.assert_allclose(shares.shares(history - 5, raw=True), [0.5, 0.25, 0.25, 0], rtol=1e-5)
+    np.testing.assert_allclose(
+        shares.shares(history - 5, raw=True), [0.5, 0.25, 0.25, 0], rtol=1e-5
+    )
 
 
 def test_apportioning_is_exact_and_small_shares_act_in_expectation():

@@ -5,4 +5,4 @@ from neuroevo_jax.algorithms.gasp import GASP
 from neuroevo_jax.algorithms.neat import NEAT, DynNEAT
 from neuroevo_jax.algorithms.sga import SGA
 
-__all__ = ["GASP", "NEAT", "SGA", "DynNEAT", "Algorithm", "Info"]
+__all__ = ["GASP", "NEAT", "SGA", "Algorithm", "DynNEAT", "Info"]

@@ -16,7 +16,7 @@ from neuroevo_jax.algorithms.speciation import Species, no_species, speciate
 from neuroevo_jax.core import selection
 from neuroevo_jax.core.platform import Form, by_platform
 from neuroevo_jax.core.pytree import Pytree, is_traced
-from neuroevo_jax.core.random import below, gene_bits, normal, unit, random_bits, split, uniforms
+from neuroevo_jax.core.random import below, gene_bits, normal, random_bits, split, uniforms, unit
 from neuroevo_jax.core.settings import check_count, choice, count, number, rate
 from neuroevo_jax.core.tiling import map_tiles, tile_size, update_where
 from neuroevo_jax.genomes.activations import ACTIVATIONS
@@ -93,6 +93,11 @@ class NEAT(Algorithm):
         names = "hidden_activation", "output_activation", "recurrent"
         return {name: getattr(self, name) for name in names}
 
+    @property
+    def _wanted_species(self) -> int | None:
+        most = max(1, self.population_size // _GENOMES_PER_SPECIES)
+        return None if self.target_species is None else min(self.target_species, most)
+
     def clipped(self, weights: Array) -> Array:
         """New weights, kept within `max_weight`."""
         return jnp.clip(weights, -self.max_weight, self.max_weight)
@@ -135,23 +140,21 @@ class NEAT(Algorithm):
             one, slots = jnp.ones((), jnp.int32), jnp.zeros(len(population), jnp.int32)
             return species.replace(ids=one[None], num_created=one), slots, one - 1
         species, slots, num_unplaced = speciate(species, population, self.weight_coefficient)
-        if self.target_species is not None:
-            target = min(self.target_species, max(1, len(population) // _GENOMES_PER_SPECIES))
+        if target := self._wanted_species:
             excess = jnp.sign((species.ids > 0).sum(dtype=jnp.int32) - target)
             threshold = species.threshold * (1 + self.threshold_step * excess)
             species = species.replace(threshold=jnp.clip(threshold, *_THRESHOLD_RANGE))
         return species, slots, num_unplaced
 
-    def select(self, key: Array, species: Species, slots: Array, fitness: Array) -> tuple[Array, ...]:
+    def select(
+        self, key: Array, species: Species, slots: Array, fitness: Array
+    ) -> tuple[Array, ...]:
         """Each child's fitter parent, other parent and elite flag [P]; and representatives [S]."""
         tie_key, size_key, parent_key, representative_key = split(key, 4)
         size, num_slots = self.population_size, len(species.ids)
         ranked = selection.best_first(tie_key, fitness)
         ranked, old = selection.group(ranked, slots[ranked], num_slots)
-        share = shares.shares(species.history, self.raw_fitness)
-        at_random = self.rounding == "random"
-        sizes = shares.apportion(size_key, share, old.sizes > 0, size, self.min_species_size, at_random)
-        new = selection.blocks(sizes, size)
+        new = selection.blocks(self.offspring(size_key, species, old.sizes > 0), size)
 
         # Less a little, because 0.2 * 15 is just over 3 in float32.
         num_fit = jnp.ceil(self.survival_rate * old.sizes - 1e-3).astype(jnp.int32)[new.species]
@@ -166,6 +169,16 @@ class NEAT(Algorithm):
         anyone = old.starts + below(uniforms(representative_key, num_slots), old.sizes)
         return parents, mates, elite, ranked[jnp.minimum(anyone, size - 1)]
 
+    def offspring(self, key: Array, species: Species, alive: Array) -> Array:
+        """How many children [S] each species gets."""
+        share = shares.shares(species.history, self.raw_fitness)
+        # With enough species, the worst gets no minimum, or a far-flung mutant's would never die.
+        worst = share == jnp.where(alive, share, jnp.inf).min()
+        expendable = worst & (share < share.max()) & (alive.sum() >= (self._wanted_species or 2))
+        minimum = jnp.where(expendable, 0, self.min_species_size)
+        at_random = self.rounding == "random"
+        return shares.apportion(key, share, alive, self.population_size, minimum, at_random)
+
     def breed(
         self, key: Array, population: GraphGenome, parents: Array, mates: Array, elite: Array
     ) -> tuple[GraphGenome, dict[str, Array]]:
@@ -177,7 +190,9 @@ class NEAT(Algorithm):
                 cross_key, mutation_key, growth_key = split(keys[0], 3)
                 pairs = population[parents], population[mates]
                 children = variation.cross(form, cross_key, *pairs, self.inherit_disabled_rate)
-                return self.grow(form, growth_key, self.mutate(mutation_key, children, ~elite), ~elite)
+                return self.grow(
+                    form, growth_key, self.mutate(mutation_key, children, ~elite), ~elite
+                )
 
             items = random_bits(key, len(parents), 2), parents, mates, elite
             return map_tiles(on_tile, items, tile_size(form, 4 * population.max_links))
@@ -193,7 +208,8 @@ class NEAT(Algorithm):
             weight_key,
             children,
             gene_rate=mutated * self.weight_rate,
-            step=self.weight_step * jnp.exp(self.step_spread * normal(unit(random_bits(step_key, len(children))))),
+            step=self.weight_step
+            * jnp.exp(self.step_spread * normal(unit(random_bits(step_key, len(children))))),
             redraw_rate=self.redraw_rate,
             deviation=self.initial_deviation,
             limit=self.max_weight,

@@ -40,20 +40,21 @@ def shares(history: Array, raw: bool) -> Array:
 def apportion(
     key: Array, share: Array, alive: Array, total: int, minimum: Array | int, at_random: bool
 ) -> Array:
-    """Sizes [S] that add up to `total`: a `minimum` for each living species, the rest by `share`.
+    """Sizes [S] that add up to `total`: a `minimum`, [] or [S], if alive, the rest by `share`.
 
     Fractions are rounded at random, so that sizes are right on average, or by largest remainder.
     """
-    num_alive = alive.sum(dtype=jnp.int32)
-    minimum = jnp.minimum(minimum, total // num_alive)
-    spare = total - minimum * num_alive
+    minimum = jnp.minimum(minimum, total // alive.sum(dtype=jnp.int32)) * alive
+    spare = total - minimum.sum(dtype=jnp.int32)
     whole, fraction = jnp.divmod(share * spare, 1)
     if at_random:
         passed = jnp.floor(jnp.cumsum(fraction) + uniforms(key))
         extra = jnp.diff(passed, prepend=0) > 0
     else:
         slot = jnp.arange(len(share))
-        ahead = (fraction > fraction[:, None]) | (fraction == fraction[:, None]) & (slot < slot[:, None])
+        ahead = (fraction > fraction[:, None]) | (fraction == fraction[:, None]) & (
+            slot < slot[:, None]
+        )
         extra = ahead.sum(axis=1) < spare - whole.astype(jnp.int32).sum()
     sizes = jnp.where(alive, minimum + whole.astype(jnp.int32) + extra, 0).astype(jnp.int32)
     # float32 can leave the sum a slot off; the largest species makes up for it.

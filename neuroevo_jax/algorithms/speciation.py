@@ -1,6 +1,5 @@
 """NEAT's species: sorting genomes by their distance from representatives."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -75,7 +74,9 @@ def speciate(
     slots, placed = by_platform(lambda form: _assign(form, species, population, weight_coefficient))
     alive = selection.species_sizes(slots, len(species.ids)) > 0
     founded = alive & (species.ids == 0)
-    ids = jnp.where(founded, species.num_created + jnp.cumsum(founded, dtype=jnp.int32), species.ids)
+    ids = jnp.where(
+        founded, species.num_created + jnp.cumsum(founded, dtype=jnp.int32), species.ids
+    )
     survivors = selection.stable_order(~alive, 2)
     species = species.replace(
         ids=jnp.where(alive, ids, 0)[survivors],

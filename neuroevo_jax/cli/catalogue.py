@@ -9,7 +9,15 @@ from typing import Any
 import neuroevo_jax as ne
 
 ALGORITHMS = {"gasp": "GASP", "sga": "SGA", "neat": "NEAT", "dynneat": "DynNEAT"}
-PROBLEMS = ("simulated-building", "building", "static", "slow", "rapid", "xor", "a gymnax name (CartPole-v1)")
+PROBLEMS = (
+    "simulated-building",
+    "building",
+    "static",
+    "slow",
+    "rapid",
+    "xor",
+    "a gymnax name (CartPole-v1)",
+)
 
 
 def _unknown(kind: str, name: str, known: Any) -> ValueError:

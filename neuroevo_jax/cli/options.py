@@ -28,3 +28,9 @@ OutFolder = Annotated[
     Path | None, Option("--out", help="The folder to write to; by default a new one in results/.")
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]
+Checkpoint = Annotated[
+    Path | None, Option(help="A file to save progress to; the same command goes on from it.")
+]
+CheckpointEvery = Annotated[
+    int | None, Option(help="Generations between saves; by default a save every minute.")
+]

@@ -2,11 +2,14 @@
 
 import itertools
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from neuroevo_jax.core.files import replacing
+
+_NUMBER = re.compile(r"[+-]?[\d.,]+([eE][+-]?\d+)?")
 
 
 def check_writable(path: Path, overwrite: bool) -> None:
@@ -41,10 +44,22 @@ def make_folder(out: Path | None, stem: str) -> Path:
     return folder
 
 
+def _as_text(cell: Any) -> Any:
+    """A quote before text that a spreadsheet would otherwise run as a formula."""
+    if (
+        isinstance(cell, str)
+        and re.match(r"\s*[=+@-].", cell, re.DOTALL)
+        and not _NUMBER.fullmatch(cell)
+    ):
+        return f"'{cell}"
+    return cell
+
+
 def write_csv(table: Any, path: Path) -> None:
     """Write a DataFrame."""
+    texts = {name: table[name].map(_as_text) for name in table.select_dtypes(exclude="number")}
     with replacing(path) as file:
-        table.to_csv(file, index=False)
+        table.assign(**texts).rename(columns=_as_text).to_csv(file, index=False)
 
 
 def write_figure(figure: Any, path: Path) -> None:

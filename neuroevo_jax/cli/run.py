@@ -1,5 +1,6 @@
 """`neuroevo-jax run`."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Exit, Option
@@ -38,6 +39,9 @@ def run(
     target_fitness: options.TargetFitness = None,
     paper: options.Paper = False,
     assignments: options.Assignments = None,
+    start: Annotated[Path | None, Option(help="A saved model or result to start from.")] = None,
+    checkpoint: options.Checkpoint = None,
+    checkpoint_every: options.CheckpointEvery = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Evolve a network; write the model, the history and a figure."""
@@ -58,7 +62,19 @@ def run(
     print(f"Device:    {output.describe_devices()}")
     print(f"Problem:   {problem}, {train!r}")
     print(f"Algorithm: {chosen!r}, {chosen.population_size:,} genomes, seed {seed}", flush=True)
-    result = ne.run(chosen, train, generations, seed, test=test, target_fitness=target_fitness)
+    result = ne.run(
+        chosen,
+        train,
+        generations,
+        seed,
+        test=test,
+        target_fitness=target_fitness,
+        start=start,
+        checkpoint=checkpoint,
+        checkpoint_every=checkpoint_every,
+    )
+    if checkpoint and result.stop_reason == "interrupted":
+        raise Exit(130)  # with nothing in --out, the same command can go on
 
     folder = output.make_folder(out, "run")
     result.best.save(folder / "model.npz")

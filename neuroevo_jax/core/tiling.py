@@ -15,8 +15,10 @@ from neuroevo_jax.core.selection import stable_order
 TILE_VALUES = {"cpu": 400_000, "gpu": 2**27}
 MAX_TILE_ROWS = 2048
 
-# `with spread_over(mesh):` deals the tiles of `map_population` out to the mesh's devices.
-spread_over = jax.make_user_context(None)
+# Inside a `shard_map` over DEVICE_AXIS in which every device holds everything,
+# `with spread_over(num_devices):` makes each device do its share of `map_population`'s tiles.
+DEVICE_AXIS = "devices"
+spread_over = jax.make_user_context(1)
 
 
 def tile_size(form: Form, values_per_genome: int) -> int:
@@ -30,24 +32,15 @@ def _divide(total: int, limit: int) -> tuple[int, int]:
     return num_tiles, -(-total // num_tiles)
 
 
-def _map_on_mesh(function: Callable[[Array], Any], tiles: Array, mesh: jax.sharding.Mesh) -> Any:
+def _map_on_devices(function: Callable[[Array], Any], tiles: Array, num_devices: int) -> Any:
     """`lax.map` across devices. Tiles keep their shape, so results keep their bits."""
-    num_tiles, num_rounds = len(tiles), -(-len(tiles) // mesh.size)
+    if num_devices == 1:
+        return lax.map(function, tiles)
     # Dealt like cards, because neighbouring tiles cost about the same.
-    dealt = jnp.minimum(jnp.arange(num_rounds * mesh.size), num_tiles - 1).reshape(num_rounds, -1)
-
-    def on_device(own: Array) -> Any:
-        results = lax.map(function, own[:, 0])
-        return lax.all_gather(results, mesh.axis_names, axis=1)
-
-    results = jax.shard_map(
-        on_device,
-        mesh=mesh,
-        in_specs=jax.P(None, mesh.axis_names),
-        out_specs=jax.P(),
-        check_vma=False,
-    )(tiles[dealt])
-    return jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:])[:num_tiles], results)
+    own = jnp.arange(0, len(tiles), num_devices) + lax.axis_index(DEVICE_AXIS)
+    results = lax.map(function, tiles[jnp.minimum(own, len(tiles) - 1)])
+    results = lax.all_gather(results, DEVICE_AXIS, axis=1)
+    return jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:])[: len(tiles)], results)
 
 
 def map_tiles(
@@ -55,7 +48,7 @@ def map_tiles(
     items: Any,
     max_tile: int,
     order: Array | None = None,
-    mesh: jax.sharding.Mesh | None = None,
+    num_devices: int = 1,
 ) -> Any:
     """Apply `function` to tiles of the leading axis of `items`, and join the results.
 
@@ -77,17 +70,16 @@ def map_tiles(
             return results
         return jnp.zeros_like(results).at[order].set(results, unique_indices=True)
 
-    results = lax.map(on_tile, tiles) if mesh is None else _map_on_mesh(on_tile, tiles, mesh)
-    return jax.tree.map(restore, results)
+    return jax.tree.map(restore, _map_on_devices(on_tile, tiles, num_devices))
 
 
 def map_population(
     function: Callable[[Any], Any], items: Any, max_tile: int, order: Array | None = None
 ) -> Any:
     """`map_tiles` for evaluation, which is the part of a run worth spreading over devices."""
-    mesh = spread_over.value
-    with spread_over(None):
-        return map_tiles(function, items, max_tile, order, mesh)
+    num_devices = spread_over.value
+    with spread_over(1):
+        return map_tiles(function, items, max_tile, order, num_devices)
 
 
 def update_where(form: Form, mask: Array, function: Callable[[Any, Array], Any], items: Any) -> Any:

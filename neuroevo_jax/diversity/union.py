@@ -7,8 +7,8 @@ from neuroevo_jax.core.platform import kernel
 from neuroevo_jax.core.selection import membership
 from neuroevo_jax.core.sums import total
 from neuroevo_jax.diversity.links import as_population, bit_sets, sorted_markings, starts_of_runs
-from neuroevo_jax.genomes.graph.genome import GraphGenome
 from neuroevo_jax.genomes.base import Genome
+from neuroevo_jax.genomes.graph.genome import GraphGenome
 from neuroevo_jax.genomes.model import Model
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -12,6 +12,7 @@ import numpy as np
 from neuroevo_jax.algorithms.base import Algorithm
 from neuroevo_jax.core.platform import COMPILER_OPTIONS, Form, device_form, forced_form
 from neuroevo_jax.core.pytree import take
+from neuroevo_jax.core.tiling import DEVICE_AXIS, spread_over
 from neuroevo_jax.engine import step
 from neuroevo_jax.engine.plan import Plan, seed_data
 from neuroevo_jax.engine.result import Result
@@ -22,12 +23,12 @@ CHUNK_SECONDS = 0.25
 
 
 @functools.cache
-def _program(function: Callable[..., Any], stacked: bool, form: Form) -> Any:
+def _program(function: Callable[..., Any], stacked: bool, form: Form, mesh: Any) -> Any:
     """`begin` or `advance`, compiled for one run or for a stack of runs that share their data."""
 
     def for_run(*arguments: Any) -> Any:
         # The device is known here, so the other form need not even be traced.
-        with forced_form(form):
+        with forced_form(form), spread_over(1 if mesh is None else mesh.size):
             return function(*arguments)
 
     def for_stack(setup: Setup, *arguments: Any) -> Any:
@@ -35,10 +36,17 @@ def _program(function: Callable[..., Any], stacked: bool, form: Form) -> Any:
             setup.algorithm, *arguments
         )
 
+    program: Any = for_stack if stacked else for_run
+    if mesh is not None:
+        whole = jax.P()
+        program = jax.shard_map(
+            program, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False
+        )
     return jax.jit(
-        for_stack if stacked else for_run,
+        program,
         donate_argnums=1 if function is step.advance else (),
         compiler_options=COMPILER_OPTIONS,
+        keep_unused=True,  # the settings decide the device even where `begin` reads none
     )
 
 
@@ -61,16 +69,29 @@ class Run:
 class Batch:
     """Runs that advance together on one device, or one run on a mesh of devices."""
 
-    def __init__(self, plan: Plan, runs: list[Run], device: Any) -> None:
-        self.plan, self.runs, self._form = plan, runs, device_form(device)
-        self.chunk_size = 1
+    def __init__(
+        self, plan: Plan, runs: list[Run], devices: Sequence[Any], states: list[RunState | None]
+    ) -> None:
+        """Put `runs` on the devices, from their `states` or, where that is None, from the start."""
+        self.plan, self.runs, self.chunk_size = plan, runs, 1
         self._stacked = len(runs) > 1
-        setups = [plan.setup(run.algorithm) for run in runs]
-        setup = setups[0].replace(algorithm=self._stack([each.algorithm for each in setups]))
-        self._setup = jax.device_put(setup, device)
-        seeds = self._stack([seed_data(run.seed) for run in runs])
-        start = self._stack([plan.starting_genomes(runs[0].algorithm)] * len(runs))
-        self._state = _program(step.begin, self._stacked, self._form)(self._setup, seeds, start)
+        mesh = jax.sharding.Mesh(np.array(devices), DEVICE_AXIS) if len(devices) > 1 else None
+        place = devices[0] if mesh is None else jax.NamedSharding(mesh, jax.P())
+        variant = self._stacked, device_form(devices[0]), mesh
+        self._advance = _program(step.advance, *variant)
+
+        algorithms = [plan.setup(run.algorithm).algorithm for run in runs]
+        self._setup = jax.device_put(plan.shared.replace(algorithm=self._stack(algorithms)), place)
+        if any(state is None for state in states):
+            seeds = self._stack([seed_data(run.seed) for run in runs])
+            start = self._stack(
+                [jax.device_get(plan.starting_genomes(runs[0].algorithm))] * len(runs)
+            )
+            self._state = _program(step.begin, *variant)(self._setup, seeds, start)
+        if any(state is not None for state in states):
+            if any(state is None for state in states):
+                states = [old or new for old, new in zip(states, self.states(), strict=True)]
+            self._state = jax.device_put(jax.device_get(self._stack(states)), place)
 
     def _stack(self, trees: list[Any]) -> Any:
         return jax.tree.map(lambda *parts: np.stack(parts), *trees) if self._stacked else trees[0]
@@ -84,12 +105,16 @@ class Batch:
         """Whether every run has reached its last generation or its target."""
         return not any(run.remaining(self.plan) for run in self.runs)
 
+    @property
+    def generation(self) -> int:
+        """The generation of the run that is furthest behind among those that go on."""
+        return min((run.generation for run in self.runs if run.remaining(self.plan)), default=0)
+
     def advance(self, num_generations: int) -> None:
         """Evolve for up to that many generations. With 0, only compile."""
         counts = [np.int32(min(num_generations, run.remaining(self.plan))) for run in self.runs]
         started = time.perf_counter()
-        advance = _program(step.advance, self._stacked, self._form)
-        self._state, table = advance(self._setup, self._state, self._stack(counts))
+        self._state, table = self._advance(self._setup, self._state, self._stack(counts))
         outcomes = self._unstack((self._state.generation, self._state.reached_target, table))
         seconds = time.perf_counter() - started
         for run, (generation, reached_target, rows) in zip(self.runs, outcomes, strict=True):

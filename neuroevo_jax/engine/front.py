@@ -1,6 +1,5 @@
 """The best genome of each size."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 

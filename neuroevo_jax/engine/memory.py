@@ -44,3 +44,8 @@ def check_fits(setup: Setup, device: Any) -> None:
             f"population_size={setup.algorithm.population_size:,} needs about "
             f"{needed / 1e9:,.1f} GB of memory, and {device} has {available / 1e9:,.1f} GB"
         )
+
+
+def num_fitting(setup: Setup, device: Any) -> int:
+    """How many such runs fit on `device` at once, in half its memory."""
+    return int(min(device_bytes(device) / 2 / run_bytes(setup, device), 2**20))

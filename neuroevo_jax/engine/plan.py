@@ -1,6 +1,7 @@
 """The arguments of a run, checked and made ready for the device."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from neuroevo_jax.algorithms.base import Algorithm
 from neuroevo_jax.core import files
 from neuroevo_jax.core.settings import check_count, check_number
 from neuroevo_jax.engine import history
+from neuroevo_jax.engine.fingerprint import describe
 from neuroevo_jax.engine.result import Result
 from neuroevo_jax.engine.step import Setup
 from neuroevo_jax.genomes.base import Genome
@@ -81,6 +83,23 @@ class Plan:
     scaling: Scaling
     schema: Schema
     shared: Setup  # without an algorithm
+
+    @functools.cached_property
+    def description(self) -> dict[str, str]:
+        """What a checkpoint must share with this plan. The number of generations may differ."""
+        parts = {
+            "problem": self.problem,
+            "test": self.test,
+            "start": self.start,
+            "target_fitness": self.shared.target_fitness,
+            "record": [name for name, _ in self.shared.record],
+        }
+        return {k: v for name, part in parts.items() for k, v in describe(name, part).items()}
+
+    @property
+    def has_user_code(self) -> bool:
+        """Whether the problem holds a function, which its description cannot capture."""
+        return any(text.startswith("a ") for text in self.description.values())
 
     def setup(self, algorithm: Algorithm) -> Setup:
         """The arguments of the compiled step."""

@@ -23,6 +23,14 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+class Continuation(Pytree):
+    """What a checkpoint holds beyond the result so far."""
+
+    settings: dict[str, str]
+    algorithm_state: Any
+    problem_state: Any  # the leaves
+
+
 class Result(Pytree):
     """A run's history and the models that it found.
 
@@ -55,13 +63,14 @@ class Result(Pytree):
     fitness: Any
     train_error: float | None = None
     test_error: float | None = None
+    continuation: Continuation | None = None
 
     def _model(self, genome: Genome) -> Model:
         return Model(jax.tree.map(jnp.asarray, genome), self.scaling, self.schema)
 
     @property
-    def _winner(self) -> int:
-        """Of equally fit champions, the smallest."""
+    def best_hidden(self) -> int:
+        """The hidden nodes of `best`. Of equally fit champions, the smallest wins."""
         return int(np.argmax(self.champions.fitness))
 
     @property
@@ -77,17 +86,17 @@ class Result(Pytree):
                 f"no genome had a finite fitness in {self.num_generations} generations; "
                 "check the fitness function and the data for NaN and overflow"
             )
-        return self._model(take(self.champions.genomes, self._winner))
+        return self._model(take(self.champions.genomes, self.best_hidden))
 
     @property
     def best_fitness(self) -> float:
         """The fitness of `best`."""
-        return float(self.champions.fitness[self._winner])
+        return float(self.champions.fitness[self.best_hidden])
 
     @property
     def best_generation(self) -> int:
         """The generation in which `best` was scored."""
-        return int(self.champions.generation[self._winner])
+        return int(self.champions.generation[self.best_hidden])
 
     @property
     def best_key(self) -> Array:

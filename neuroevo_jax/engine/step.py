@@ -39,9 +39,9 @@ class Setup(Pytree):
 class RunState(Pytree):
     """Everything that changes through a run."""
 
-    seed: Array  # uint32 [2], the data of the run's key
-    generation: Array
-    reached_target: Array
+    seed: Any  # uint32 [2], the data of the run's key
+    generation: Any
+    reached_target: Any
     algorithm: Any
     problem: Any
     population: Genome  # the last that was scored

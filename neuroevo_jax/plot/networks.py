@@ -4,12 +4,14 @@ import textwrap
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch
 
 from neuroevo_jax.engine.result import Result
 from neuroevo_jax.genomes.base import Genome
+from neuroevo_jax.genomes.matrix.genome import MatrixGenome
 from neuroevo_jax.genomes.model import Model
 from neuroevo_jax.plot.style import NEGATIVE, POSITIVE, labelled_axes, literal
 
@@ -88,4 +90,35 @@ def network(model: Result | Model | Genome, ax: Axes | None = None) -> Axes:
     keys = [Line2D([], [], color=POSITIVE), Line2D([], [], color=NEGATIVE, linestyle="--")]
     title = f"weights to {largest:.2g}"
     ax.legend(keys, ["positive", "negative"], title=title, title_fontsize=8, fontsize=8, loc=4)
+    return ax
+
+
+def genome(model: Result | Model | Genome, ax: Axes | None = None) -> Axes:
+    """The weights as a heat map, with disabled links in grey.
+
+    A matrix genome is shown as it is stored, without its padding. A graph genome has a row for
+    each source and a column for each target.
+    """
+    model = as_model(model)
+    hidden, outputs = [f"h{node + 1}" for node in range(model.num_hidden)], [*model.output_names]
+    if isinstance(model.genome, MatrixGenome):
+        ax = labelled_axes(ax, "hidden node", "input, bias or output")
+        rows, columns = [*model.input_names, "bias", *outputs], hidden
+        weights = np.asarray(model.genome.weights)[:, : model.num_hidden]
+    else:
+        ax = labelled_axes(ax, "target", "source")
+        rows = [*model.input_names, "bias", *hidden, *(outputs * model.genome.recurrent)]
+        columns = hidden + outputs
+        weights = model.genome.wiring().weights[-len(columns) :, : len(rows)].T
+    limit, colours = np.abs(weights).max(initial=1e-9), colormaps["RdBu"].with_extremes(bad="0.75")
+    masked = np.ma.masked_equal(weights, 0)
+    image = ax.imshow(masked, cmap=colours, vmin=-limit, vmax=limit, aspect="auto")
+    ax.figure.colorbar(image, ax=ax, label="weight (grey: disabled)")
+    ax.set_xticks(range(len(columns)), map(short, columns), rotation=90 * (len(columns) > 8))
+    ax.set_yticks(range(len(rows)), map(short, rows), fontsize=min(9, 220 / len(rows)))
+    if weights.size <= 130:
+        for (row, column), weight in np.ndenumerate(weights):
+            ink = "white" if abs(weight) > 0.6 * limit else "black"
+            text = f"{weight:.2f}" if weight else ""
+            ax.text(column, row, text, ha="center", va="center", fontsize=7, color=ink)
     return ax

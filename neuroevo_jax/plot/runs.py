@@ -11,9 +11,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from neuroevo_jax.engine.result import Result
+from neuroevo_jax.engine.study import Study
 from neuroevo_jax.genomes.matrix.genome import MatrixGenome
 from neuroevo_jax.plot.networks import network
-from neuroevo_jax.plot.style import COLOURS, labelled_axes, line_style
+from neuroevo_jax.plot.style import COLOURS, labelled_axes, legend, line_style
 
 
 def fitness(result: Result, ax: Axes | None = None) -> Axes:
@@ -65,6 +66,26 @@ def species_sizes(result: Result, ax: Axes | None = None) -> Axes:
         ax.stairs(high, edges, baseline=low.copy(), fill=True, color=colour)
         floor[span] = high
     ax.set(xlim=(0.5, len(sizes) + 0.5), ylim=(0, floor.max()))
+    return ax
+
+
+def lifespans(runs: Result | Study, ax: Axes | None = None) -> Axes:
+    """How many species lived how long: in one run, or in each arm of a study."""
+    ax = labelled_axes(ax, "lifespan (generations)", "species")
+    arms = {arm: runs[arm] for arm in runs} if isinstance(runs, Study) else {"": [runs]}
+    spans = {
+        arm: np.concatenate([[], *(r.species.lifespan for r in results if r is not None)])
+        for arm, results in arms.items()
+    }
+    longest = max(values.max(initial=1) for values in spans.values())
+    edges = 2.0 ** np.arange(np.log2(longest) // 1 + 2)
+    for index, values in enumerate(spans.values()):
+        ax.stairs(np.histogram(values, edges)[0], edges, linewidth=2, **line_style(index))
+    ax.set_xscale("log", base=2)
+    ax.set_yscale("symlog", linthresh=1)
+    ax.set_xticks(edges, [f"{edge:.0f}" for edge in edges])
+    if isinstance(runs, Study):
+        legend(ax, ax.patches[-len(spans) :], spans)
     return ax
 
 

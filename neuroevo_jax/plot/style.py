@@ -32,3 +32,10 @@ def labelled_axes(ax: Axes | None, x_label: str, y_label: str, whole_x: bool = F
     if whole_x:
         ax.xaxis.set_major_locator(MaxNLocator(nbins="auto", steps=[1, 2, 5, 10], integer=True))
     return ax
+
+
+def legend(ax: Axes, handles: Any, names: Any) -> None:
+    """A legend of users' names, which matplotlib would hide if they began with an underscore."""
+    box = ax.legend(list(handles), ["name"] * len(names), fontsize="small")
+    for text, name in zip(box.get_texts(), names, strict=True):
+        text.set_text(literal(name))

@@ -6,4 +6,12 @@ from neuroevo_jax.problems.moving import RapidOptimum, SlowOptimum, StaticOptimu
 from neuroevo_jax.problems.objective import Objective
 from neuroevo_jax.problems.regression import Regression
 
-__all__ = ["Control", "RapidOptimum", "SlowOptimum", "StaticOptimum", "Objective", "Problem", "Regression"]
+__all__ = [
+    "Control",
+    "Objective",
+    "Problem",
+    "RapidOptimum",
+    "Regression",
+    "SlowOptimum",
+    "StaticOptimum",
+]

@@ -80,8 +80,12 @@ class Control(Problem):
         space = self._action_space
         if hasattr(space, "n"):
             return Schema(classes=tuple(range(space.n)))
-        low, high = (np.broadcast_to(b, space.shape).ravel().tolist() for b in (space.low, space.high))
-        return Schema(bounds=(tuple(low), tuple(high))) if np.isfinite([low, high]).all() else Schema()
+        low, high = (
+            np.broadcast_to(b, space.shape).ravel().tolist() for b in (space.low, space.high)
+        )
+        return (
+            Schema(bounds=(tuple(low), tuple(high))) if np.isfinite([low, high]).all() else Schema()
+        )
 
     def _episode_return(self, network: Network, key: Array) -> Array:
         env, params, schema = self._env, self._params, self.schema
@@ -97,7 +101,12 @@ class Control(Problem):
             return (observation, state, memory, running & ~(ended | cut).reshape(()), total), None
 
         keys = jax.random.split(key, 1 + params.max_steps_in_episode)
-        start = *env.reset(keys[0], params), network.initial_state(), True, jnp.float32(0)
+        start: tuple[Any, ...] = (
+            *env.reset(keys[0], params),
+            network.initial_state(),
+            True,
+            jnp.float32(0),
+        )
         return jax.lax.scan(step, start, keys[1:])[0][-1]
 
     def score(self, population: Model, key: Array, generation: Array, state: Any) -> Array:

@@ -65,7 +65,9 @@ def prepare(genome: "GraphGenome", depth: Any = None) -> GraphNetwork:
     places = jnp.where(genome.enabled, places, size + jnp.arange(genome.max_links))
     matrix = jnp.zeros(size, jnp.float32)
     matrix = matrix.at[places].set(genome.weights, mode="drop", unique_indices=True)
-    return GraphNetwork(genome, matrix.reshape(-1, num_nodes), None if isinstance(depth, int) else depth)
+    return GraphNetwork(
+        genome, matrix.reshape(-1, num_nodes), None if isinstance(depth, int) else depth
+    )
 
 
 def sequence_loss(network: Network, x: Array, y: Array, loss: Loss) -> Array:

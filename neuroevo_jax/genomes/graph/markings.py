@@ -89,7 +89,9 @@ def distance(
         )
         slot = start + jnp.arange(block)
         theirs = look_up(form, markings, other[None], other.weights[None], jnp.inf)
-        shared = (theirs < jnp.inf) & (slot >= index * block) & (slot < population.num_genes[:, None])
+        shared = (
+            (theirs < jnp.inf) & (slot >= index * block) & (slot < population.num_genes[:, None])
+        )
         return sums[0] + shared, sums[1] + jnp.where(shared, jnp.abs(weights - theirs), 0)
 
     num_blocks = -(-trip_count(form, population.num_genes.max(), width) // block)

@@ -90,7 +90,7 @@ def _insert(
 
 
 def _choose_link(genome: GraphGenome, picks: Array) -> tuple[Array, Array, Array]:
-    """The first of a few random pairs of nodes that may get a new link, and whether there is one."""
+    """The first of a few random pairs of nodes that may be linked, and whether there is one."""
     end = genome.first_hidden + genome.num_hidden
 
     def slots(live: Array) -> Array:

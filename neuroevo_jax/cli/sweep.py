@@ -1,0 +1,92 @@
+"""`neuroevo-jax sweep`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Exit, Option
+
+import neuroevo_jax as ne
+from neuroevo_jax.cli import catalogue, options
+
+_FILES = ("study.npz", "runs.csv", "histories.csv", "comparison.csv", "curves.png")
+
+
+def _write(study: Any, out: Path | None) -> None:
+    from matplotlib.figure import Figure
+
+    from neuroevo_jax.cli import output
+
+    folder = output.make_folder(out, "sweep")
+    study.save(folder / "study.npz")
+    output.write_csv(study.table, folder / "runs.csv")
+    print(study)
+    if (study.table.status == "finished").any():
+        output.write_csv(study.histories, folder / "histories.csv")
+        output.write_csv(study.compare(), folder / "comparison.csv")
+        figure = Figure((8, 5), layout="constrained")
+        ne.plot.curves(study, ax=figure.subplots())
+        output.write_figure(figure, folder / "curves.png")
+    print(f"Wrote {', '.join(name for name in _FILES if (folder / name).exists())} to {folder}")
+
+
+def sweep(
+    algorithm: Annotated[
+        list[str] | None, Option(help=f"{options.ALGORITHM_HELP} May be repeated; gasp by default.")
+    ] = None,
+    problem: options.Problem = "simulated-building",
+    grid: Annotated[
+        list[str] | None,
+        Option("--grid", metavar="NAME=A,B,...", help="A setting's values; may be repeated."),
+    ] = None,
+    seeds: Annotated[int, Option(help="Runs of each arm.")] = 10,
+    first_seed: Annotated[int, Option(help="The seeds count up from this one.")] = 0,
+    out: options.OutFolder = None,
+    generations: options.Generations = 100,
+    population_size: options.PopulationSize = None,
+    target_fitness: options.TargetFitness = None,
+    paper: options.Paper = False,
+    assignments: options.Assignments = None,
+    checkpoint: options.Checkpoint = None,
+    checkpoint_every: options.CheckpointEvery = None,
+    batch_size: Annotated[int | None, Option(help="Runs in flight on each device.")] = None,
+    distributed: Annotated[
+        bool, Option("--distributed", help="Join the job's other processes, as under SLURM.")
+    ] = False,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Run algorithms and settings with many seeds, and compare them."""
+    import jax
+
+    from neuroevo_jax.cli import output
+    from neuroevo_jax.core.settings import check_count
+
+    output.check_folder(out, _FILES, overwrite)
+    if distributed:
+        jax.distributed.initialize()
+    bases = [
+        catalogue.make_algorithm(name.strip(), paper, assignments, population_size=population_size)
+        for names in algorithm or ["gasp"]
+        for name in names.split(",")
+    ]
+    values = {
+        name: [catalogue.parse_value(value) for value in text.split(",")]
+        for name, text in catalogue.parse_assignments("--grid", grid).items()
+    }
+    train, test = catalogue.make_problem(problem)
+    study = ne.sweep(
+        ne.grid(bases, **values),
+        train,
+        generations,
+        range(first_seed, first_seed + check_count("seeds", seeds)),
+        test=test,
+        target_fitness=target_fitness,
+        checkpoint=checkpoint,
+        checkpoint_every=checkpoint_every,
+        batch_size=batch_size,
+    )
+    # With a checkpoint, --out stays empty until the end, so that the same command can go on.
+    if jax.process_index() == 0 and not (checkpoint and study.interrupted):
+        print(f"Device: {output.describe_devices()}; problem: {problem}")
+        _write(study, out)
+    if study.interrupted or study.failures:
+        raise Exit(130 if study.interrupted else 1)

@@ -1,0 +1,77 @@
+"""Several devices and several processes, against one device."""
+
+import socket
+
+import jax
+import pytest
+
+import neuroevo_jax as ne
+from support import assert_same_run, finish, python, small_regression, start_python
+
+pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="compares CPU bits")
+
+WORK = """
+import jax, neuroevo_jax as ne
+from support import small_regression
+
+rows, folder = small_regression(), sys.argv[1]
+study = ne.sweep(ne.GASP(population_size=31), rows, 8, 7, checkpoint=f"{folder}/sweep.npz")
+assert study.table.status.tolist() == ["finished"] * 7
+for generations in (3, 6):
+    ne.run(
+        ne.GASP(population_size=170), rows, generations,
+        devices=jax.devices(), checkpoint=f"{folder}/run.npz",
+    )
+"""
+FOUR_DEVICES = f"""
+import sys
+from neuroevo_jax.engine import batch
+
+used, init = set(), batch.Batch.__init__
+def spy(self, plan, runs, devices, states):
+    used.add(tuple(device.id for device in devices))
+    init(self, plan, runs, devices, states)
+batch.Batch.__init__ = spy
+{WORK}
+assert (0, 1, 2, 3) in used and len(used) > 2, used
+neat = ne.NEAT(population_size=700)
+ne.run(neat, ne.problems.RapidOptimum(), 4, devices=3).save(f"{{folder}}/neat.npz")
+"""
+TWO_PROCESSES = f"""
+import sys, jax
+address, rank = sys.argv[2], int(sys.argv[3])
+jax.distributed.initialize(
+    address, 2, rank, coordinator_bind_address=address, cluster_detection_method="deactivate"
+)
+if rank:
+    from neuroevo_jax.core import files
+    files.replacing = None  # only process 0 may write
+{WORK}
+"""
+
+
+def assert_like_one_device(folder):
+    rows = small_regression()
+    for seed, result in enumerate(ne.load(folder / "sweep.npz")["GASP"]):
+        assert_same_run(result, ne.run(ne.GASP(population_size=31), rows, 8, seed))
+    assert_same_run(ne.load(folder / "run.npz"), ne.run(ne.GASP(population_size=170), rows, 6))
+
+
+def test_four_devices(tmp_path):
+    python(FOUR_DEVICES, tmp_path, JAX_NUM_CPU_DEVICES="4")
+    assert_like_one_device(tmp_path)
+    alone = ne.run(ne.NEAT(population_size=700), ne.problems.RapidOptimum(), 4)
+    assert_same_run(ne.load(tmp_path / "neat.npz"), alone)
+
+
+def test_two_processes(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    children = [start_python(TWO_PROCESSES, tmp_path, address, rank) for rank in (0, 1)]
+    try:
+        for child in children:
+            finish(child)
+    finally:
+        for child in children:
+            child.kill()
+    assert_like_one_device(tmp_path)
