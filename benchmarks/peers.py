@@ -8,7 +8,10 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
 
 import neuroevo_jax as ne
 from neuroevo_jax.core.extras import require
@@ -50,3 +53,59 @@ def neat_python(x, y, population_size, generations, seed):
     started = time.perf_counter()
     population.run(score, generations)
     return Outcome(time.perf_counter() - started, min(errors), np.mean(hidden))
+
+
+def _random_matrices(seed, size):
+    return np.random.default_rng(seed).uniform(-1, 1, (size, 16, 14)).astype(np.float32)
+
+
+def evosax_runner(x, y, population_size, generations):
+    """evosax's SimpleGA on a 14-14-1 network: a vmapped fitness inside one jitted scan."""
+    SimpleGA = require("evosax.algorithms", "bench").SimpleGA
+    # Its default deviation of 1 never settles on weights in [-1, 1].
+    ga = SimpleGA(population_size, jnp.zeros((16, 14)), optax.constant_schedule(0.02))
+    params, x, y = ga.default_params, jnp.asarray(x), jnp.asarray(y[:, 0])
+
+    def errors(population, x, y):
+        def error(w):
+            return jnp.mean((jax.nn.sigmoid(x @ w[:14] + w[14]) @ w[15] - y) ** 2)
+
+        return jax.vmap(error)(population)
+
+    @jax.jit
+    def evolve(key, first, x, y):
+        def generation(state, key):
+            ask_key, tell_key = jax.random.split(key)
+            population, state = ga.ask(ask_key, state, params)
+            return ga.tell(tell_key, population, errors(population, x, y), state, params)[0], None
+
+        # The first population counts as a generation, as it does in ne.run.
+        state = ga.init(key, first, errors(first, x, y), params)
+        return jax.lax.scan(generation, state, jax.random.split(key, generations - 1))[0]
+
+    compiled = evolve.lower(jax.random.key(0), _random_matrices(0, population_size), x, y).compile()
+
+    def run(seed):
+        first = jnp.asarray(_random_matrices(seed, population_size))
+        started = time.perf_counter()
+        error = float(compiled(jax.random.key(seed), first, x, y).best_fitness)
+        return Outcome(time.perf_counter() - started, error, 14)
+
+    return run
+
+
+def numpy_loop(x, y, population_size, generations, seed):
+    """A truncation GA on the same network, with a Python loop over genomes."""
+    random, population = np.random.default_rng(seed), _random_matrices(seed, population_size)
+    x, y, lowest = x.astype(np.float32), y[:, 0].astype(np.float32), np.inf
+    started = time.perf_counter()
+    for _ in range(generations):
+        errors = [
+            np.mean((1 / (1 + np.exp(-(x @ w[:14] + w[14]))) @ w[15] - y) ** 2) for w in population
+        ]
+        lowest = min(lowest, *errors)
+        parents = random.choice(np.argsort(errors)[: population_size // 2], population_size)
+        population = population[parents] + 0.02 * random.standard_normal(
+            population.shape, np.float32
+        )
+    return Outcome(time.perf_counter() - started, lowest, 14)

@@ -1,5 +1,6 @@
 import os
 import signal
+import time
 
 import jax
 import jax.numpy as jnp
@@ -138,6 +139,7 @@ def test_ctrl_c_keeps_the_study_and_its_checkpoint(monkeypatch, tmp_path):
         advance(self, min(num_generations, 2))
         if self.runs[0].seed == 2 and self.generation == 2:
             os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(0.5)
 
     options = {"generations": 400, "seeds": 5, "batch_size": 1, "devices": 1}
     with monkeypatch.context() as patch, pytest.warns(ne.EvolutionWarning, match="interrupted"):

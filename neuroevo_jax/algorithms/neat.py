@@ -59,9 +59,9 @@ class NEAT(Algorithm):
     redraw_rate: float = rate(0.01)
     max_weight: float = number(30.0)
     add_node_rate: float = rate(0.05)
-    bias_deviation: float = number(0.05)
-    add_link_rate: float = rate(0.1)
-    link_deviation: float = number(0.1)
+    bias_deviation: float = number(0.2)
+    add_link_rate: float = rate(0.15)
+    link_deviation: float = number(0.3)
     enable_rate: float = rate(0.005)
     disable_rate: float = rate(0.0)
 
@@ -127,8 +127,7 @@ class NEAT(Algorithm):
         select_key, breed_key = split(key)
         population = state.population
         species, slots, num_unplaced = self.speciate(state.species, population)
-        species = species.replace(history=shares.remember(species.history, fitness, slots))
-        parents, mates, elite, members = self.select(select_key, species, slots, fitness)
+        species, parents, mates, elite, members = self.select(select_key, species, slots, fitness)
         children, overflows = self.breed(breed_key, population, parents, mates, elite)
         sizes = selection.species_sizes(slots, len(species.ids))
         info = Info(species.ids, sizes, overflows | {"max_species": num_unplaced})
@@ -146,10 +145,10 @@ class NEAT(Algorithm):
             species = species.replace(threshold=jnp.clip(threshold, *_THRESHOLD_RANGE))
         return species, slots, num_unplaced
 
-    def select(
-        self, key: Array, species: Species, slots: Array, fitness: Array
-    ) -> tuple[Array, ...]:
-        """Each child's fitter parent, other parent and elite flag [P]; and representatives [S]."""
+    def select(self, key: Array, species: Species, slots: Array, fitness: Array) -> tuple[Any, ...]:
+        """The species with this generation on record; each child's fitter parent, other parent
+        and elite flag [P]; and a random member [S] of each species."""
+        species = species.replace(history=shares.remember(species.history, fitness, slots))
         tie_key, size_key, parent_key, representative_key = split(key, 4)
         size, num_slots = self.population_size, len(species.ids)
         ranked = selection.best_first(tie_key, fitness)
@@ -167,7 +166,7 @@ class NEAT(Algorithm):
             for rank in (jnp.minimum(first, second), jnp.maximum(first, second))
         )
         anyone = old.starts + below(uniforms(representative_key, num_slots), old.sizes)
-        return parents, mates, elite, ranked[jnp.minimum(anyone, size - 1)]
+        return species, parents, mates, elite, ranked[jnp.minimum(anyone, size - 1)]
 
     def offspring(self, key: Array, species: Species, alive: Array) -> Array:
         """How many children [S] each species gets."""
@@ -178,6 +177,10 @@ class NEAT(Algorithm):
         minimum = jnp.where(expendable, 0, self.min_species_size)
         at_random = self.rounding == "random"
         return shares.apportion(key, share, alive, self.population_size, minimum, at_random)
+
+    def breeding_tile(self, form: Form, population: GraphGenome) -> int:
+        """How many children are made at once."""
+        return tile_size(form, 4 * population.max_links)
 
     def breed(
         self, key: Array, population: GraphGenome, parents: Array, mates: Array, elite: Array
@@ -195,7 +198,7 @@ class NEAT(Algorithm):
                 )
 
             items = random_bits(key, len(parents), 2), parents, mates, elite
-            return map_tiles(on_tile, items, tile_size(form, 4 * population.max_links))
+            return map_tiles(on_tile, items, self.breeding_tile(form, population))
 
         children, blocked = by_platform(in_form)
         return children, {name: flags.sum(dtype=jnp.int32) for name, flags in blocked.items()}

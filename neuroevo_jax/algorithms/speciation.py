@@ -48,7 +48,7 @@ def _assign(
         other = where(species.ids[slot] > 0, representatives[slot], population[placed.argmin()])
         gap = map_tiles(lambda t: distance(form, t, other, weight_coefficient), population, size)
         closer = ~placed & (gap < nearest)
-        return jnp.where(closer, slot, slots), jnp.where(closer, gap, nearest)
+        return jnp.where(closer, slot, slots).astype(jnp.int32), jnp.where(closer, gap, nearest)
 
     carry = jnp.zeros(len(population), jnp.int32), jnp.full(len(population), jnp.inf, jnp.float32)
     if form == "cpu":
@@ -58,7 +58,7 @@ def _assign(
             (jnp.int32(0), carry),
         )
     else:
-        carry = lax.fori_loop(jnp.int32(0), jnp.int32(len(representatives)), compare, carry)
+        carry = lax.fori_loop(0, len(representatives), compare, carry)
     return carry[0], carry[1] < threshold
 
 

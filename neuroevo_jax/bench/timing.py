@@ -42,13 +42,17 @@ def seconds_for(function: Callable[[], Any]) -> float:
 
 
 def time_side_by_side(
-    functions: Mapping[str, Callable[[], Any]], repeats: int
+    functions: Mapping[str, Callable[[], Any]], repeats: int, settle: bool = True
 ) -> dict[str, Timing]:
-    """Time the functions in turns, so that a machine's drift hits all alike."""
+    """Time the functions in turns, so that a machine's drift hits all alike.
+
+    Without `settle` they must be warm already.
+    """
 
     def turn(function: Callable[[], Any]) -> float:
         # Warms up, and absorbs the time in which the function before frees its memory.
-        seconds_for(function)
+        if settle:
+            seconds_for(function)
         return seconds_for(function)
 
     rounds = [[turn(function) for function in functions.values()] for _ in range(repeats)]

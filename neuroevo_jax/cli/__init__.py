@@ -7,12 +7,12 @@ from typing import Annotated, Any
 import typer
 
 from neuroevo_jax import __version__
-from neuroevo_jax.cli import reproduce, run, sweep
+from neuroevo_jax.cli import bench, reproduce, run, sweep
 
 _UsageError: Any = typer.BadParameter.__base__  # typer has no public name for it
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for _command in (run.run, sweep.sweep, reproduce.reproduce):
+for _command in (run.run, sweep.sweep, reproduce.reproduce, bench.bench):
     app.command()(_command)
 
 

@@ -7,8 +7,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from neuroevo_jax.core.files import replacing
-
 _NUMBER = re.compile(r"[+-]?[\d.,]+([eE][+-]?\d+)?")
 
 
@@ -57,6 +55,8 @@ def _as_text(cell: Any) -> Any:
 
 def write_csv(table: Any, path: Path) -> None:
     """Write a DataFrame."""
+    from neuroevo_jax.core.files import replacing
+
     texts = {name: table[name].map(_as_text) for name in table.select_dtypes(exclude="number")}
     with replacing(path) as file:
         table.assign(**texts).rename(columns=_as_text).to_csv(file, index=False)
@@ -64,6 +64,8 @@ def write_csv(table: Any, path: Path) -> None:
 
 def write_figure(figure: Any, path: Path) -> None:
     """Write a matplotlib figure as PNG."""
+    from neuroevo_jax.core.files import replacing
+
     with replacing(path) as file:
         figure.savefig(file, format="png", dpi=110)
 

@@ -10,7 +10,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
@@ -180,7 +180,11 @@ class Scheduler:
         """Work for one slice of time. Returns the runs that finished, failed or are due a save."""
         self._deadline, self._waiting_bytes = time.monotonic() + SLICE_SECONDS, 0
         with ThreadPoolExecutor(max(1, len(self._lanes))) as pool:
-            list(pool.map(lambda lane: self._work(lane, stop), self._lanes))
+            lanes = [pool.submit(self._work, lane, stop) for lane in self._lanes]
+            while wait(lanes, timeout=0.05).not_done:
+                pass  # signal handlers run only while this thread is awake
+            for lane in lanes:
+                lane.result()
         outbox, self._outbox = self._outbox, {}
         return outbox
 

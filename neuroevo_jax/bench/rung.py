@@ -1,0 +1,94 @@
+"""Measuring one algorithm at one population size."""
+
+import time
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from neuroevo_jax import datasets
+from neuroevo_jax.algorithms import GASP, NEAT
+from neuroevo_jax.bench import timing
+from neuroevo_jax.bench.stages import stage_calls
+from neuroevo_jax.core.platform import device_form, forced_form, kernel
+from neuroevo_jax.engine import memory
+from neuroevo_jax.engine.batch import Batch, Run
+from neuroevo_jax.engine.plan import Plan, make_plan
+from neuroevo_jax.genomes.base import matmul
+from neuroevo_jax.problems import Regression
+
+
+def matrix_product_rate() -> dict[str, Any]:
+    """The machine, with its multiply-adds a second in a large, exact float32 matrix product."""
+    size = 2048 if jax.default_backend() == "cpu" else 8192
+    square, product = jnp.full((size, size), 0.5, jnp.float32), kernel(matmul)
+    seconds = timing.time_side_by_side({"product": lambda: product(square, square)}, 5)["product"]
+    return timing.machine() | {"multiply_adds_per_second": size**3 / seconds.median}
+
+
+def _generations(plan: Plan, algorithm: Any, device: Any) -> tuple[float, float, Run, Batch]:
+    """A fresh run's seconds to get ready and seconds a generation."""
+    started, run = time.perf_counter(), Run(algorithm, seed=0)
+    batch = Batch(plan, [run], [device], [None])
+    batch.advance(0)
+    ready = time.perf_counter() - started
+    while not batch.finished:
+        batch.advance(plan.generations)
+    return ready, run.seconds / plan.generations, run, batch
+
+
+def measure(
+    name: str, population_size: int, num_rows: int, generations: int, repeats: int, stages: bool
+) -> dict[str, Any] | None:
+    """The figures for the first generations of a run; None if the population does not fit."""
+    algorithm: Any = {"GASP": GASP, "NEAT": NEAT}[name](population_size=population_size)
+    train, _ = datasets.simulated_building()
+    rows = np.arange(num_rows) % len(train.x)
+    plan = make_plan(Regression(train.x[rows], train.y[rows], scale=False), generations)
+    device = jax.local_devices()[0]
+    # Timing the stages keeps a population for each of them.
+    if (1 + stages / 2) * memory.run_bytes(plan.setup(algorithm), device) > memory.device_bytes(
+        device
+    ):
+        return None
+
+    readiness, times = [], []
+    for _ in range(repeats):
+        batch = None  # or two populations would count towards the peak
+        ready, seconds, run, batch = _generations(plan, algorithm, device)
+        readiness.append(ready)
+        times.append(seconds)
+    generation = timing.Timing.of(times)
+    figures = {
+        "algorithm": name,
+        "population_size": population_size,
+        "rows": num_rows,
+        "genomes_per_second": population_size / generation.median,
+        "generation_seconds": generation._asdict(),
+        "compile_seconds": readiness[0] - min(readiness[1:]),
+        "peak_bytes": timing.peak_bytes(),
+    }
+    for size in ("mean_hidden", "mean_links"):
+        figures[size] = float(np.concatenate([chunk[size] for chunk in run.records]).mean())
+    if not stages:
+        return figures
+
+    assert batch is not None
+    state, form = jax.device_put(batch.states()[0].algorithm), device_form(device)
+    del batch
+    with forced_form(form):
+        calls = stage_calls(algorithm, form, state, jax.device_put(plan.shared.problem))
+        times_by_stage = timing.time_side_by_side(calls, repeats, settle=False)
+    population = state.population
+    # A live column is computed whole, disabled links and all.
+    per_row = (
+        population.num_hidden * population.weights.shape[1]
+        if name == "GASP"
+        else population.num_links
+    )
+    live = num_rows * np.sum(np.asarray(per_row), dtype=np.float64)
+    return figures | {
+        "stage_seconds": {stage: seconds._asdict() for stage, seconds in times_by_stage.items()},
+        "live_multiply_adds_per_second": live / times_by_stage["evaluation"].median,
+    }

@@ -1,0 +1,63 @@
+"""The GPU path: what its lowered program may hold, and its results where there is a card."""
+
+import jax
+import numpy as np
+import pytest
+
+import neuroevo_jax as ne
+from neuroevo_jax.core.platform import forced_form
+from neuroevo_jax.engine import step
+from neuroevo_jax.engine.plan import make_plan, seed_data
+from support import assert_same_run
+
+ALGORITHMS = [ne.GASP(population_size=300_000), ne.NEAT(population_size=300_000)]
+needs_gpu = pytest.mark.skipif(jax.default_backend() != "gpu", reason="needs a GPU")
+
+
+def equations(jaxpr):
+    for equation in jaxpr.eqns:
+        yield equation
+        for value in jax.tree.leaves(equation.params):
+            if hasattr(value, "eqns"):
+                yield from equations(value)
+
+
+@pytest.fixture(params=ALGORITHMS, ids=lambda algorithm: type(algorithm).__name__)
+def arguments(request, simulated):
+    setup = make_plan(simulated[0], 1, test=simulated[1]).setup(request.param)
+    return setup, jax.eval_shape(step.begin, setup, seed_data(0), None)
+
+
+def test_a_generation_lowers_for_cuda(arguments):
+    text = step.step.trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
+    assert "stablehlo.sort" in text
+    for forbidden in ("callback", "infeed", "outfeed", "stablehlo.send", "xf64>"):
+        assert forbidden not in text
+    for line in text.splitlines():
+        assert "dot_general" not in line or "[HIGHEST, HIGHEST]" in line, "this would use TF32"
+
+
+def test_a_generation_has_no_float_atomics_and_never_asks_the_host(arguments):
+    with forced_form("gpu"):
+        found = list(equations(step.step.trace(*arguments).jaxpr))
+    assert len(found) > 100
+    for equation in found:
+        # Loops with fixed trip counts are scans; these two need their predicate on the host.
+        assert equation.primitive.name not in ("while", "cond")
+        if equation.primitive.name.startswith("scatter"):
+            is_float = np.issubdtype(equation.outvars[0].aval.dtype, np.floating)
+            assert not is_float or equation.params["unique_indices"], equation
+
+
+@needs_gpu
+@pytest.mark.filterwarnings("ignore:capacity was reached")
+@pytest.mark.parametrize("kind", [ne.GASP, ne.NEAT])
+def test_runs_on_a_gpu_repeat_resume_and_agree_with_float64(kind, simulated, tmp_path):
+    algorithm, train = kind(population_size=5000), ne.Regression(simulated[0].x, simulated[0].y)
+    result = ne.run(algorithm, train, 20)
+    ne.run(algorithm, train, 7, checkpoint=tmp_path / "run.npz")
+    assert_same_run(ne.run(algorithm, train, 20, checkpoint=tmp_path / "run.npz"), result)
+    errors = ((result.population[:200](train.x) - train.y) ** 2).mean(axis=(1, 2))
+    np.testing.assert_allclose(-result.fitness[:200], errors, rtol=1e-5)
+    table = ne.sweep(algorithm, train, 20, seeds=4).table
+    np.testing.assert_allclose(-table.best_fitness, table.train_error, rtol=1e-5)
