@@ -50,9 +50,7 @@ def compare(size, generations, slow_generations):
         seconds, error, _ = np.median(
             [peers.ours(algorithm, train, number, s) for s in range(REPEATS)], axis=0
         )
-        print(
-            f"{name:24}{number:>11}{'in the time of evosax':>44}  {error:.5f} in {seconds:.2f} s"
-        )
+        print(f"{name:24}{number:>11}{'in the time of evosax':>44}  {error:.5f} in {seconds:.2f} s")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from jax.experimental import topologies
 import neuroevo_jax as ne
 from neuroevo_jax.core.platform import COMPILER_OPTIONS
 from neuroevo_jax.engine import step
-from neuroevo_jax.engine.plan import make_plan, seed_data
+from neuroevo_jax.engine.plan import make_plan
 
 # An H100 SXM with 80 GB, as XLA describes a card.
 CARD = {
@@ -52,7 +52,7 @@ WITHOUT_A_CARD = {"xla_gpu_enable_cub_radix_sort": False, "xla_gpu_enable_triton
 
 def report(algorithm, mesh):
     setup = make_plan(ne.datasets.simulated_building()[0], 1).setup(algorithm)
-    state = jax.eval_shape(step.begin, setup, seed_data(0), None)
+    state = jax.eval_shape(step.begin, setup, step.seed_data(0), None)
     on_card = jax.NamedSharding(mesh, jax.P())
     arguments = jax.tree.map(
         lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=on_card),

@@ -7,7 +7,7 @@ import pytest
 import neuroevo_jax as ne
 from neuroevo_jax.core.platform import forced_form
 from neuroevo_jax.engine import step
-from neuroevo_jax.engine.plan import make_plan, seed_data
+from neuroevo_jax.engine.plan import make_plan
 from support import assert_same_run
 
 ALGORITHMS = [ne.GASP(population_size=300_000), ne.NEAT(population_size=300_000)]
@@ -25,7 +25,7 @@ def equations(jaxpr):
 @pytest.fixture(params=ALGORITHMS, ids=lambda algorithm: type(algorithm).__name__)
 def arguments(request, simulated):
     setup = make_plan(simulated[0], 1, test=simulated[1]).setup(request.param)
-    return setup, jax.eval_shape(step.begin, setup, seed_data(0), None)
+    return setup, jax.eval_shape(step.begin, setup, step.seed_data(0), None)
 
 
 def test_a_generation_lowers_for_cuda(arguments):

@@ -80,3 +80,11 @@ def test_millions_neither_overflow_nor_stall():
         return sums.mean(selection.universal_sample(key, layout, layout, 1.5) < size // 2)
 
     assert share_of_better_half(KEYS[0]) == pytest.approx(0.625, abs=1e-5)
+
+
+@pytest.mark.parametrize("size", [3000, 3_000_000])
+def test_best_first_orders_every_float(size):
+    random = np.random.default_rng(0)
+    fitness = (random.normal(size=size) * 10.0 ** random.integers(-20, 20, size)).astype(np.float32)
+    order = jax.jit(selection.best_first)(KEYS[0], fitness)
+    np.testing.assert_array_equal(fitness[order], np.sort(fitness)[::-1])

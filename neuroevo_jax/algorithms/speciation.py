@@ -6,7 +6,6 @@ from jax import Array, lax
 from neuroevo_jax.core import selection
 from neuroevo_jax.core.platform import Form, by_platform
 from neuroevo_jax.core.pytree import Pytree, where, zeros_like_rows
-from neuroevo_jax.core.tiling import map_tiles, tile_size
 from neuroevo_jax.genomes.graph.genome import GraphGenome
 from neuroevo_jax.genomes.graph.markings import distance
 
@@ -39,14 +38,13 @@ def _assign(
 ) -> tuple[Array, Array]:
     """Each genome's slot, and whether it is within the threshold of that slot's representative."""
     representatives, threshold = species.representatives, species.threshold
-    size = tile_size(form, 4 * population.max_links)
 
     def compare(slot: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         slots, nearest = carry
         placed = nearest < threshold
         # Past the old species, the first genome that is still unplaced founds a new one.
         other = where(species.ids[slot] > 0, representatives[slot], population[placed.argmin()])
-        gap = map_tiles(lambda t: distance(form, t, other, weight_coefficient), population, size)
+        gap = distance(form, population, other, weight_coefficient)
         closer = ~placed & (gap < nearest)
         return jnp.where(closer, slot, slots).astype(jnp.int32), jnp.where(closer, gap, nearest)
 

@@ -49,10 +49,14 @@ def finite_or_worst(fitness: Array) -> Array:
     return jnp.where(jnp.isfinite(fitness), fitness, -jnp.inf)
 
 
+def _index_bits(size: int) -> int:
+    return max(1, (size - 1).bit_length())
+
+
 def stable_order(values: Array, limit: int) -> Array:
     """A stable argsort of whole numbers in [0, limit)."""
     index = jnp.arange(len(values), dtype=jnp.uint32)
-    shift = max(1, (len(values) - 1).bit_length())
+    shift = _index_bits(len(values))
     if limit << shift > 2**32:
         return jnp.argsort(values, stable=True).astype(jnp.int32)
     # XLA sorts one plain array several times as fast as keys with a payload.
@@ -66,11 +70,31 @@ def group(order: Array, species: Array, num_species: int) -> tuple[Array, Blocks
     return order[stable_order(species, num_species)], layout
 
 
+def _radix_sort(order: Array | None, keys: Array, num_bits: int) -> Array:
+    """`order` stably sorted by the low bits of uint32 `keys`, a digit of `stable_order` a time."""
+    room = 32 - _index_bits(len(keys))
+    step = room if room >= 11 else 32
+    for low in range(0, num_bits, step):
+        digits = (keys >> low) & jnp.uint32(2**step - 1)
+        moves = stable_order(digits if order is None else digits[order], 2**step)
+        order = moves if order is None else order[moves]
+    assert order is not None
+    return order
+
+
+def permutation(key: Array, size: int) -> Array:
+    """A random order of `size` indices."""
+    # Six bits more than the indices have leave fewer than one in 64 of them tied with another.
+    return _radix_sort(None, random_bits(key, size), min(32, _index_bits(size) + 6))
+
+
 def best_first(key: Array, fitness: Array) -> Array:
     """Indices [P] from the fittest down. Ties fall at random, and non-finite fitness last."""
-    luck = random_bits(key, len(fitness))
-    index = jnp.arange(len(fitness), dtype=jnp.int32)
-    return lax.sort((-finite_or_worst(fitness), luck, index), num_keys=2)[2]
+    bits = lax.bitcast_convert_type(finite_or_worst(fitness).astype(jnp.float32), jnp.uint32)
+    bits = jnp.where(fitness == 0, 0, bits)  # minus zero too
+    # As integers, negative floats already run downwards, and lie above the positive ones.
+    descending = jnp.where(bits >> 31 == 1, bits, bits ^ jnp.uint32(2**31 - 1))
+    return _radix_sort(permutation(key, len(fitness)), descending, 32)
 
 
 def kill(key: Array, ranked: Array, rate: Array | float) -> Array:
@@ -106,9 +130,8 @@ def universal_sample(
 
 def shuffle_within(key: Array, layout: Blocks) -> Array:
     """A random permutation [P] that keeps every position in its block."""
-    luck = random_bits(key, len(layout.species))
-    index = jnp.arange(len(luck), dtype=jnp.int32)
-    return lax.sort((layout.species, luck, index), num_keys=2)[2]
+    order = permutation(key, len(layout.species))
+    return order[stable_order(layout.species[order], len(layout.sizes))]
 
 
 def partners(layout: Blocks) -> Array:

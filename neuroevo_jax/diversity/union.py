@@ -6,7 +6,7 @@ from jax import Array, lax
 from neuroevo_jax.core.platform import kernel
 from neuroevo_jax.core.selection import membership
 from neuroevo_jax.core.sums import total
-from neuroevo_jax.diversity.links import as_population, bit_sets, sorted_markings, starts_of_runs
+from neuroevo_jax.diversity.links import as_population, bit_sets, on_sorted_markings, starts_of_runs
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.graph.genome import GraphGenome
 from neuroevo_jax.genomes.model import Model
@@ -19,9 +19,10 @@ def _count_bits(words: Array) -> Array:
 def _count_links(population: Genome, members: Array) -> tuple[Array, Array]:
     """How many distinct links the `members` [P] have, and how many in all."""
     if isinstance(population, GraphGenome):
-        markings = sorted_markings(population, members)
-        num_links = jnp.where(members, population.num_links, 0)
-        return starts_of_runs(markings).sum(dtype=jnp.int32), total(num_links)
+        firsts = on_sorted_markings(
+            population, members, lambda m: starts_of_runs(m).sum(dtype="int32")
+        )
+        return firsts, total(jnp.where(members, population.num_links, 0))
     sets = jnp.where(members[:, None], bit_sets(population), 0)
     return _count_bits(lax.reduce_or(sets, (0,))), total(_count_bits(sets))
 

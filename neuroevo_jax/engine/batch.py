@@ -14,7 +14,7 @@ from neuroevo_jax.core.platform import COMPILER_OPTIONS, Form, device_form, forc
 from neuroevo_jax.core.pytree import take
 from neuroevo_jax.core.tiling import DEVICE_AXIS, spread_over
 from neuroevo_jax.engine import step
-from neuroevo_jax.engine.plan import Plan, seed_data
+from neuroevo_jax.engine.plan import Plan
 from neuroevo_jax.engine.result import Result
 from neuroevo_jax.engine.step import MAX_CHUNK, Records, RunState, Setup
 
@@ -83,7 +83,7 @@ class Batch:
         algorithms = [plan.setup(run.algorithm).algorithm for run in runs]
         self._setup = jax.device_put(plan.shared.replace(algorithm=self._stack(algorithms)), place)
         if any(state is None for state in states):
-            seeds = self._stack([seed_data(run.seed) for run in runs])
+            seeds = self._stack([step.seed_data(run.seed) for run in runs])
             start = self._stack(
                 [jax.device_get(plan.starting_genomes(runs[0].algorithm))] * len(runs)
             )
@@ -130,17 +130,9 @@ class Batch:
         return self._unstack(self._state)
 
 
-@jax.jit
-def _best_key_data(setup: Setup, seed: Any, generation: Any, index: Any) -> Any:
-    key = step.problem_key(setup.problem, seed, generation)
-    return jax.random.key_data(setup.problem.genome_keys(key, index))
-
-
 def make_result(plan: Plan, run: Run, state: RunState, keep_population: bool = True) -> Result:
     """The result of `run` so far."""
     run.records[:] = [jax.tree.map(lambda *parts: np.concatenate(parts), *run.records)]
-    front, winner = state.front, np.argmax(state.front.fitness)
-    key = _best_key_data(plan.shared, state.seed, front.generation[winner], front.index[winner])
     stop_reason = "interrupted" if run.remaining(plan) else "generations"
     result = Result(
         algorithm=run.algorithm,
@@ -150,8 +142,8 @@ def make_result(plan: Plan, run: Run, state: RunState, keep_population: bool = T
         seconds=run.seconds,
         num_evaluations=run.generation * len(state.fitness),
         records=run.records[0],
-        champions=jax.tree.map(np.copy, front),
-        best_key_data=np.asarray(key),
+        champions=jax.tree.map(np.copy, state.front),
+        key_scope=plan.problem.key_scope,
         scaling=plan.scaling,
         schema=plan.schema,
         genomes=state.population if keep_population else None,

@@ -14,7 +14,7 @@ from neuroevo_jax.core.settings import check_count
 from neuroevo_jax.engine import step
 from neuroevo_jax.engine.batch import Run, make_result
 from neuroevo_jax.engine.fingerprint import describe, differences
-from neuroevo_jax.engine.plan import Plan, seed_data
+from neuroevo_jax.engine.plan import Plan
 from neuroevo_jax.engine.result import Continuation, Result
 from neuroevo_jax.engine.step import RunState, Setup
 from neuroevo_jax.genomes.model import Model
@@ -85,7 +85,7 @@ def refuse_if_different(path: Path, saved: dict[str, str], wanted: dict[str, str
 
 @kernel
 def _rescore(setup: Setup, state: RunState, sample: Any) -> jax.Array:
-    key = step.problem_key(setup.problem, state.seed, state.generation)
+    key = step.problem_key(setup.problem.key_scope, state.seed, state.generation)
     return score(Model(sample, setup.scaling), setup.problem, key, state.generation, state.problem)
 
 
@@ -120,7 +120,7 @@ def restore(path: Path, plan: Plan, run: Run) -> RunState | None:
     run.seconds, run.records = saved.seconds, [saved.records]
     problem_tree = jax.tree.structure(plan.problem.init(jax.random.key(0)))
     state = RunState(
-        seed=seed_data(run.seed),
+        seed=step.seed_data(run.seed),
         generation=np.int32(run.generation),
         reached_target=np.bool_(run.reached_target),
         algorithm=saved.continuation.algorithm_state,

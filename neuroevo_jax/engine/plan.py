@@ -38,11 +38,6 @@ def check_seed(seed: Any) -> int:
     return check_count("seed", seed, 0, 2**63 - 1)
 
 
-def seed_data(seed: int) -> np.ndarray:
-    """The data of `jax.random.key(seed)`, with all 64 bits."""
-    return np.array(divmod(seed, 2**32), np.uint32)
-
-
 def _named_measures(record: Record) -> tuple[tuple[str, Measure], ...]:
     if isinstance(record, Mapping):
         pairs = list(record.items())

@@ -13,11 +13,12 @@ from neuroevo_jax.core import files
 from neuroevo_jax.core.pytree import Pytree, static, take
 from neuroevo_jax.engine import history
 from neuroevo_jax.engine.front import Front
-from neuroevo_jax.engine.step import Records
+from neuroevo_jax.engine.step import Records, problem_key, seed_data
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.model import Model
 from neuroevo_jax.genomes.scaling import Scaling
 from neuroevo_jax.genomes.schema import Schema
+from neuroevo_jax.problems.base import KeyScope, genome_keys
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,7 +57,7 @@ class Result(Pytree):
     num_evaluations: int
     records: Records
     champions: Front
-    best_key_data: Any
+    key_scope: KeyScope = static()
     scaling: Scaling = static()
     schema: Schema = static()
     genomes: Genome | None
@@ -101,7 +102,8 @@ class Result(Pytree):
     @property
     def best_key(self) -> Array:
         """The key with which `best` was scored; `ne.evaluate` takes it, with `best_generation`."""
-        return jax.random.wrap_key_data(self.best_key_data, impl="threefry2x32")
+        key = problem_key(self.key_scope, seed_data(self.seed), self.best_generation)
+        return genome_keys(self.key_scope, key, self.champions.index[self.best_hidden])
 
     @property
     def mean_best_fitness(self) -> float:

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from neuroevo_jax.algorithms.base import Algorithm
@@ -16,7 +17,7 @@ from neuroevo_jax.engine.front import Front, empty_front, update_front
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.model import Model
 from neuroevo_jax.genomes.scaling import Scaling
-from neuroevo_jax.problems.base import Problem
+from neuroevo_jax.problems.base import KeyScope, Problem, genome_keys
 from neuroevo_jax.problems.evaluation import score
 
 # Generations in one call at most. The count itself is traced, so it never causes a compile.
@@ -49,15 +50,20 @@ class RunState(Pytree):
     front: Front
 
 
+def seed_data(seed: int) -> Any:
+    """The data of `jax.random.key(seed)`, with all 64 bits."""
+    return np.array(divmod(seed, 2**32), np.uint32)
+
+
 def generation_keys(seed: Array, generation: Array | int) -> Array:
     """Two keys, for the problem and for the algorithm. Generation 0 starts both."""
     run_key = jax.random.wrap_key_data(seed, impl="threefry2x32")
     return jax.random.split(jax.random.fold_in(run_key, generation))
 
 
-def problem_key(problem: Problem, seed: Array, generation: Array | int) -> Array:
-    """The key with which `problem` scores a generation."""
-    return generation_keys(seed, 0 if problem.key_scope == "run" else generation)[0]
+def problem_key(scope: KeyScope, seed: Array, generation: Array | int) -> Array:
+    """The key with which a problem scores a generation."""
+    return generation_keys(seed, 0 if scope == "run" else generation)[0]
 
 
 def begin(setup: Setup, seed: Array, start: Genome | None) -> RunState:
@@ -96,7 +102,7 @@ def _measure(setup: Setup, population: Genome, fitness: Array, champion: Genome)
 def step(setup: Setup, state: RunState) -> tuple[RunState, Records]:
     """Score a generation, take its measures, and breed the next."""
     generation, algorithm, problem = state.generation + 1, setup.algorithm, setup.problem
-    key = problem_key(problem, state.seed, generation)
+    key = problem_key(problem.key_scope, state.seed, generation)
     problem_state = problem.advance(state.problem, key, generation)
     population = algorithm.ask(state.algorithm)
     fitness = score(Model(population, setup.scaling), problem, key, generation, problem_state)
@@ -105,7 +111,10 @@ def step(setup: Setup, state: RunState) -> tuple[RunState, Records]:
     champion = population[index]
     records = _measure(setup, population, fitness, champion)
     if setup.test is not None:
-        own_key, model = setup.test.genome_keys(key, index), Model(champion, setup.scaling)
+        own_key, model = (
+            genome_keys(setup.test.key_scope, key, index),
+            Model(champion, setup.scaling),
+        )
         test_fitness = score(model, setup.test, own_key, generation, problem_state)
         records["test_fitness"] = jnp.where(jnp.isfinite(fitness[index]), test_fitness, jnp.nan)
 

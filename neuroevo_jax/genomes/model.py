@@ -43,6 +43,11 @@ def _step(genome: Genome, state: Array, x: Array) -> tuple[Array, Array]:
     return genome.network().step(state, x)
 
 
+@kernel
+def _num_links(genome: Genome) -> Array:
+    return genome.num_links
+
+
 class Model(Pytree):
     """A network ready for use or, if its genome has a leading axis, a population of them.
 
@@ -68,7 +73,7 @@ class Model(Pytree):
     @property
     def num_links(self) -> Any:
         """The number of enabled links: an int, or [P] for a population."""
-        return self._count(self.genome.num_links)
+        return self._count(_num_links(self.genome))
 
     @property
     def input_names(self) -> tuple[str, ...]:

@@ -4,7 +4,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from neuroevo_jax.engine.arms import varied_settings
-from neuroevo_jax.engine.statistics import mean_interval
 from neuroevo_jax.engine.study import Study
 from neuroevo_jax.plot.style import labelled_axes, legend, line_style, literal
 
@@ -16,6 +15,8 @@ def curves(
 
     A run that stopped at its target keeps its last value, so that the mean is of the same runs.
     """
+    from neuroevo_jax.engine.statistics import mean_interval  # scipy takes a second to import
+
     if column not in study.histories:
         raise ValueError(f"the histories have no column {column!r}, but {list(study.histories)}")
     ax = labelled_axes(ax, "generation", column.replace("_", " "), whole_x=True)

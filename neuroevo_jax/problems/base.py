@@ -12,12 +12,22 @@ from neuroevo_jax.genomes.model import Model
 from neuroevo_jax.genomes.scaling import Scaling
 from neuroevo_jax.genomes.schema import Schema
 
+# Who shares a key: nobody, the genomes of a generation, or every generation of a run.
+KeyScope = Literal["genome", "generation", "run"]
+
+
+def genome_keys(scope: KeyScope, key: Array, index: Array) -> Array:
+    """The key of the genome or genomes at `index`, from their generation's."""
+    if scope != "genome":
+        return key
+    fold = jax.vmap(jax.random.fold_in, (None, 0)) if jnp.ndim(index) else jax.random.fold_in
+    return fold(key, index)
+
 
 class Problem(Pytree, abc.ABC):
     """Says what to measure. The genome type decides how a population goes through it."""
 
-    # Who shares a key: nobody, the genomes of a generation, or every generation of a run.
-    key_scope: ClassVar[Literal["genome", "generation", "run"]] = "generation"
+    key_scope: ClassVar[KeyScope] = "generation"
 
     @property
     @abc.abstractmethod
@@ -60,10 +70,3 @@ class Problem(Pytree, abc.ABC):
     def error(self, model: Model) -> float | None:
         """One model's mean loss in the user's units, if the problem has such a thing."""
         return None
-
-    def genome_keys(self, key: Array, index: Array) -> Array:
-        """The key of the genome or genomes at `index`, from their generation's."""
-        if self.key_scope != "genome":
-            return key
-        fold = jax.vmap(jax.random.fold_in, (None, 0)) if jnp.ndim(index) else jax.random.fold_in
-        return fold(key, index)

@@ -10,7 +10,7 @@ from neuroevo_jax.core.platform import kernel
 from neuroevo_jax.core.pytree import take
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.model import Model
-from neuroevo_jax.problems.base import Problem
+from neuroevo_jax.problems.base import Problem, genome_keys
 
 
 def check_problem(name: str, problem: Any) -> None:
@@ -25,7 +25,7 @@ def check_problem(name: str, problem: Any) -> None:
 def score(model: Model, problem: Problem, key: Array, generation: Array, state: Any) -> Array:
     """Fitness [P] of a population from its generation's key, or [] of one model from its own."""
     if model.genome.is_population:
-        keys = problem.genome_keys(key, jnp.arange(len(model)))
+        keys = genome_keys(problem.key_scope, key, jnp.arange(len(model)))
         return problem.score(model, keys, generation, state).astype(jnp.float32)
     keys = key[None] if problem.key_scope == "genome" else key
     return problem.score(take(model, None), keys, generation, state)[0].astype(jnp.float32)

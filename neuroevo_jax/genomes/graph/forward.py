@@ -91,8 +91,8 @@ def _dense(tile: "GraphGenome", x: Array) -> Array:
 
 
 def _sparse(tile: "GraphGenome", x: Array) -> Array:
-    """The CPU form: walk one genome's genes after another's. [I + 1, R] -> [O, T, R]."""
-    edges = ((0, 0), (1, _LINKS_AT_ONCE))
+    """The CPU form: walk each genome's genes in their order. [I + 1, R] -> [O, T, R]."""
+    edges, bias = ((0, 0), (0, _LINKS_AT_ONCE)), tile.num_inputs
     targets = jnp.pad(jnp.where(tile.present, tile.targets, 0), edges)
     sources = jnp.pad(tile.sources, edges)
     weights = jnp.pad(jnp.where(tile.enabled, tile.weights, 0), edges)
@@ -100,28 +100,30 @@ def _sparse(tile: "GraphGenome", x: Array) -> Array:
     def at(array: Array, *index: Array | int) -> Array:
         return array.at[index].get(wrap_negative_indices=False)
 
-    def add_links(member: Array, gene: Array, values: Array) -> tuple[Array, Array]:
-        """Add the next few links into one node to its row. Genes are sorted by target."""
-        node = at(targets, member, gene)
-        total = jnp.where(at(targets, member, gene - 1) == node, at(values, node), 0)
-        following = gene
+    def add_links(member: Array, gene: Array, node: Array, total: Array, values: Array) -> Any:
+        """Store the last step's total, then add up the next few links into one node."""
+        # Stored a step late, because XLA will not fuse reads of `values` with a write to it.
+        values = lax.dynamic_update_index_in_dim(values, total, node, 0)
+        last, node = node, at(targets, member, gene)
+        total, following = jnp.where(last == node, total, 0), gene
         for link in range(_LINKS_AT_ONCE):
             mine = at(targets, member, gene + link) == node
             weight = jnp.where(mine, at(weights, member, gene + link), 0)
             # A link that does not count reads the bias: another row may be stale and not finite.
-            source = jnp.where(weight != 0, at(sources, member, gene + link), tile.num_inputs)
+            source = jnp.where(weight != 0, at(sources, member, gene + link), bias)
             total, following = total + weight * at(values, source), following + mine
         complete = (at(targets, member, gene + _LINKS_AT_ONCE) != node) & (node < tile.first_output)
         total = jnp.where(complete, ACTIVATIONS[tile.hidden_activation](total), total)
-        return following, lax.dynamic_update_index_in_dim(values, total, node, 0)
+        return following, node, total, values
 
     def walk(values: Array, member: Array) -> tuple[Array, Array]:
         # Every node has a gene that leads into it, so no row keeps the last genome's values.
-        _, values = lax.while_loop(
+        _, node, total, values = lax.while_loop(
             lambda loop: at(targets, member, loop[0]) > 0,
             lambda loop: add_links(member, *loop),
-            (jnp.int32(1), values),
+            (jnp.int32(0), jnp.int32(bias), x[bias], values),
         )
+        values = lax.dynamic_update_index_in_dim(values, total, node, 0)
         return values, values[tile.first_output :]
 
     values = jnp.pad(x, ((0, tile.max_hidden + tile.num_outputs), (0, 0)))

@@ -62,7 +62,10 @@ class MatrixGenome(Genome):
 
     @property
     def enabled(self) -> Array:
-        return self.live & (self.weights != 0)
+        # Flat, so that its users' kernels fill whole vectors and need not divide by H.
+        flat = self.weights.reshape(*self.num_hidden.shape, -1)
+        column = np.arange(flat.shape[-1], dtype=np.int32) % self.max_hidden
+        return ((column < self.num_hidden[..., None]) & (flat != 0)).reshape(self.weights.shape)
 
     def layers(self) -> tuple[Array, Array]:
         """Weights into the hidden nodes [..., I + 1, H] and out of them [..., O, H], unpadded."""

@@ -7,7 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from neuroevo_jax.core.platform import by_platform
 from neuroevo_jax.core.random import below, gene_bits, redraw, split, uniforms, unit
+from neuroevo_jax.core.tiling import update_where
 from neuroevo_jax.genomes.matrix.genome import MatrixGenome
 
 Rate = Array | float
@@ -53,8 +55,12 @@ def splice(
     flat = population.weights.reshape(len(population), -1)
     _, column = _loci(num_rows, max_hidden)
     num_hidden = cut + population.num_hidden[right] - start
-    shifted = jnp.arange(len(column), dtype=jnp.int32) + (start - cut)[:, None]
-    tail = jnp.take_along_axis(flat[right], shifted, axis=1, mode="clip")
+
+    def shift(genomes: Array, rows: Array) -> Array:
+        places = jnp.arange(len(column), dtype=jnp.int32) + (start - cut)[rows, None]
+        return jnp.take_along_axis(genomes, places, axis=1, mode="clip")
+
+    tail = by_platform(lambda form: update_where(form, start != cut, shift, flat[right]))
     weights = jnp.where(column < cut[:, None], flat[left], tail)
     weights = jnp.where(column < num_hidden[:, None], weights, 0)
     return population.replace(
