@@ -22,6 +22,11 @@ ALGORITHMS = {
     "SGA": ne.SGA(population_size=SIZE),
     "NEAT": ne.NEAT(population_size=SIZE),
     "DynNEAT": ne.DynNEAT(population_size=SIZE),
+    "windowed GASP": ne.GASP(population_size=SIZE, window=5),
+    "sharing": ne.FitnessSharing(population_size=SIZE),
+    "crowding": ne.Crowding(population_size=SIZE),
+    "deterministic": ne.DeterministicCrowding(population_size=SIZE),
+    "probabilistic": ne.ProbabilisticCrowding(population_size=SIZE),
 }
 PROBES = np.linspace(-1, 1, 6, dtype=np.float32).reshape(3, 2)
 

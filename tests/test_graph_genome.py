@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import neuroevo_jax as ne
-from neuroevo_jax.genomes.graph import markings, structure
+from neuroevo_jax.genomes.graph import markings
 from support import assert_same_bits, grown_population
 
 FUNCTIONS = {
@@ -157,7 +157,7 @@ def test_padding_and_neighbours_are_inert(form):
 
 @pytest.mark.parametrize("max_links", [37, 600])
 def test_distance_matches_dictionaries(form, max_links):
-    population = structure.resize(grown_population(12, recurrent=False)[0], 9, max_links)
+    population = grown_population(12, recurrent=False)[0].resized(9, max_links)
     assert_valid(population)
     tables = [
         dict(zip(g.markings[: g.num_genes].tolist(), g.weights.tolist(), strict=False))

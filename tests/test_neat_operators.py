@@ -142,7 +142,7 @@ def test_speciation_matches_the_sequential_procedure(form, minimal):
     random = np.random.default_rng(0)
     for spread in (2, 5, 30):
         old, positions = random.uniform(0, spread, 3).tolist(), random.uniform(0, spread, 25)
-        species = speciation.no_species(on_line(positions), 6, 2, 1.0).replace(
+        species = speciation.no_species(on_line(positions), 6, 1.0).replace(
             ids=jnp.array([2, 5, 9, 0, 0, 0]),
             num_created=jnp.int32(9),
             representatives=on_line([*old, 0, 0, 0]),
@@ -165,14 +165,14 @@ def test_speciation_matches_the_sequential_procedure(form, minimal):
 
 
 def test_shares_follow_the_best_mean_in_the_window():
-    history, slots = jnp.full((3, 4), -jnp.inf), jnp.array([0, 0, 1, 2])
+    history, slots = shares.empty_history(4), jnp.array([0, 0, 1, 2])
     for fitness in (
         [9, 9, 9, 9],
         [0.9, 0.7, 0.1, 0.2],
         [0.1, 0.1, 0.4, 0.2],
         [0, np.nan, 0.1, 0.4],
     ):
-        history = shares.remember(history, jnp.array(fitness, jnp.float32), slots)
+        history = shares.remember(history, jnp.array(fitness, jnp.float32), slots, 3)
     np.testing.assert_allclose(shares.shares(history, raw=True), [0.5, 0.25, 0.25, 0], rtol=1e-6)
     np.testing.assert_allclose(shares.shares(history[:1], raw=True), [0, 0.2, 0.8, 0], rtol=1e-6)
     for moved in (history, 1000 * history - 5):

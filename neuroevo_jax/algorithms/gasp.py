@@ -2,15 +2,17 @@
 Application to Structural Neural Network Learning"."""
 
 from dataclasses import KW_ONLY
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
+from neuroevo_jax.algorithms import shares
 from neuroevo_jax.algorithms.base import Info
 from neuroevo_jax.algorithms.matrix import MatrixState, RankedAlgorithm
 from neuroevo_jax.core import selection
 from neuroevo_jax.core.random import below, split, uniforms
-from neuroevo_jax.core.settings import rate
+from neuroevo_jax.core.settings import count, rate
 from neuroevo_jax.genomes.matrix import variation
 from neuroevo_jax.genomes.matrix.genome import MatrixGenome
 
@@ -30,22 +32,35 @@ class GASP(RankedAlgorithm):
         kill_rate: The share of the worst genomes that become copies of the best.
         selection_pressure: How many children a species' best has, on average.
         interspecies_rate: The share of children whose second parent is of another species.
+        window: If given, species are sized by their best mean fitness in this many generations,
+            as in DynNEAT, and keep at least a pair.
     """
 
     _: KW_ONLY
     interspecies_rate: float = rate(0.01)
+    window: int | None = count(None, high=shares.MAX_WINDOW, traced=True)
+
+    def first_state(self, key: Array, arity: tuple[int, int], start: Any) -> MatrixState:
+        history = None if self.window is None else shares.empty_history(self.num_widths)
+        return super().first_state(key, arity, start).replace(history=history)
 
     def next_state(
         self, key: Array, state: MatrixState, fitness: Array
     ) -> tuple[MatrixState, Info]:
-        kill_key, sample_key, cross_key, mutation_key = split(key, 4)
-        population = state.population
+        kill_key, sample_key, cross_key, mutation_key, size_key = split(key, 5)
+        population, history = state.population, state.history
+        species = population.num_hidden - self.min_hidden
         ranked = self.survivors(kill_key, fitness)
-        species = population.num_hidden[ranked] - self.min_hidden
-        ranked, layout = selection.group(ranked, species, self.num_widths)
-        parents = self.sample(sample_key, ranked, layout, layout)
-        children = self.cross(cross_key, population, parents, layout)
-        return MatrixState(self.mutate(mutation_key, children)), self.census(population.num_hidden)
+        ranked, old = selection.group(ranked, species[ranked], self.num_widths)
+        new, alive = old, old.sizes > 0
+        if history is not None and self.window is not None:
+            history = shares.remember(history, fitness, species, self.window)
+            share = shares.shares(jnp.where(alive, history, -jnp.inf), raw=False)
+            sizes = shares.apportion(size_key, share, alive, len(ranked), 2, at_random=True)
+            new = selection.blocks(sizes, len(ranked))
+        parents = self.sample(sample_key, ranked, old, new)
+        children = self.mutate(mutation_key, self.cross(cross_key, population, parents, new))
+        return MatrixState(children, history), self.census(population.num_hidden)
 
     def cross(
         self, key: Array, population: MatrixGenome, parents: Array, layout: selection.Blocks

@@ -17,9 +17,10 @@ from neuroevo_jax.genomes.matrix.genome import MatrixGenome
 
 
 class MatrixState(Pytree):
-    """The genomes to score next."""
+    """The genomes to score next and, for a windowed GASP, its species' mean fitness so far."""
 
     population: MatrixGenome
+    history: Array | None = None
 
 
 class MatrixAlgorithm(Algorithm):
@@ -113,3 +114,11 @@ class RankedAlgorithm(MatrixAlgorithm):
         wheel_key, shuffle_key = split(key)
         drawn = selection.universal_sample(wheel_key, old, new, self.selection_pressure)
         return ranked[drawn[selection.shuffle_within(shuffle_key, new)]]
+
+    def one_pool(self, key: Array, state: MatrixState, fitness: Array) -> tuple[MatrixState, Info]:
+        """Kill, select, cross and mutate without species."""
+        kill_key, sample_key, breed_key = split(key, 3)
+        pool = selection.one_block(self.population_size)
+        parents = self.sample(sample_key, self.survivors(kill_key, fitness), pool, pool)
+        children = self.breed_pairs(breed_key, state.population, parents)
+        return MatrixState(children), self.census(state.population.num_hidden)

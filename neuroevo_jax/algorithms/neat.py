@@ -77,7 +77,7 @@ class NEAT(Algorithm):
     weight_coefficient: float = number(2.0)
     max_species: int = count(64)
     min_species_size: int = count(5, low=0)
-    window: int = count(1)
+    window: int = count(1, high=shares.MAX_WINDOW, traced=True)
     raw_fitness: bool = choice(False)
     rounding: str = choice("random", ("random", "largest_remainder"))
 
@@ -112,7 +112,7 @@ class NEAT(Algorithm):
         if not is_traced(genomes):
             check_count("max_hidden (for start)", max_hidden, int(np.max(genomes.num_hidden)))
             check_count("max_links (for start)", max_links, int(np.max(genomes.num_genes)))
-        return structure.resize(genomes, max_hidden, max_links)
+        return genomes.resized(max_hidden, max_links)
 
     def first_state(self, key: Array, arity: tuple[int, int], start: Any) -> NEATState:
         bits = gene_bits(key, self.population_size, (arity[0] + 1) * arity[1])
@@ -121,7 +121,7 @@ class NEAT(Algorithm):
             weights, arity, *self.capacities(arity), **self._network_options
         )
         num_slots = self.max_species if self.speciation else 1
-        return NEATState(population, no_species(population, num_slots, self.window, self.threshold))
+        return NEATState(population, no_species(population, num_slots, self.threshold))
 
     def next_state(self, key: Array, state: NEATState, fitness: Array) -> tuple[NEATState, Info]:
         select_key, breed_key = split(key)
@@ -148,7 +148,8 @@ class NEAT(Algorithm):
     def select(self, key: Array, species: Species, slots: Array, fitness: Array) -> tuple[Any, ...]:
         """The species with this generation on record; each child's fitter parent, other parent
         and elite flag [P]; and a random member [S] of each species."""
-        species = species.replace(history=shares.remember(species.history, fitness, slots))
+        history = shares.remember(species.history, fitness, slots, self.window)
+        species = species.replace(history=history)
         tie_key, size_key, parent_key, representative_key = split(key, 4)
         size, num_slots = self.population_size, len(species.ids)
         ranked = selection.best_first(tie_key, fitness)
@@ -243,4 +244,4 @@ class DynNEAT(NEAT):
     generations, 5 by default. It takes the same settings."""
 
     _: KW_ONLY
-    window: int = count(5)
+    window: int = count(5, high=shares.MAX_WINDOW, traced=True)

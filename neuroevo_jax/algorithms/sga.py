@@ -4,8 +4,6 @@ from jax import Array
 
 from neuroevo_jax.algorithms.base import Info
 from neuroevo_jax.algorithms.matrix import MatrixState, RankedAlgorithm
-from neuroevo_jax.core import selection
-from neuroevo_jax.core.random import split
 
 
 class SGA(RankedAlgorithm):
@@ -18,8 +16,4 @@ class SGA(RankedAlgorithm):
     def next_state(
         self, key: Array, state: MatrixState, fitness: Array
     ) -> tuple[MatrixState, Info]:
-        kill_key, sample_key, breed_key = split(key, 3)
-        pool = selection.one_block(self.population_size)
-        parents = self.sample(sample_key, self.survivors(kill_key, fitness), pool, pool)
-        children = self.breed_pairs(breed_key, state.population, parents)
-        return MatrixState(children), self.census(state.population.num_hidden)
+        return self.one_pool(key, state, fitness)

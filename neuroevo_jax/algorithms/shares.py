@@ -7,9 +7,17 @@ from neuroevo_jax.core import sums
 from neuroevo_jax.core.random import uniforms
 from neuroevo_jax.core.selection import membership
 
+# The history always has this many rows, so that a sweep over windows is one program.
+MAX_WINDOW = 64
 
-def remember(history: Array, fitness: Array, species: Array) -> Array:
-    """`history` [window, S] of species' mean fitness, with this generation's in its first row.
+
+def empty_history(num_species: int) -> Array:
+    """The history before the first generation."""
+    return jnp.full((MAX_WINDOW, num_species), -jnp.inf, jnp.float32)
+
+
+def remember(history: Array, fitness: Array, species: Array, window: Array | int) -> Array:
+    """`history` [rows, S] of species' mean fitness in `window` generations, this one first.
 
     Non-finite fitness counts as the worst finite one. Where a species has no record there is -inf,
     and one without members forgets its past.
@@ -18,7 +26,8 @@ def remember(history: Array, fitness: Array, species: Array) -> Array:
     worst = jnp.where(finite.any(), jnp.where(finite, fitness, jnp.inf).min(), 0)
     members = membership(species, history.shape[1])
     means = sums.masked_mean(jnp.where(finite, fitness, worst), members)
-    return jnp.where(members.any(axis=1), jnp.concatenate([means[None], history[:-1]]), -jnp.inf)
+    kept = members.any(axis=1) & (jnp.arange(len(history))[:, None] < window)
+    return jnp.where(kept, jnp.concatenate([means[None], history[:-1]]), -jnp.inf)
 
 
 def shares(history: Array, raw: bool) -> Array:

@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
+from neuroevo_jax.algorithms.shares import empty_history
 from neuroevo_jax.core import selection
 from neuroevo_jax.core.platform import Form, by_platform
 from neuroevo_jax.core.pytree import Pytree, where, zeros_like_rows
@@ -15,19 +16,17 @@ class Species(Pytree):
 
     ids: Array  # [S], counted from 1; 0 in an empty slot
     representatives: GraphGenome  # [S], a member from the last generation
-    history: Array  # [window, S], mean fitness; see `shares.remember`
+    history: Array  # [rows, S], mean fitness; see `shares.remember`
     num_created: Array
     threshold: Array
 
 
-def no_species(
-    population: GraphGenome, num_slots: int, window: int, threshold: Array | float
-) -> Species:
+def no_species(population: GraphGenome, num_slots: int, threshold: Array | float) -> Species:
     """The state before any genome is sorted."""
     return Species(
         ids=jnp.zeros(num_slots, jnp.int32),
         representatives=zeros_like_rows(population, num_slots),
-        history=jnp.full((window, num_slots), -jnp.inf, jnp.float32),
+        history=empty_history(num_slots),
         num_created=jnp.zeros((), jnp.int32),
         threshold=jnp.asarray(threshold, jnp.float32),
     )

@@ -7,12 +7,20 @@ from typing import Annotated, Any
 import typer
 
 from neuroevo_jax import __version__
-from neuroevo_jax.cli import bench, reproduce, run, sweep
+from neuroevo_jax.cli import bench, fit, models, reproduce, run, sweep
 
 _UsageError: Any = typer.BadParameter.__base__  # typer has no public name for it
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for _command in (run.run, sweep.sweep, reproduce.reproduce, bench.bench):
+for _command in (
+    run.run,
+    sweep.sweep,
+    reproduce.reproduce,
+    bench.bench,
+    fit.fit,
+    models.predict,
+    models.export,
+):
     app.command()(_command)
 
 

@@ -8,13 +8,23 @@ from typing import Any
 
 import neuroevo_jax as ne
 
-ALGORITHMS = {"gasp": "GASP", "sga": "SGA", "neat": "NEAT", "dynneat": "DynNEAT"}
+ALGORITHMS = {
+    "gasp": "GASP",
+    "sga": "SGA",
+    "neat": "NEAT",
+    "dynneat": "DynNEAT",
+    "sharing": "FitnessSharing",
+    "crowding": "Crowding",
+    "deterministic-crowding": "DeterministicCrowding",
+    "probabilistic-crowding": "ProbabilisticCrowding",
+}
 PROBLEMS = (
     "simulated-building",
     "building",
     "static",
     "slow",
     "rapid",
+    "moving-peaks",
     "xor",
     "a gymnax name (CartPole-v1)",
 )
@@ -78,6 +88,8 @@ def make_problem(name: str) -> tuple[Any, Any]:
             return ne.datasets.building()
         case "static" | "slow" | "rapid" as speed:
             return getattr(ne.problems, f"{speed.title()}Optimum")(), None
+        case "moving-peaks":
+            return ne.problems.MovingPeaks(), None
         case "xor":
             return ne.Regression([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]), None
         case "cartpole":

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from neuroevo_jax.cli.catalogue import ALGORITHMS, PROBLEMS
 
@@ -33,4 +33,22 @@ Checkpoint = Annotated[
 ]
 CheckpointEvery = Annotated[
     int | None, Option(help="Generations between saves; by default a save every minute.")
+]
+
+TableFile = Annotated[Path, Argument(metavar="FILE", help="A CSV, TSV, aligned or xlsx table.")]
+Separator = Annotated[
+    str | None,
+    Option("--separator", "--sep", help="A character, tab or space; by default the header's."),
+]
+Decimal = Annotated[str, Option(help="The decimal mark.")]
+Encoding = Annotated[str, Option(help="The text's encoding, such as cp1252 or utf-16.")]
+HeaderRow = Annotated[
+    int | None, Option(min=0, help="The line with the column names, from 1; 0 if there is none.")
+]
+Sheet = Annotated[str | None, Option(help="The workbook's sheet, if several have data.")]
+DropBadRows = Annotated[
+    bool, Option("--drop-bad-rows", help="Leave out rows with an empty cell or a stray word.")
+]
+Record = Annotated[
+    list[str] | None, Option(help="A measure of ne.diversity for the history; may be repeated.")
 ]

@@ -10,8 +10,10 @@ from typing import Any
 _NUMBER = re.compile(r"[+-]?[\d.,]+([eE][+-]?\d+)?")
 
 
-def check_writable(path: Path, overwrite: bool) -> None:
+def check_writable(path: Path, overwrite: bool, *sources: Path) -> None:
     """Refuse, before any work is done, a file that may not or cannot be written."""
+    if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
+        raise ValueError(f"--out {path} is a file that this command reads; choose another")
     if path.is_dir():
         raise ValueError(f"{path} is a folder; --out needs a file name")
     if path.exists() and not overwrite:

@@ -14,14 +14,13 @@ _FILES = ("model.npz", "history.csv", "run.png")
 def _print_errors(result: Any, train: Any, test: Any) -> None:
     from neuroevo_jax import baselines
 
-    def row(name: str, predict: Any) -> None:
-        errors = [((predict(rows.x) - rows.y) ** 2).mean() for rows in (train, test)]
-        print(f"  {name:18}{errors[0]:>12.6f}{errors[1]:>12.6f}")
-
+    columns = [
+        {"evolved network": rows.error(result.best)} | baselines.errors(train, rows)
+        for rows in (train, test)
+    ]
     print(f"\n{'Mean squared error':20}{'training':>12}{'test':>12}")
-    row("evolved network", result.best)
-    row("linear baseline", lambda x: baselines.linear_prediction(train.x, train.y, x))
-    row("mean baseline", lambda x: baselines.mean_prediction(train.y, x))
+    for name in columns[0]:
+        print(f"  {name:18}{columns[0][name]:>12.6f}{columns[1][name]:>12.6f}")
     print()
 
 
@@ -40,6 +39,7 @@ def run(
     paper: options.Paper = False,
     assignments: options.Assignments = None,
     start: Annotated[Path | None, Option(help="A saved model or result to start from.")] = None,
+    record: options.Record = None,
     checkpoint: options.Checkpoint = None,
     checkpoint_every: options.CheckpointEvery = None,
     overwrite: options.Overwrite = False,
@@ -70,6 +70,7 @@ def run(
         test=test,
         target_fitness=target_fitness,
         start=start,
+        record=record or (),
         checkpoint=checkpoint,
         checkpoint_every=checkpoint_every,
     )

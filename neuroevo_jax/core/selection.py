@@ -97,6 +97,14 @@ def best_first(key: Array, fitness: Array) -> Array:
     return _radix_sort(permutation(key, len(fitness)), descending, 32)
 
 
+def rank_scores(fitness: Array) -> Array:
+    """Fitness [P] as ranks in (0, 1], equal where it is equal, and 0 where it is not finite."""
+    fitness = finite_or_worst(fitness)
+    ordered = jnp.sort(fitness)
+    places = sum(jnp.searchsorted(ordered, fitness, side) / 2 for side in ("left", "right"))
+    return jnp.where(jnp.isfinite(fitness), (places + 0.5) / len(fitness), 0).astype(jnp.float32)
+
+
 def kill(key: Array, ranked: Array, rate: Array | float) -> Array:
     """Replace the worst `rate` of the `ranked` indices by copies of the best, still in order.
 

@@ -50,15 +50,21 @@ def _setting(default: Any, check: Callable[[str, Any], Any], is_static: bool) ->
     return dataclasses.field(default=default, metadata={"static": is_static, "check": check})
 
 
-def count(default: int | None, low: int = 1, high: int = MAX_COUNT, optional: bool = False) -> Any:
-    """A static whole number. It may be None if `optional`, or if that is its default."""
+def count(
+    default: int | None,
+    low: int = 1,
+    high: int = MAX_COUNT,
+    optional: bool = False,
+    traced: bool = False,
+) -> Any:
+    """A whole number, static unless `traced`. It may be None if `optional` or by default."""
 
     def check(name: str, value: Any) -> int | None:
-        if value is None and (optional or default is None):
-            return None
+        if (value is None and (optional or default is None)) or (traced and is_traced(value)):
+            return value
         return check_count(name, value, low, high)
 
-    return _setting(default, check, is_static=True)
+    return _setting(default, check, is_static=not traced)
 
 
 def number(default: float, low: float = 0.0, high: float = math.inf) -> Any:

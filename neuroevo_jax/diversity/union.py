@@ -1,10 +1,14 @@
 """Diversity as the size of the union of link sets (Foo, Goh and Li, Eq. 17)."""
 
+import functools
+
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from neuroevo_jax.core.platform import kernel
 from neuroevo_jax.core.selection import membership
+from neuroevo_jax.core.settings import check_number
 from neuroevo_jax.core.sums import total
 from neuroevo_jax.diversity.links import as_population, bit_sets, on_sorted_markings, starts_of_runs
 from neuroevo_jax.genomes.base import Genome
@@ -63,3 +67,30 @@ def set_union_by_species(
         raise ValueError(f"species must have shape ({len(genomes)},), and comes with num_species")
     members = membership(jnp.asarray(species), num_species)
     return lax.map(lambda mask: _diversity(genomes, mask), members)
+
+
+@kernel
+def _weighted_set_union(genomes: Genome, resolution: Array) -> Array:
+    absent = np.iinfo(np.int32).max
+    levels = jnp.clip(jnp.floor(genomes.weights / resolution), -(2.0**30), 2.0**30).astype(
+        jnp.int32
+    )
+    levels = jnp.where(genomes.enabled, levels, absent).reshape(len(genomes), -1)
+    if isinstance(genomes, GraphGenome):
+        keys = lax.sort((levels.ravel(), genomes.markings.ravel()), num_keys=2)
+    else:
+        keys = (jnp.sort(levels.T, stable=False),)  # a row for each locus
+    changes = functools.reduce(jnp.logical_or, (key[..., 1:] != key[..., :-1] for key in keys))
+    first = jnp.concatenate([jnp.ones_like(keys[0][..., :1], bool), changes], axis=-1)
+    union, links = total((first & (keys[0] != absent)).ravel()), total(genomes.num_links)
+    return jnp.where(links == 0, 1, union * (len(genomes) / links))
+
+
+def weighted_set_union(population: Genome | Model, resolution: float = 0.25) -> Array:
+    """`set_union` that also sees weights, as the paper proposes. float32 [].
+
+    Two genomes share a link only if `floor(weight / resolution)` is the same too. This sorts all
+    the weights, and so costs more than a generation.
+    """
+    resolution = check_number("resolution", resolution, 1e-30)
+    return _weighted_set_union(as_population(population), resolution)

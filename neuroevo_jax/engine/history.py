@@ -40,7 +40,7 @@ def table(records: Records, genomes: Genome) -> "pd.DataFrame":
     }
     columns = {name: known[name] for name in COLUMNS if name in known}
     columns |= {f"{name}_overflows": counts for name, counts in records["overflows"].items()}
-    for name, values in records["recorded"].items():
+    for name, values in (records["observed"] | records["recorded"]).items():
         parts = values.reshape(len(values), -1).T
         columns |= {f"{name}_{i}" if values.ndim > 1 else name: p for i, p in enumerate(parts)}
     if isinstance(genomes, MatrixGenome):

@@ -12,6 +12,7 @@ from neuroevo_jax.engine import checkpoint as checkpoints
 from neuroevo_jax.engine import memory, reporting
 from neuroevo_jax.engine.batch import Batch, Run, make_result
 from neuroevo_jax.engine.devices import Devices, Team
+from neuroevo_jax.engine.gradients import Refinement
 from neuroevo_jax.engine.plan import Record, Start, check_algorithm, check_seed, make_plan
 from neuroevo_jax.engine.result import Result
 from neuroevo_jax.engine.signals import StopRequests
@@ -53,6 +54,7 @@ def run(
     target_fitness: float | None = None,
     start: Start | None = None,
     record: Record = (),
+    refine: Refinement | int | None = None,
     checkpoint: PathLike | None = None,
     checkpoint_every: int | None = None,
     devices: Devices = None,
@@ -73,7 +75,9 @@ def run(
         start: A model, a population, a result or a file of one, to use as the first generation.
             Its scaling is kept.
         record: Further history columns: functions of the population's genomes, written in JAX,
-            in a list or by name in a dict.
+            in a list or by name in a dict. Those of `ne.diversity` may be given as text.
+        refine: Gradient steps for every genome before it is scored, as a number or a
+            `Refinement`. Children inherit the learned weights.
         checkpoint: A file that is saved at intervals, at the end, on Ctrl-C and on SIGTERM. The
             same call goes on from it, and more `generations` extend it.
         checkpoint_every: Generations between saves; by default a save is made every minute.
@@ -82,7 +86,7 @@ def run(
         progress: Whether to show a bar; by default in terminals and notebooks.
     """
     check_algorithm("algorithm", algorithm)
-    plan = make_plan(problem, generations, test, target_fitness, start, record)
+    plan = make_plan(problem, generations, test, target_fitness, start, record, refine)
     this, team = Run(algorithm, check_seed(seed)), Team.of(devices)
     schedule = checkpoints.Schedule.checked(checkpoint, checkpoint_every)
     memory.check_fits(plan.setup(algorithm), team.local[0])

@@ -14,11 +14,13 @@ from neuroevo_jax.core.pytree import Pytree, static
 from neuroevo_jax.core.selection import finite_or_worst
 from neuroevo_jax.diversity import set_union
 from neuroevo_jax.engine.front import Front, empty_front, update_front
+from neuroevo_jax.engine.gradients import Refinement, refine_population
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.model import Model
 from neuroevo_jax.genomes.scaling import Scaling
 from neuroevo_jax.problems.base import KeyScope, Problem, genome_keys
 from neuroevo_jax.problems.evaluation import score
+from neuroevo_jax.problems.rows import ScaledRows
 
 # Generations in one call at most. The count itself is traced, so it never causes a compile.
 MAX_CHUNK = 128
@@ -33,6 +35,7 @@ class Setup(Pytree):
     problem: Problem
     test: Problem | None
     target_fitness: Array
+    refinement: Refinement | None
     scaling: Scaling = static()
     record: tuple[tuple[str, Callable[..., Array]], ...] = static()
 
@@ -105,6 +108,9 @@ def step(setup: Setup, state: RunState) -> tuple[RunState, Records]:
     key = problem_key(problem.key_scope, state.seed, generation)
     problem_state = problem.advance(state.problem, key, generation)
     population = algorithm.ask(state.algorithm)
+    if setup.refinement is not None:
+        assert isinstance(problem, ScaledRows)
+        population = refine_population(setup.refinement, population, problem, key)
     fitness = score(Model(population, setup.scaling), problem, key, generation, problem_state)
 
     index = finite_or_worst(fitness).argmax()
@@ -117,6 +123,8 @@ def step(setup: Setup, state: RunState) -> tuple[RunState, Records]:
         )
         test_fitness = score(model, setup.test, own_key, generation, problem_state)
         records["test_fitness"] = jnp.where(jnp.isfinite(fitness[index]), test_fitness, jnp.nan)
+
+    problem_state, records["observed"] = problem.observe(problem_state, fitness, generation)
 
     tell_key = generation_keys(state.seed, generation)[1]
     algorithm_state, info = algorithm.tell(tell_key, state.algorithm, fitness, population)

@@ -39,6 +39,7 @@ def _figures(result: Result) -> dict[str, Any]:
         "mean_best_fitness": result.mean_best_fitness,
         "final_fitness": float(records["best_fitness"][-1]),
         **{name: error for name, error in errors.items() if error is not None},
+        **{name: float(column[-1]) for name, column in records["observed"].items()},
         "best_generation": result.best_generation,
         "best_hidden": result.best_hidden,
         "mean_diversity": records["diversity"].mean(dtype=np.float64),

@@ -14,6 +14,7 @@ from neuroevo_jax.engine.arms import Arms, name_arms
 from neuroevo_jax.engine.batch import Run, make_result
 from neuroevo_jax.engine.devices import Devices, Team
 from neuroevo_jax.engine.fingerprint import describe
+from neuroevo_jax.engine.gradients import Refinement
 from neuroevo_jax.engine.plan import Plan, Record, Start, check_seed, make_plan
 from neuroevo_jax.engine.result import Result
 from neuroevo_jax.engine.scheduler import Outcome, Scheduler
@@ -91,6 +92,7 @@ def sweep(
     target_fitness: float | None = None,
     start: Start | None = None,
     record: Record = (),
+    refine: Refinement | int | None = None,
     checkpoint: files.PathLike | None = None,
     checkpoint_every: int | None = None,
     devices: Devices = None,
@@ -112,6 +114,7 @@ def sweep(
         target_fitness: As for `run`.
         start: As for `run`.
         record: As for `run`.
+        refine: As for `run`.
         checkpoint: As for `run`. The runs' states go in a folder with this name plus ".runs".
         checkpoint_every: As for `run`.
         devices: A count or a list of devices; by default all, on every process.
@@ -122,7 +125,7 @@ def sweep(
     """
     named, all_seeds = name_arms(arms), _check_seeds(seeds)
     plan, team = (
-        make_plan(problem, generations, test, target_fitness, start, record),
+        make_plan(problem, generations, test, target_fitness, start, record, refine),
         Team.of(devices),
     )
     checkpoints.Schedule.checked(checkpoint, checkpoint_every)

@@ -100,6 +100,18 @@ class Genome(Pytree, abc.ABC):
         """Each genome's mean [P] of `loss(outputs [O], targets [Y])` over x [R, I], y [R, Y]."""
 
     @abc.abstractmethod
+    def outputs(self, x: Array) -> Array:
+        """A population's outputs [O, P, R] for x [R, I], all at once and differentiable."""
+
+    @abc.abstractmethod
+    def narrowed(self, max_hidden: int) -> Self:
+        """A population with fewer slots for hidden nodes, which its genomes must fit."""
+
+    @abc.abstractmethod
+    def without(self, links: Any) -> Self:
+        """The genome with the links in a mask, shaped like `weights`, disabled."""
+
+    @abc.abstractmethod
     def wiring(self) -> Wiring:
         """One genome's live nodes and enabled links."""
 

@@ -12,7 +12,9 @@ from neuroevo_jax.core import files
 from neuroevo_jax.core.arrays import as_numbers, check_finite
 from neuroevo_jax.core.platform import inside_trace, kernel
 from neuroevo_jax.core.pytree import Pytree, is_traced, static
-from neuroevo_jax.genomes.base import Genome, Loss, Network, check_inputs
+from neuroevo_jax.core.settings import check_choice
+from neuroevo_jax.genomes.base import Genome, Loss, Network, Wiring, check_inputs
+from neuroevo_jax.genomes.export import formula, onnx
 from neuroevo_jax.genomes.scaling import Scaling
 from neuroevo_jax.genomes.schema import Schema
 
@@ -123,6 +125,13 @@ class Model(Pytree):
         """Labels [rows] for a classifier, actions for a controller, else the outputs [rows, O]."""
         return self.schema.decide(self(x))
 
+    def probabilities(self, x: Any) -> np.ndarray:
+        """A classifier's probabilities [rows, classes], in the order of `schema.classes`."""
+        if self.schema.classes is None:
+            raise ValueError("only a model with classes has probabilities")
+        scores = self(x)
+        return np.exp(scores - np.logaddexp.reduce(scores, axis=-1, keepdims=True))
+
     def initial_state(self, batch_shape: tuple[int, ...] = ()) -> Array:
         """The state to hand to the first `step` or `act`, for inputs [*batch_shape, I]."""
         return self.single("initial_state").network().initial_state(batch_shape)
@@ -162,6 +171,29 @@ class Model(Pytree):
     def save(self, path: files.PathLike) -> None:
         """Write the model to an `.npz` file that `ne.load` reads."""
         files.save(self, path)
+
+    def feed_forward_wiring(self, purpose: str) -> Wiring:
+        """The nodes and links, for a `purpose` that needs one network without state."""
+        if self.genome.recurrent:
+            raise ValueError(f"{purpose} needs a feed-forward network, and this one is recurrent")
+        return self.single(purpose).wiring()
+
+    def formula(self, digits: int = 7) -> str:
+        """The model as equations, one on each line, from raw inputs to what `predict` gives."""
+        return formula.formula(self, digits)
+
+    def to_onnx(self, path: files.PathLike | None = None, dtype: str | None = None) -> Any:
+        """The model as an ONNX graph, also written to `path` if given. Needs the `onnx` extra.
+
+        Its input `x` is [rows, I], raw, in the order of `input_names`. Its output `prediction` is
+        what `predict` gives; a classifier adds `probabilities`. `dtype` is "float32" by default,
+        but "float64" where a column, such as a timestamp, needs it.
+        """
+        graph = onnx.to_onnx(self, check_choice("dtype", dtype, (None, "float32", "float64")))
+        if path is not None:
+            with files.replacing(path) as file:
+                file.write(graph.SerializeToString())
+        return graph
 
     def __repr__(self) -> str:
         genome = self.genome

@@ -1,5 +1,6 @@
 """Plots. Each draws on `ax`, or on a new figure if that is None, and returns the axes."""
 
+from neuroevo_jax.plot.accuracy import error_by_size, predictions
 from neuroevo_jax.plot.networks import genome, network
 from neuroevo_jax.plot.runs import diversity, fitness, lifespans, overview, species_sizes
 from neuroevo_jax.plot.studies import curves, heatmap
@@ -7,11 +8,13 @@ from neuroevo_jax.plot.studies import curves, heatmap
 __all__ = [
     "curves",
     "diversity",
+    "error_by_size",
     "fitness",
     "genome",
     "heatmap",
     "lifespans",
     "network",
     "overview",
+    "predictions",
     "species_sizes",
 ]

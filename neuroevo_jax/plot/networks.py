@@ -13,7 +13,7 @@ from neuroevo_jax.engine.result import Result
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.matrix.genome import MatrixGenome
 from neuroevo_jax.genomes.model import Model
-from neuroevo_jax.plot.style import NEGATIVE, POSITIVE, labelled_axes, literal
+from neuroevo_jax.plot.style import NEGATIVE, POSITIVE, labelled_axes, literal, write_in_cells
 
 
 def as_model(value: Result | Model | Genome) -> Model:
@@ -116,9 +116,5 @@ def genome(model: Result | Model | Genome, ax: Axes | None = None) -> Axes:
     ax.figure.colorbar(image, ax=ax, label="weight (grey: disabled)")
     ax.set_xticks(range(len(columns)), map(short, columns), rotation=90 * (len(columns) > 8))
     ax.set_yticks(range(len(rows)), map(short, rows), fontsize=min(9, 220 / len(rows)))
-    if weights.size <= 130:
-        for (row, column), weight in np.ndenumerate(weights):
-            ink = "white" if abs(weight) > 0.6 * limit else "black"
-            text = f"{weight:.2f}" if weight else ""
-            ax.text(column, row, text, ha="center", va="center", fontsize=7, color=ink)
+    write_in_cells(ax, masked.filled(np.nan), "{:.2f}", dark=np.abs(weights) > 0.6 * limit)
     return ax

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from neuroevo_jax.engine.arms import varied_settings
 from neuroevo_jax.engine.study import Study
-from neuroevo_jax.plot.style import labelled_axes, legend, line_style, literal
+from neuroevo_jax.plot.style import labelled_axes, legend, line_style, literal, write_in_cells
 
 
 def curves(
@@ -54,8 +54,6 @@ def heatmap(
     ax.figure.colorbar(image, ax=ax, label=literal(f"{label}, mean over the seeds"))
     ax.set_xticks(range(cells.shape[1]), map(literal, cells.columns))
     ax.set_yticks(range(cells.shape[0]), map(literal, cells.index))
-    for (row, place), value in np.ndenumerate(cells.to_numpy()):
-        ink = "white" if np.less(image.norm(value), 0.6) else "black"
-        text = f"{value:.5g}" if np.isfinite(value) else ""
-        ax.text(place, row, text, ha="center", va="center", color=ink, fontsize=8)
+    values = cells.to_numpy()
+    write_in_cells(ax, values, "{:.5g}", dark=np.less(image.norm(values), 0.6))
     return ax

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
@@ -39,3 +40,15 @@ def legend(ax: Axes, handles: Any, names: Any) -> None:
     box = ax.legend(list(handles), ["name"] * len(names), fontsize="small")
     for text, name in zip(box.get_texts(), names, strict=True):
         text.set_text(literal(name))
+
+
+def write_in_cells(ax: Axes, values: Any, template: str, dark: Any) -> None:
+    """Print a heat map's values, in white on the `dark` cells, if there is room for them."""
+    if values.size > 150:
+        return
+    for (row, column), value in np.ndenumerate(values):
+        if np.isfinite(value):
+            ink = "white" if dark[row, column] else "black"
+            ax.text(
+                column, row, template.format(value), ha="center", va="center", size=8, color=ink
+            )

@@ -1,13 +1,17 @@
 """What is measured on a network. Higher fitness is always better."""
 
 from neuroevo_jax.problems.base import Problem
+from neuroevo_jax.problems.classification import Classification
 from neuroevo_jax.problems.control import Control
 from neuroevo_jax.problems.moving import RapidOptimum, SlowOptimum, StaticOptimum
 from neuroevo_jax.problems.objective import Objective
+from neuroevo_jax.problems.peaks import MovingPeaks
 from neuroevo_jax.problems.regression import Regression
 
 __all__ = [
+    "Classification",
     "Control",
+    "MovingPeaks",
     "Objective",
     "Problem",
     "RapidOptimum",

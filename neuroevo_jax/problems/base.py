@@ -56,6 +56,12 @@ class Problem(Pytree, abc.ABC):
         """The state for `generation`, from that of the one before."""
         return state
 
+    def observe(
+        self, state: Any, fitness: Array, generation: Array
+    ) -> tuple[Any, dict[str, Array]]:
+        """The state once a generation is scored, and scalars for the history, by column name."""
+        return state, {}
+
     def fit_scaling(self) -> Scaling:
         """The scaling that a new run gives its models."""
         return Scaling()

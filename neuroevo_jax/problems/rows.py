@@ -25,6 +25,7 @@ class ScaledRows(Problem):
     scale: Array  # [O]
     loss: Loss = static()
     reciprocal: bool = static(default=False)
+    is_likelihood: bool = static(default=False)  # whether the loss is minus a log-likelihood
 
     @property
     def arity(self) -> tuple[int, int]:

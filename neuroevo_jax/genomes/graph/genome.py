@@ -3,6 +3,9 @@
 Axes: L slots for link genes, N = I + 1 + H + O slots for nodes.
 """
 
+from typing import Any, Self
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -94,6 +97,34 @@ class GraphGenome(Genome):
         if self.recurrent:
             return self.map(lambda network, _: forward.sequence_loss(network, x, y, loss))
         return by_platform(lambda form: forward.mean_loss(form, self, x, y, loss))
+
+    def outputs(self, x: Array) -> Array:
+        return jax.vmap(lambda genome: genome.network()(x).T, out_axes=1)(self)
+
+    def narrowed(self, max_hidden: int) -> Self:
+        return self.resized(max_hidden, self.max_links)
+
+    def without(self, links: Any) -> Self:
+        return self.replace(active=self.active & ~links)
+
+    def resized(self, max_hidden: int, max_links: int) -> Self:
+        """This population with other capacities, which they must fit, and with zeros as padding."""
+
+        def fitted(values: Array, mask: Array, size: int) -> Array:
+            values = jnp.where(mask, values, jnp.zeros_like(values))[:, :size]
+            return jnp.pad(values, ((0, 0), (0, size - values.shape[1])))
+
+        def moved(slots: Array) -> Array:
+            return jnp.where(slots < self.first_output, slots, slots + growth)
+
+        growth = max_hidden - self.max_hidden
+        genes = {name: getattr(self, name) for name in ("weights", "active", "markings")}
+        genes |= {"sources": moved(self.sources), "targets": moved(self.targets)}
+        live = jnp.arange(self.max_hidden) < self.num_hidden[:, None]
+        return self.replace(
+            hidden_ids=fitted(self.hidden_ids, live, max_hidden),
+            **{name: fitted(values, self.present, max_links) for name, values in genes.items()},
+        )
 
     def wiring(self) -> Wiring:
         num_slots, enabled = self.first_output + self.num_outputs, np.asarray(self.enabled)

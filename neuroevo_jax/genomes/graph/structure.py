@@ -41,26 +41,6 @@ def minimal_population(
     )
 
 
-def resize(population: GraphGenome, max_hidden: int, max_links: int) -> GraphGenome:
-    """The same genomes with other capacities, which they must fit, and with zeros as padding."""
-
-    def fitted(values: Array, mask: Array, size: int) -> Array:
-        values = jnp.where(mask, values, jnp.zeros_like(values))[:, :size]
-        return jnp.pad(values, ((0, 0), (0, size - values.shape[1])))
-
-    def moved(slots: Array) -> Array:
-        return jnp.where(slots < population.first_output, slots, slots + growth)
-
-    growth = max_hidden - population.max_hidden
-    genes = {name: getattr(population, name) for name in ("weights", "active", "markings")}
-    genes |= {"sources": moved(population.sources), "targets": moved(population.targets)}
-    live = jnp.arange(population.max_hidden) < population.num_hidden[:, None]
-    return population.replace(
-        hidden_ids=fitted(population.hidden_ids, live, max_hidden),
-        **{name: fitted(values, population.present, max_links) for name, values in genes.items()},
-    )
-
-
 def _insert(
     genome: GraphGenome, sources: Array, targets: Array, weights: Array, wanted: Array
 ) -> GraphGenome:

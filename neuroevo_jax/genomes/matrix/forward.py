@@ -9,6 +9,7 @@ from jax import Array, lax
 
 from neuroevo_jax.core.platform import Form
 from neuroevo_jax.core.tiling import map_population, mean_row_loss, tile_rows, tile_size
+from neuroevo_jax.genomes.activations import ACTIVATIONS
 from neuroevo_jax.genomes.base import Loss, Network, check_inputs, matmul
 
 if TYPE_CHECKING:
@@ -91,6 +92,15 @@ def _all_columns(tile: "MatrixGenome", x: Array) -> Array:
         terms = (x[i, :, None] * incoming[:, None, i] for i in range(len(x)))
         sums = functools.reduce(jnp.add, terms)  # [T, R, H]
     return (jax.nn.sigmoid(sums) * outgoing.transpose(1, 0, 2)[:, :, None]).sum(axis=-1)
+
+
+def outputs(population: "MatrixGenome", x: Array) -> Array:
+    """The form for gradients: one matrix product for all nodes. [R, I] -> [O, P, R]."""
+    incoming, outgoing = population.layers()
+    nodes = incoming.transpose(0, 2, 1).reshape(-1, incoming.shape[1])
+    sums = matmul(nodes, jnp.pad(x, ((0, 0), (0, 1)), constant_values=1).T)
+    hidden = ACTIVATIONS["sigmoid"](sums).reshape(len(population), -1, len(x))
+    return matmul(outgoing, hidden).transpose(1, 0, 2)
 
 
 def mean_loss(form: Form, population: "MatrixGenome", x: Array, y: Array, loss: Loss) -> Array:

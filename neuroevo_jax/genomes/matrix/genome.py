@@ -1,6 +1,6 @@
 """The matrix genome's data."""
 
-from typing import Self
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -65,7 +65,7 @@ class MatrixGenome(Genome):
         # Flat, so that its users' kernels fill whole vectors and need not divide by H.
         flat = self.weights.reshape(*self.num_hidden.shape, -1)
         column = np.arange(flat.shape[-1], dtype=np.int32) % self.max_hidden
-        return ((column < self.num_hidden[..., None]) & (flat != 0)).reshape(self.weights.shape)
+        return ((flat != 0) & (self.num_hidden[..., None] > column)).reshape(self.weights.shape)
 
     def layers(self) -> tuple[Array, Array]:
         """Weights into the hidden nodes [..., I + 1, H] and out of them [..., O, H], unpadded."""
@@ -83,6 +83,15 @@ class MatrixGenome(Genome):
 
     def mean_loss(self, x: Array, y: Array, loss: Loss) -> Array:
         return by_platform(lambda form: forward.mean_loss(form, self, x, y, loss))
+
+    def outputs(self, x: Array) -> Array:
+        return forward.outputs(self, x)
+
+    def narrowed(self, max_hidden: int) -> Self:
+        return self.replace(weights=self.weights[..., :max_hidden])
+
+    def without(self, links: Any) -> Self:
+        return self.replace(weights=jnp.where(links, 0, self.weights))
 
     def wiring(self) -> Wiring:
         (num_inputs, num_outputs), width = self.arity, int(self.num_hidden)

@@ -1,0 +1,111 @@
+"""Crowding: children replace the genomes that they resemble, so that niches persist."""
+
+import abc
+from dataclasses import KW_ONLY
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from neuroevo_jax.algorithms.base import Info
+from neuroevo_jax.algorithms.matrix import MatrixAlgorithm, MatrixState, RankedAlgorithm
+from neuroevo_jax.core import selection
+from neuroevo_jax.core.pytree import concatenate, where
+from neuroevo_jax.core.random import below, split, uniforms
+from neuroevo_jax.core.settings import count, number, rate
+from neuroevo_jax.genomes.matrix.distance import paired_distance
+from neuroevo_jax.genomes.matrix.genome import MatrixGenome
+
+
+class Crowding(RankedAlgorithm):
+    """De Jong's crowding: each child replaces the most similar of a few random genomes.
+
+    It takes `SGA`'s settings, and:
+
+    Attributes:
+        crowding_factor: How many genomes a child is compared with.
+        generation_gap: Children in a generation, as a share of the population. Of those that pick
+            the same genome, one replaces it.
+    """
+
+    _: KW_ONLY
+    crowding_factor: int = count(3, high=1024)
+    generation_gap: float = rate(0.5)
+
+    def next_state(
+        self, key: Array, state: MatrixState, fitness: Array
+    ) -> tuple[MatrixState, Info]:
+        breed_key, gap_key, crowd_key = split(key, 3)
+        population, size = state.population, self.population_size
+        bred, info = self.one_pool(breed_key, state, fitness)
+        crowds = below(uniforms(crowd_key, self.crowding_factor, size), size)
+        gaps = lax.map(lambda crowd: paired_distance(bred.population, population[crowd]), crowds)
+        victims = crowds[gaps.argmin(axis=0), jnp.arange(size)]
+        born = jnp.where(uniforms(gap_key, size) < self.generation_gap, jnp.arange(size), -1)
+        successor = jnp.full(size, -1, born.dtype).at[victims].max(born)
+        return MatrixState(where(successor >= 0, bred.population[successor], population)), info
+
+
+class _FamilyCrowding(MatrixAlgorithm):
+    """Random pairs breed, and each child contests the place of the parent that it resembles.
+
+    `ask` gives 2P genomes, the parents and then their rivals, so that no fitness is kept.
+    """
+
+    @abc.abstractmethod
+    def child_wins(self, key: Array, fitness: Array) -> Array:
+        """A mask [P] from `fitness` [2, P], for parents and children."""
+
+    def families(self, key: Array, population: MatrixGenome, members: Array) -> MatrixState:
+        """The `members` of `population` in random order, followed by the rival of each."""
+        order_key, breed_key = split(key)
+        members = members[selection.permutation(order_key, len(members))]
+        parents, children = population[members], self.breed_pairs(breed_key, population, members)
+        partner = selection.partners(selection.one_block(len(members)))
+        saving = paired_distance(parents, children) - paired_distance(parents, children[partner])
+        swapped = saving + saving[partner] > 0
+        rivals = children[jnp.where(swapped, partner, jnp.arange(len(members)))]
+        return MatrixState(concatenate(parents, rivals))
+
+    def first_state(self, key: Array, arity: tuple[int, int], start: Any) -> MatrixState:
+        first_key, family_key = split(key)
+        population = super().first_state(first_key, arity, start).population
+        return self.families(family_key, population, jnp.arange(self.population_size))
+
+    def next_state(
+        self, key: Array, state: MatrixState, fitness: Array
+    ) -> tuple[MatrixState, Info]:
+        contest_key, family_key = split(key)
+        size = self.population_size
+        winners = jnp.arange(size) + size * self.child_wins(contest_key, fitness.reshape(2, size))
+        info = self.census(state.population.num_hidden[:size])
+        return self.families(family_key, state.population, winners), info
+
+
+class DeterministicCrowding(_FamilyCrowding):
+    """Mahfoud's crowding: a child replaces the parent it resembles if it is at least as fit.
+
+    It takes `GASP`'s settings for size, crossover and mutation. A generation scores 2P genomes.
+    """
+
+    def child_wins(self, key: Array, fitness: Array) -> Array:
+        return fitness[1] >= fitness[0]
+
+
+class ProbabilisticCrowding(_FamilyCrowding):
+    """Mengshoel and Goldberg's crowding: child and parent win in proportion to their ranks.
+
+    It takes `DeterministicCrowding`'s settings, and:
+
+    Attributes:
+        rank_power: Ranks among the 2P genomes are raised to this. With 1 a mutant's small loss of
+            rank goes almost unpunished; a large power is deterministic crowding.
+    """
+
+    _: KW_ONLY
+    rank_power: float = number(4.0, 0.01, 1000.0)
+
+    def child_wins(self, key: Array, fitness: Array) -> Array:
+        parent, child = selection.rank_scores(fitness.ravel()).reshape(fitness.shape)
+        odds_against = jnp.where(parent > 0, (parent / child) ** self.rank_power, 0)
+        return uniforms(key, len(child)) < 1 / (1 + odds_against)

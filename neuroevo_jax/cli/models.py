@@ -1,0 +1,88 @@
+"""`neuroevo-jax predict` and `neuroevo-jax export`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import neuroevo_jax as ne
+from neuroevo_jax.cli import options
+
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A saved model, or a run's result.")]
+
+
+def _load_model(path: Path) -> Any:
+    saved = ne.load(path)
+    model = saved.best if isinstance(saved, ne.Result) else saved
+    if not isinstance(model, ne.Model):
+        raise ValueError(f"{path} holds a {type(saved).__name__}, not a model")
+    model.single("this command")
+    return model
+
+
+def predict(
+    model_file: ModelFile,
+    file: options.TableFile,
+    out: Annotated[Path, Option(help="Where to write the predictions.")] = Path("predictions.csv"),
+    separator: options.Separator = None,
+    decimal: options.Decimal = ".",
+    encoding: options.Encoding = "utf-8",
+    header_row: options.HeaderRow = None,
+    sheet: options.Sheet = None,
+    drop_bad_rows: options.DropBadRows = False,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Predict a row for every row of a table. Columns are matched by name."""
+    import pandas as pd
+
+    from neuroevo_jax.cli import output
+    from neuroevo_jax.tables import columns, problems, reading
+
+    output.check_writable(out, overwrite, file, model_file)
+    model = _load_model(model_file)
+    cells = columns.Cells(reading.read_table(file, separator, encoding, header_row, sheet), decimal)
+    x, good = problems.model_inputs(cells, model, drop_bad_rows)
+    values = model.predict(x).reshape(len(x), -1)
+    names = (
+        ["prediction"] if values.shape[1] == 1 else [f"prediction_{n}" for n in model.output_names]
+    )
+    # As objects, so that whole-number labels stay whole beside empty cells.
+    table = pd.DataFrame(values, x.index, names).astype(object).reindex(cells.table.index)
+    output.write_csv(table, out)
+    empty = "" if good.all() else f"; {(~good).sum():,} bad rows have an empty one"
+    print(f"Wrote {len(table):,} predictions to {out}{empty}")
+
+
+def export(
+    model_file: ModelFile,
+    out: Annotated[
+        Path | None, Option(help="The file to write; a formula is printed if none.")
+    ] = None,
+    kind: Annotated[
+        str | None, Option("--format", help="onnx or formula; by default onnx for an .onnx file.")
+    ] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write a model as ONNX or as a readable formula, with its scaling."""
+    from neuroevo_jax.cli import output
+    from neuroevo_jax.core.files import replacing
+    from neuroevo_jax.core.settings import check_choice
+
+    kind = kind or ("onnx" if out and out.suffix.lower() == ".onnx" else "formula")
+    if check_choice("--format", kind, ("onnx", "formula")) == "onnx":
+        out = out or model_file.with_suffix(".onnx")
+    model = _load_model(model_file)
+    if out is None:
+        print(model.formula())
+        return
+    output.check_writable(out, overwrite, model_file)
+    if kind == "onnx":
+        element = model.to_onnx(out).graph.input[0].type.tensor_type.elem_type
+        dtype = "float32" if element == 1 else "float64"
+        print(
+            f"Wrote {out}. Its input x is {dtype}, with the columns {', '.join(model.input_names)}"
+        )
+    else:
+        with replacing(out) as target:
+            target.write(f"{model.formula()}\n".encode())
+        print(f"Wrote {out}")

@@ -1,0 +1,78 @@
+"""Plots of how well models fit rows of data."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from neuroevo_jax.engine.result import Result
+from neuroevo_jax.fitting import Fit
+from neuroevo_jax.genomes.model import Model
+from neuroevo_jax.plot.networks import as_model, short
+from neuroevo_jax.plot.style import COLOURS, labelled_axes, legend, line_style, write_in_cells
+from neuroevo_jax.problems import Classification, Regression
+
+Rows = Regression | Classification
+
+
+def error_by_size(
+    found: Result | Fit, train: Rows | None = None, test: Rows | None = None, ax: Axes | None = None
+) -> Axes:
+    """Error against hidden nodes.
+
+    For a `Fit`, its candidates' validation loss. For a `Result`, the error of its front on the
+    rows given or, without any, the front's fitness.
+    """
+    if isinstance(found, Fit):
+        ax, table = (
+            labelled_axes(ax, "hidden nodes", "validation loss", whole_x=True),
+            found.candidates,
+        )
+        ax.errorbar(
+            table.hidden, table.validation_loss, table.standard_error, marker="o", **line_style(0)
+        )
+        chosen = table[table.chosen]
+        ax.plot(chosen.hidden, chosen.validation_loss, "*", ms=16, color=COLOURS[1], label="chosen")
+        ax.legend()
+        return ax
+    sets = {name: rows for name, rows in (("training", train), ("test", test)) if rows is not None}
+    curves = {name: [rows.error(m) for m in found.front.values()] for name, rows in sets.items()}
+    ax = labelled_axes(ax, "hidden nodes", "error" if curves else "fitness", whole_x=True)
+    for index, (name, values) in enumerate(
+        (curves or {"front": [*found.front_fitness.values()]}).items()
+    ):
+        ax.plot(list(found.front), np.array(values), marker="o", label=name, **line_style(index))
+    ax.legend()
+    return ax
+
+
+def _confusion(model: Model, rows: Classification, ax: Axes | None) -> Axes:
+    ax, classes = (
+        labelled_axes(ax, "true class", "predicted class"),
+        model.schema.classes or rows.classes,
+    )
+    counts = np.zeros((len(classes), len(classes)), int)
+    np.add.at(counts, (model(rows.x).argmax(axis=1), rows.class_numbers(classes)), 1)
+    ax.figure.colorbar(ax.imshow(counts, cmap="Blues", origin="lower"), ax=ax, label="rows")
+    for set_ticks in (ax.set_xticks, ax.set_yticks):
+        set_ticks(range(len(classes)), [short(str(label)) for label in classes])
+    write_in_cells(ax, counts, "{}", dark=counts > 0.6 * counts.max())
+    return ax
+
+
+def predictions(model: Result | Fit | Model, rows: Rows, ax: Axes | None = None) -> Axes:
+    """Prediction against target on some rows; for classes, a table of counts."""
+    model = as_model(model.model if isinstance(model, Fit) else model)
+    if isinstance(rows, Classification):
+        return _confusion(model, rows, ax)
+    names, predicted = model.output_names, model(rows.x)
+    unit = f" ({names[0]})" if len(names) == 1 and model.schema.output_names else ""
+    ax = labelled_axes(ax, f"target{unit}", "prediction")
+    dots = [
+        ax.scatter(
+            rows.y[:, o], predicted[:, o], 12, COLOURS[o % 7], marker="os^v"[o % 4], alpha=0.6, lw=0
+        )
+        for o in range(len(names))
+    ]
+    ax.axline((rows.y.mean(),) * 2, slope=1, color="black", linewidth=0.8)
+    if len(names) > 1:
+        legend(ax, dots, names)
+    return ax

@@ -1,0 +1,100 @@
+"""Sorting rows into classes."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from neuroevo_jax.core.pytree import static
+from neuroevo_jax.core.settings import check_choice
+from neuroevo_jax.genomes.model import Model
+from neuroevo_jax.genomes.scaling import Affine, Scaling
+from neuroevo_jax.genomes.schema import Schema
+from neuroevo_jax.problems.rows import RowProblem, ScaledRows, scaled_rows
+
+MAX_CLASSES = 1000
+
+
+def cross_entropy(scores: Array, one_hot: Array) -> Array:
+    """Minus the log of the probability that softmax gives the right class."""
+    return -(jax.nn.log_softmax(scores) * one_hot).sum()
+
+
+def _plain(label: Any) -> Any:
+    """A label as a file can hold it."""
+    label = label.item() if isinstance(label, np.number | np.bool_ | np.str_) else label
+    return label if isinstance(label, int | float | str) else str(label)
+
+
+class Classification(RowProblem):
+    """Predict a label from x. The network has an output for each class.
+
+    Fitness is minus the mean cross-entropy, and a result's errors are shares of wrong labels.
+    `Model.predict` gives labels and `Model.probabilities` their probabilities.
+
+    Attributes:
+        x: Inputs [rows, I]; an array or a DataFrame.
+        labels: A number or a text for each row, [rows].
+        scale: Whether `run` fits a scaling on x. Its models carry that scaling.
+        input_names: Names for the columns of x; by default a DataFrame's own.
+    """
+
+    labels: Any = static()
+    scale: bool = static(default=True)
+    input_names: tuple[str, ...] | None = static(default=None)
+
+    def __post_init__(self) -> None:
+        import pandas as pd
+
+        check_choice("scale", self.scale, (False, True))
+        self._store_table("x", "input_names")
+        labels = np.asarray(self.labels, dtype=object)
+        if labels.shape[1:] not in ((), (1,)) or labels.ndim == 0:
+            raise ValueError(f"labels must be [rows], one for each row; got shape {labels.shape}")
+        if (missing := pd.isna(labels.ravel())).any():
+            raise ValueError(f"labels has no value at row {missing.argmax()}, counting from 0")
+        self._normalise(labels=tuple(map(_plain, labels.ravel())))
+        self._check_rows("labels", self.labels)
+        if len(self.classes) > MAX_CLASSES:
+            raise ValueError(f"labels has {len(self.classes)} classes; the limit is {MAX_CLASSES}")
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        """The distinct labels, sorted: one for each output."""
+        return tuple(sorted(set(self.labels), key=lambda label: (isinstance(label, str), label)))
+
+    @property
+    def arity(self) -> tuple[int, int]:
+        return self.x.shape[1], len(self.classes)
+
+    @property
+    def schema(self) -> Schema:
+        return Schema(self.input_names, tuple(map(str, self.classes)), self.classes)
+
+    def fit_scaling(self) -> Scaling:
+        if len(self.classes) < 2:
+            raise ValueError(f"labels has one class, {self.classes[0]!r}; training needs two")
+        return Scaling(Affine.fit(self.x) if self.scale else None)
+
+    def class_numbers(self, classes: tuple[Any, ...]) -> np.ndarray:
+        """Each row's place [rows] in `classes`."""
+        number = {label: index for index, label in enumerate(classes)}
+        if unknown := [label for label in self.classes if label not in number]:
+            raise ValueError(f"the model knows the classes {classes}, and not {unknown[0]!r}")
+        return np.array([number[label] for label in self.labels])
+
+    def absorb(self, scaling: Scaling, schema: Schema) -> tuple[ScaledRows, Scaling]:
+        # Test rows need not hold every class, so the model's classes decide the outputs.
+        classes = schema.classes or self.classes
+        size, x = len(classes), self._scaled_inputs(scaling, schema)
+        one_hot = np.eye(size, dtype=np.float32)[self.class_numbers(classes)]
+        rows = scaled_rows(x, one_hot, np.zeros(size), np.ones(size), cross_entropy)
+        return rows.replace(is_likelihood=True), Scaling()
+
+    def error(self, model: Model) -> float:
+        wanted = self.class_numbers(model.schema.classes or self.classes)
+        return float(np.mean(model(self.x).argmax(axis=-1) != wanted))
+
+    def __repr__(self) -> str:
+        return "Classification({} rows, {} inputs, {} classes)".format(len(self.x), *self.arity)

@@ -1,0 +1,154 @@
+"""A CSV, TSV, aligned or xlsx file as a table of texts, indexed by line number."""
+
+import csv
+import io
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+
+from neuroevo_jax.core.extras import require
+
+MAX_BYTES, MAX_ROWS, MAX_COLUMNS = 200 * 2**20, 1_000_000, 2000
+_SEPARATORS = ",\t;| "
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_LAYOUT_HINT = (
+    "If the column names are on another line, give it with --header-row. "
+    "If the separator was misjudged, give it with --separator"
+)
+
+
+def _check_size(what: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise ValueError(f"it has {size:,} {what}, and the limit is {limit:,}")
+
+
+def _sniff(header: str) -> str:
+    # Names may hold spaces, so a space separates only where nothing else does.
+    candidates = [mark for mark in _SEPARATORS[:-1] if mark in header]
+    if len(candidates) > 1:
+        return csv.Sniffer().sniff(header, "".join(candidates)).delimiter
+    return candidates[0] if candidates else " " if " " in header.strip() else ","
+
+
+def _read_text(
+    path: Path, separator: str | None, encoding: str, header_row: int | None
+) -> pd.DataFrame:
+    try:
+        text = path.read_text(encoding).removeprefix("\ufeff")
+    except (UnicodeError, LookupError) as error:
+        raise ValueError(
+            f"it cannot be read as {encoding} text ({error}); give its encoding with --encoding, "
+            "such as cp1252 or utf-16"
+        ) from error
+    if "\0" in text:
+        raise ValueError("it holds NUL bytes; if it is text, try --encoding utf-16-le")
+    _check_size("lines", text.count("\n"), MAX_ROWS + 100)
+    lines = text.split("\n")
+    filled = (number for number, line in enumerate(lines) if line.strip(_SEPARATORS))
+    first = next((number for number in filled if number + 1 >= (header_row or 1)), None)
+    if first is None:
+        raise ValueError("it is empty" if not header_row else f"it ends before line {header_row}")
+    separator = _SEPARATOR_NAMES.get(separator or "", separator) or _sniff(lines[first])
+    if len(separator) != 1:
+        raise ValueError(f"--separator takes one character, tab or space; got {separator!r}")
+    body = [line.strip(" ") if line.strip(_SEPARATORS) else "" for line in lines[first:]]
+    _check_size("columns", len(body[0].split(None if separator == " " else separator)), MAX_COLUMNS)
+    try:
+        cells = pd.read_csv(
+            io.StringIO("\n" * first + "\n".join(body)),
+            sep=separator,
+            skiprows=first,
+            engine="python",
+            header=None,
+            dtype=str,
+            keep_default_na=False,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+        )
+    except (pd.errors.ParserError, csv.Error) as error:
+        cause = str(error).strip().rstrip(".")
+        raise ValueError(f"{cause}, with {separator!r} as the separator. {_LAYOUT_HINT}") from error
+
+    heights = pd.Series(1, cells.index)
+    if '"' in text:  # a quoted cell can span lines
+        heights += sum(cells[column].str.count("\n").fillna(0).astype(int) for column in cells)
+    cells.index = pd.Index(first + 1 + heights.cumsum() - heights)
+    widths = cells.notna().sum(axis=1)
+    named = (cells.iloc[0].str.strip() != "").to_numpy().nonzero()[0].max() + 1
+    if (short := widths[(widths > 0) & (widths < named)]).size:
+        raise ValueError(
+            f"line {short.index[0]} has {short.iloc[0]} cells and line {first + 1} has {named}, "
+            f"with {separator!r} as the separator. {_LAYOUT_HINT}"
+        )
+    return cells
+
+
+def _read_excel(path: Path, sheet: str | None, header_row: int | None) -> pd.DataFrame:
+    require("openpyxl", "excel")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _check_size("bytes unpacked", sum(i.file_size for i in archive.infolist()), MAX_BYTES)
+        with pd.ExcelFile(path, engine="openpyxl") as book:
+            sheets = [
+                name
+                for name in book.sheet_names
+                if not book.parse(name, nrows=50, header=None).empty
+            ]
+            if sheet not in sheets and (sheet is not None or len(sheets) != 1):
+                raise ValueError(f"choose a sheet with --sheet; those with data are {sheets}")
+            cells = book.parse(sheet or sheets[0], header=None, dtype=str, keep_default_na=False)
+    except (zipfile.BadZipFile, KeyError) as error:
+        raise ValueError("it is damaged, or is not an xlsx workbook") from error
+    cells.index += 1
+    return cells.loc[header_row or 1 :]
+
+
+def _name_columns(cells: pd.DataFrame, has_header: bool) -> pd.DataFrame:
+    cells = cells.fillna("").apply(lambda column: column.str.strip())
+    filled = cells != ""
+    cells, used = cells.loc[:, filled.any()], filled.any(axis=1)
+    if used.sum() < 1 + has_header:
+        raise ValueError("it has no rows of data")
+    # In a lone column, a blank line between values is an empty cell and not a spacer.
+    inside = used.cummax() & used[::-1].cummax()[::-1]
+    cells = cells[inside if cells.shape[1] == 1 else used]
+    if not has_header:
+        return cells.set_axis([str(number + 1) for number in range(cells.shape[1])], axis=1)
+    names, line = [" ".join(name.split()) for name in cells.iloc[0]], cells.index[0]
+    # pandas and R save row labels in a first column without a name.
+    if "" in names[1:]:
+        raise ValueError(
+            f"column {names.index('', 1) + 1} has no name on line {line}. {_LAYOUT_HINT}"
+        )
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"two columns on line {line} are named {twice[0]!r}. {_LAYOUT_HINT}")
+    return cells.iloc[1:].set_axis(names, axis=1)
+
+
+def read_table(
+    path: Path,
+    separator: str | None = None,
+    encoding: str = "utf-8",
+    header_row: int | None = None,
+    sheet: str | None = None,
+) -> pd.DataFrame:
+    """The file's cells as stripped texts, without blank rows and columns.
+
+    `header_row` is the line of the names, counted from 1: the first with text if None, none if 0.
+    """
+    size, suffix = path.stat().st_size, path.suffix.lower()
+    try:
+        _check_size("bytes", size, MAX_BYTES)
+        if suffix in (".xls", ".ods", ".numbers"):
+            raise ValueError(f"{suffix} files are not read; save it as .xlsx or .csv")
+        if suffix in (".xlsx", ".xlsm"):
+            cells = _read_excel(path, sheet, header_row)
+        else:
+            cells = _read_text(path, separator, encoding, header_row)
+        table = _name_columns(cells, has_header=header_row != 0)
+        _check_size("rows", len(table), MAX_ROWS)
+        _check_size("columns", table.shape[1], MAX_COLUMNS)
+    except ValueError as error:
+        raise ValueError(f"cannot read {path}: {error}") from error
+    return table

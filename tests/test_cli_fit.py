@@ -1,0 +1,78 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import neuroevo_jax as ne
+from support import command, data_file, python
+
+QUICK = ("--max-hidden", 2, "--generations", 2, "--steps", 300)
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_raw_building_table(capsys):
+    path = data_file("atrain.dat")
+    status, output, _ = command(capsys, "fit", path, "--target", "WBE", "--ignore", "WBCW,WBHW")
+    assert status == 0
+    assert "Read 2,926 rows" in output
+    assert "Held out the last 586 rows" in output
+    python("from neuroevo_jax.cli import main; main()", "predict", "model.npz", path)
+    table, model = pd.read_csv(path, sep=r"\s+"), ne.load("model.npz")
+    predictions = pd.read_csv("predictions.csv").prediction
+    np.testing.assert_allclose(predictions, model(table)[:, 0], rtol=1e-12)
+    errors = [
+        ((guess - table.WBE)[-586:] ** 2).mean() for guess in (predictions, table.WBE[:-586].mean())
+    ]
+    assert all(f"{error:.6g}" in output for error in errors)
+    assert errors[0] <= errors[1] or "beats the network" in output
+
+    runtime = pytest.importorskip("onnxruntime")
+    assert command(capsys, "export", "model.npz", "--out", "model.onnx")[0] == 0
+    session = runtime.InferenceSession("model.onnx", providers=["CPUExecutionProvider"])
+    (exported,) = session.run(None, {"x": table[list(model.input_names)].to_numpy(np.float32)})
+    np.testing.assert_allclose(exported[:, 0], predictions, rtol=1e-4)
+
+
+def test_classes_categories_and_prediction_by_name(capsys, tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"size": random.normal(size=80), "shop": random.choice(["north", "south"], 80)}
+    )
+    table["verdict"] = np.where(table.shop == "north", "=1+1", "no")
+    table.to_csv("data.csv", index=False)
+    status, output, _ = command(capsys, "fit", "data.csv", "--target", "verdict", *QUICK)
+    assert status == 0
+    assert "majority baseline" in output
+    assert "(shop == 'north')" in command(capsys, "export", "model.npz")[1]
+
+    (tmp_path / "new.csv").write_text("SHOP;extra; Size\nsouth;x;0.1\neast;x;0\nNorth;x;-1\n")
+    status, _, errors = command(capsys, "predict", "model.npz", "new.csv")
+    assert (status, errors.count("\n")) == (1, 1)
+    assert "line 3, column 'SHOP': 'east'" in errors
+    assert command(capsys, "predict", "model.npz", "new.csv", "--drop-bad-rows")[0] == 0
+    assert (tmp_path / "predictions.csv").read_text().splitlines() == [
+        "prediction",
+        "no",
+        '""',
+        "'=1+1",
+    ]
+
+    for arguments, cause in [
+        ("fit data.csv --target verdict", "already exists"),
+        ("fit data.csv --target verdict --out data.csv --overwrite", "this command reads"),
+        ("fit data.csv --target verdic --out other.npz", "Did you mean 'verdict'"),
+        ("fit absent.csv --target verdict --out other.npz", "absent.csv"),
+        ("predict data.csv model.npz --overwrite", "not an .npz"),
+    ]:
+        status, _, errors = command(capsys, *arguments.split())
+        assert (status, errors.count("\n")) == (1, 1)
+        assert cause in errors
+
+
+def test_says_when_a_baseline_wins(capsys):
+    x = np.random.default_rng(0).normal(size=(80, 3))
+    pd.DataFrame(x, columns=["a", "b", "c"]).assign(y=x @ [1, 2, 3]).to_csv("data.csv")
+    assert "linear baseline beats" in command(capsys, "fit", "data.csv", "--target", "y", *QUICK)[1]

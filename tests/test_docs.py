@@ -1,0 +1,93 @@
+"""The examples in the README, the docs and the notebooks run, and the reference is complete."""
+
+import dataclasses
+import inspect
+import json
+import re
+import sys
+
+import matplotlib.pyplot as plt
+import pytest
+
+import neuroevo_jax as ne
+from support import ROOT, command
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = {
+    page.name: re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S) for page in PAGES
+}
+NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+
+
+def execute(blocks):
+    scope = {"__name__": "example"}
+    for block in blocks:
+        for module in ("gymnax", "sklearn", "onnx"):
+            if re.search({"gymnax": r"Control\("}.get(module, module), block):
+                pytest.importorskip(module)
+        exec(block, scope)
+    plt.close("all")
+    return scope
+
+
+@pytest.mark.parametrize("page", [name for name, blocks in EXAMPLES.items() if blocks])
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert execute(EXAMPLES[page])["ne"] is ne
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_notebooks_run_at_reduced_size_and_hold_their_pictures(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("NEUROEVO_JAX_QUICK", "1")
+    cells = [c for c in json.loads(path.read_text("utf-8"))["cells"] if c["cell_type"] == "code"]
+    assert execute("".join(cell["source"]) for cell in cells)["QUICK"]
+    assert any(
+        "image/png" in output.get("data", {}) for cell in cells for output in cell["outputs"]
+    )
+
+
+def test_every_setting_is_listed_with_its_default():
+    page = (ROOT / "docs" / "settings.md").read_text("utf-8")
+    kinds = [getattr(ne, name) for name in ne.__all__]
+    kinds = [k for k in kinds if inspect.isclass(k) and issubclass(k, ne.Algorithm)]
+    for kind in (*kinds, ne.Refinement, ne.problems.MovingPeaks):
+        for field in dataclasses.fields(kind):
+            assert f"| `{field.name}` | `{field.default!r}` |" in page, (kind, field.name)
+
+
+def test_every_public_name_has_a_docstring():
+    for module in (ne, ne.datasets, ne.diversity, ne.papers, ne.plot, ne.problems):
+        for name in module.__all__:
+            assert getattr(module, name).__doc__, name
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), (page.name, target)
+
+
+@pytest.mark.parametrize("name", ["run", "sweep", "reproduce", "bench", "fit", "predict", "export"])
+def test_every_flag_is_documented(capsys, name):
+    status, output, _ = command(capsys, name, "--help")
+    page = (ROOT / "docs" / "command.md").read_text("utf-8")
+    assert status == 0
+    assert [flag for flag in re.findall(r"^  (--[a-z-]+)", output, re.M) if flag not in page] == []
+
+
+def test_a_missing_extra_names_its_install_command(monkeypatch, tmp_path):
+    from neuroevo_jax.tables.reading import read_table
+
+    model = ne.Model(ne.MatrixGenome([[1], [1], [1]], 1))
+    (tmp_path / "a.xlsx").touch()
+    for module, extra, use in [
+        ("onnx", "onnx", model.to_onnx),
+        ("openpyxl", "excel", lambda: read_table(tmp_path / "a.xlsx")),
+        ("gymnax", "control", lambda: ne.problems.Control("Acrobot-v1")),
+        ("sklearn", "sklearn", lambda: __import__("neuroevo_jax.sklearn")),
+    ]:
+        monkeypatch.setitem(sys.modules, module, None)
+        monkeypatch.delitem(sys.modules, "neuroevo_jax.sklearn", raising=False)
+        with pytest.raises(ImportError, match=re.escape(f'pip install ".[{extra}]"')):
+            use()

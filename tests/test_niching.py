@@ -1,0 +1,98 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import neuroevo_jax as ne
+from support import assert_frequency, random_matrices
+
+KEY, SIZE = jax.random.key(0), 4000
+STILL = {"population_size": SIZE, "crossover_rate": 0, "mutation_rate": 0, "enable_rate": 0}
+# Four equal optima for the outputs, one in each quadrant.
+OPTIMA = 0.5 * np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]])
+
+
+def _nearest_optimum(network, key, generation):
+    return -jnp.linalg.norm(network(jnp.ones(1)) - OPTIMA, axis=1).min()
+
+
+def test_sharing_and_deterministic_crowding_keep_more_optima_than_sga():
+    arms = [kind(max_hidden=2) for kind in (ne.SGA, ne.FitnessSharing, ne.DeterministicCrowding)]
+    study = ne.sweep(arms, ne.Objective(_nearest_optimum, 1, 2, stationary=True), 150, seeds=10)
+
+    def optima_held(result):
+        gaps = np.linalg.norm(result.population[:100]([[1.0]]) - OPTIMA, axis=2)
+        return ((gaps < 0.1).sum(axis=0) >= 3).sum()
+
+    held = {arm: np.mean([optima_held(result) for result in study[arm]]) for arm in study}
+    assert min(held["FitnessSharing"], held["DeterministicCrowding"]) >= held["SGA"] + 2, held
+
+
+def test_niche_counts_match_all_pairs(form):
+    weights, widths = random_matrices(0, 900, 1, 1, 3)
+    flat = (weights * (np.arange(3) < widths[:, None, None])).reshape(900, -1).astype(float)
+    squares = (flat**2).sum(axis=1)
+    distances = np.linalg.norm(flat - flat[:, None], axis=2) / np.sqrt(
+        squares + squares[:, None] + 1e-30
+    )
+    counts = jax.jit(ne.FitnessSharing(radius=0.7).niche_counts)(ne.MatrixGenome(weights, widths))
+    np.testing.assert_allclose(counts, np.maximum(1 - distances / 0.7, 0).sum(axis=1), rtol=2e-3)
+    with pytest.raises(ValueError, match="65,536"):
+        ne.FitnessSharing(population_size=10**5)
+
+
+def two_kinds(algorithm):
+    """A state with as many genomes of all ones as of all minus ones."""
+    signs = np.array([1.0, -1])[:, None, None]
+    return algorithm.init(KEY, 1, 1, start=ne.MatrixGenome(signs * np.ones((3, 2)), [2, 2]))
+
+
+@pytest.mark.parametrize("factor", [1, 3])
+def test_a_child_replaces_the_most_similar_of_its_crowd(factor):
+    algorithm = ne.Crowding(**STILL, crowding_factor=factor, generation_gap=0.1, kill_rate=0)
+    state = two_kinds(algorithm)
+    after = algorithm.tell(KEY, state, np.zeros(SIZE))[0].population
+    # A place changes kind only if none of a child's crowd was of its own kind.
+    changed = (after.weights != state.population.weights).any(axis=(1, 2)).sum()
+    assert_frequency(changed, SIZE, (1 - np.exp(-0.1)) * 0.5**factor)
+
+
+def test_children_face_the_parent_that_they_resemble():
+    algorithm = ne.DeterministicCrowding(**STILL | {"population_size": 101, "crossover_rate": 1})
+    flat = np.asarray(algorithm.ask(algorithm.init(KEY, 3, 1)).weights, float).reshape(2, 101, -1)
+    parents, children = flat[:, :100].reshape(2, 50, 2, -1)
+
+    def total(a, b):
+        return np.sqrt(((a - b) ** 2).sum(-1) / (a**2 + b**2).sum(-1)).sum(axis=1)
+
+    assert (total(parents, children) <= total(parents, children[:, ::-1]) + 1e-6).all()
+    assert (total(parents, children) > 0).mean() > 0.7
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "scores", "chance"),
+    [
+        (ne.DeterministicCrowding(**STILL), (0.991, 0.992), 1),
+        (ne.DeterministicCrowding(**STILL), (0.992, 0.991), 0),
+        (ne.ProbabilisticCrowding(**STILL, rank_power=1), (0.991, 0.992), 0.75),
+        (ne.ProbabilisticCrowding(**STILL, rank_power=2), (5, -70), 0.1),
+        (ne.ProbabilisticCrowding(**STILL), (-9, np.nan), 0),
+    ],
+)
+def test_how_often_the_child_wins(algorithm, scores, chance):
+    state = algorithm.init(KEY, 1, 1)
+    labels = np.repeat([2.0, 3], SIZE)[:, None, None] * np.ones((3, 14))
+    labelled = state.population.replace(weights=labels)
+    after = algorithm.tell(KEY, state, np.repeat(scores, SIZE), labelled)[0].population
+    assert_frequency((after.weights[:SIZE, 0, 0] == 3).sum(), SIZE, chance)
+
+
+@pytest.mark.parametrize(("window", "sizes"), [(1, [2, 98]), (2, [50, 50])])
+def test_windowed_gasp_remembers_a_species_good_generation(window, sizes):
+    algorithm = ne.GASP(max_hidden=2, window=window, kill_rate=0, interspecies_rate=0)
+    state = algorithm.init(KEY, 1, 1)
+    for favoured in (1, 2):
+        state, _ = algorithm.tell(
+            KEY, state, 0.99 + 0.001 * (state.population.num_hidden == favoured)
+        )
+    assert np.bincount(state.population.num_hidden)[1:].tolist() == sizes

@@ -1,0 +1,90 @@
+import io
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+import neuroevo_jax as ne
+from support import grown_population, small_regression
+
+# Broken mathematics, if matplotlib were to read it as such.
+ODD = r"_cost $\nosuch$"
+ROWS = small_regression(input_names=(ODD, "b", "c"), output_names=(ODD,))
+GASP = ne.GASP(population_size=31)
+
+
+@pytest.fixture(scope="module")
+def study():
+    return ne.sweep(ne.grid(GASP, kill_rate=[0, 0.1], mutation_rate=[0.01, 0.1, 0.3]), ROWS, 6, 3)
+
+
+def drawn(plot, *arguments):
+    ax = Figure().subplots()
+    assert plot(*arguments, ax=ax) is ax
+    assert ax.get_xlabel()
+    assert ax.get_ylabel()
+    ax.figure.savefig(io.BytesIO())
+    return ax
+
+
+def test_plots_of_a_run(study):
+    result = study[next(iter(study))][0]
+    history = result.history
+    np.testing.assert_array_equal(
+        drawn(ne.plot.fitness, result).lines[0].get_ydata(), history.best_fitness
+    )
+    np.testing.assert_array_equal(
+        drawn(ne.plot.diversity, result).lines[0].get_ydata(), history.diversity
+    )
+    bands = [patch.get_data() for patch in drawn(ne.plot.species_sizes, result).patches]
+    assert sum((band.values - band.baseline).sum() for band in bands) == 31 * 6
+    assert drawn(ne.plot.lifespans, result).patches[0].get_data().values.sum() == len(
+        result.species
+    )
+    errors = drawn(ne.plot.error_by_size, result, ROWS).lines[0].get_ydata()
+    np.testing.assert_allclose(-errors, list(result.front_fitness.values()), rtol=1e-4)
+    dots = drawn(ne.plot.predictions, result, ROWS).collections[0].get_offsets()
+    np.testing.assert_array_equal(dots, np.hstack([ROWS.y, result.best(ROWS.x)]))
+    assert len(drawn(ne.plot.network, result).lines) == result.best.num_links
+    assert drawn(ne.plot.genome, result).images[0].get_array().count() == result.best.num_links
+    plt.close(ne.plot.overview(result))
+
+
+@pytest.mark.parametrize("recurrent", [False, True])
+def test_every_link_of_a_graph_is_drawn(recurrent):
+    genome = grown_population(12, recurrent)[0][0]
+    ax = drawn(ne.plot.network, genome)
+    assert len(ax.lines) + len(ax.patches) == genome.num_links
+    assert drawn(ne.plot.genome, genome).images[0].get_array().count() == genome.num_links
+
+
+def test_plots_of_a_study(study):
+    first = study.histories.query("arm == 'kill_rate=0, mutation_rate=0.01'")
+    curve = drawn(ne.plot.curves, study).lines[0].get_ydata()
+    np.testing.assert_allclose(curve, first.groupby("generation").best_fitness.mean())
+    cells = drawn(ne.plot.heatmap, study, "mutation_rate", "kill_rate").images[0].get_array()
+    np.testing.assert_allclose(cells, study.summary()["mean"].to_numpy().reshape(2, 3))
+    odd = ne.sweep({ODD: GASP}, ROWS, 6, 2)
+    for plot in (ne.plot.curves, ne.plot.lifespans):
+        assert drawn(plot, odd).get_legend().get_texts()[0].get_text().startswith("_cost")
+    with pytest.raises(ValueError, match="two settings"):
+        ne.plot.heatmap(odd)
+
+
+def test_summaries_are_short(study):
+    result = study[next(iter(study))][0]
+    state = GASP.init(result.best_key, 3, 1)
+    for value in (
+        study,
+        result,
+        result.best,
+        result.population,
+        result.best.genome,
+        state,
+        ROWS,
+        GASP,
+    ):
+        assert len(repr(value)) < 900
+        assert "array" not in repr(value).lower()
+    assert repr(GASP.replace(kill_rate=0)) == "GASP(population_size=31, kill_rate=0.0)"
