@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from neuroevo_jax.sklearn import NeuroevoClassifier, NeuroevoRegressor
 
-SMALL = {"max_hidden": 2, "population_size": 20, "generations": 2, "steps": 150}
+SMALL = {"max_hidden": 4, "population_size": 20, "generations": 2, "steps": 300}
 
 
 @pytest.mark.parametrize("kind", [NeuroevoRegressor, NeuroevoClassifier])

@@ -61,7 +61,9 @@ class Pytree:
 
     def __repr__(self) -> str:
         def brief(value: Any) -> str:
-            return f"{value.dtype}{list(value.shape)}" if getattr(value, "ndim", 0) else repr(value)
+            if not hasattr(value, "shape"):
+                return repr(value)
+            return f"{value.dtype}{list(value.shape)}" if value.shape else str(value)
 
         fields = ", ".join(f"{name}={brief(value)}" for name, value in field_values(self).items())
         return f"{type(self).__name__}({fields})"

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # Each size is tried with each of these. The two have one length, so that they share a program.
-WEIGHT_DECAYS = (0.1, 1.0, 5.0)
+WEIGHT_DECAYS = (0.3, 1.5, 6.0)
 PRUNED_SHARES = (0.25, 0.5, 0.75)
 _NUM_VALIDATION_BLOCKS = 5
 _MAX_EVOLUTION_ROWS = 2048
@@ -38,7 +38,7 @@ class Fit:
 
     Attributes:
         model: The chosen network, refitted on all the rows.
-        candidates: A row for each size: `hidden`, `links`, `weight_decay`, `validation_loss`, the
+        candidates: A row for each network of the front: `hidden`, `links`, `weight_decay`, `validation_loss`, the
             `standard_error` of its difference from the lowest, and whether it was `chosen`.
         split: The rows that were `kept` for training and set `aside` for validation, and why.
     """
@@ -81,16 +81,18 @@ def _row_losses(population: Genome, rows: ScaledRows) -> jax.Array:
     return population.map(lambda network, _: jax.vmap(rows.row_loss)(network(rows.x), rows.y))
 
 
-def _standard_errors(losses: np.ndarray, split: Split) -> np.ndarray:
-    """Of each candidate's mean difference from the best. Neighbours in a block are not
-    independent, so there it comes from the means of stretches."""
-    differences = losses - losses[losses.mean(axis=1).argmin()]
+def _as_good(losses: np.ndarray, split: Split) -> tuple[np.ndarray, np.ndarray]:
+    """Which candidates' `losses` [candidates, rows] are within a standard error of the lowest mean,
+    and those standard errors."""
+    differences = samples = losses - losses[losses.mean(axis=1).argmin()]
     if split.kind == "blocks":
+        # Neighbouring rows are not independent, but the means of stretches nearly are.
         stretches = np.array_split(
             differences, min(4 * _NUM_VALIDATION_BLOCKS, len(split.aside)), 1
         )
-        differences = np.column_stack([stretch.mean(axis=1) for stretch in stretches])
-    return differences.std(axis=1) / np.sqrt(max(1, differences.shape[1] - 1))
+        samples = np.column_stack([stretch.mean(axis=1) for stretch in stretches])
+    errors = samples.std(axis=1) / np.sqrt(max(1, samples.shape[1] - 1))
+    return differences.mean(axis=1) <= errors, errors
 
 
 def _evolve(algorithm: Algorithm, rows: ScaledRows, kept: np.ndarray, **options: Any) -> Result:
@@ -180,8 +182,12 @@ def fit(
     means = losses.mean(axis=1)
     kept = versions[each, (means[versions] <= means[whole, None]).argmax(axis=1)]
 
-    errors = _standard_errors(losses[kept], parts)
-    chosen = int((means[kept] <= means[kept].min() + errors).argmax())
+    # Pruning can remove nodes, so the sizes are put in order again.
+    hidden, links = np.asarray(pool.num_hidden), np.asarray(pool.num_links)
+    order = np.lexsort((links[kept], hidden[kept]))
+    kept, decays = kept[order], decays[order]
+    good, errors = _as_good(losses[kept], parts)
+    chosen = int(good.argmax())
     # As many copies as before, of which one takes steps, so that the program is the same.
     copies, own_steps = (
         take(pool, np.full(len(tried), kept[chosen])),
@@ -189,8 +195,8 @@ def fit(
     )
     final = refined(copies, np.arange(len(problem.x)), own_steps, decays[chosen])
     candidates = {
-        "hidden": sizes,
-        "links": np.asarray(pool.num_links)[kept],
+        "hidden": hidden[kept],
+        "links": links[kept],
         "weight_decay": decays,
         "validation_loss": means[kept],
         "standard_error": errors,

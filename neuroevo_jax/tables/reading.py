@@ -93,11 +93,13 @@ def _read_excel(path: Path, sheet: str | None, header_row: int | None) -> pd.Dat
             sheets = [
                 name
                 for name in book.sheet_names
-                if not book.parse(name, nrows=50, header=None).empty
+                if not pd.read_excel(book, name, nrows=50, header=None).empty
             ]
             if sheet not in sheets and (sheet is not None or len(sheets) != 1):
                 raise ValueError(f"choose a sheet with --sheet; those with data are {sheets}")
-            cells = book.parse(sheet or sheets[0], header=None, dtype=str, keep_default_na=False)
+            cells = pd.read_excel(
+                book, sheet or sheets[0], header=None, dtype=str, keep_default_na=False
+            )
     except (zipfile.BadZipFile, KeyError) as error:
         raise ValueError("it is damaged, or is not an xlsx workbook") from error
     cells.index += 1

@@ -91,7 +91,12 @@ class MatrixGenome(Genome):
         return self.replace(weights=self.weights[..., :max_hidden])
 
     def without(self, links: Any) -> Self:
-        return self.replace(weights=jnp.where(links, 0, self.weights))
+        """Nodes that are left without a link to an output go too, but one always stays."""
+        weights = jnp.where(links | ~self.live, 0, self.weights)
+        used = weights[..., self.arity[0] + 1 :, :].any(axis=-2, keepdims=True)
+        order = jnp.argsort(~used, axis=-1, stable=True)
+        weights = jnp.take_along_axis(jnp.where(used, weights, 0), order, axis=-1)
+        return self.replace(weights=weights, num_hidden=jnp.maximum(used.sum(axis=(-2, -1)), 1))
 
     def wiring(self) -> Wiring:
         (num_inputs, num_outputs), width = self.arity, int(self.num_hidden)
