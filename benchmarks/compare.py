@@ -11,7 +11,7 @@ import peers
 import neuroevo_jax as ne
 from neuroevo_jax.bench.timing import Timing, describe_machine
 
-REPEATS = 3
+REPEATS = 5
 
 
 def compare(size, generations, slow_generations):

@@ -14,7 +14,7 @@ status=0
 timeout 250 python3 -m pytest -q $workers tests/test_{gpu,matrix_evaluator,graph_genome,gasp}.py \
     tests/test_{selection,diversity,neat_operators}.py 2>&1 | tee "$out/tests.txt" || status=1
 timeout 70 python3 benchmarks/full_width.py | tee "$out/full_width.txt" || status=1
-timeout 260 python3 -m neuroevo_jax bench --max-population 1000000 --out "$out" \
-    | tee "$out/bench.txt" || status=1
+timeout 260 python3 -m neuroevo_jax bench --min-population 10000 --max-population 1000000 \
+    --out "$out" | tee "$out/bench.txt" || status=1
 echo "Results are in $out"
 exit $status

@@ -1,15 +1,13 @@
-"""How well NEAT and DynNEAT solve problems, over seeds 0-19. Settings were tuned on 1000-1019."""
+"""How well NEAT and DynNEAT solve problems, over seeds 0-19. Settings were tuned on 1000-1029."""
 
 import jax
 import numpy as np
 
 import neuroevo_jax as ne
 
-SEEDS = range(20)
-
 
 def runs(algorithm, problem, generations, **options):
-    return [ne.run(algorithm, problem, generations, s, progress=False, **options) for s in SEEDS]
+    return ne.sweep({"arm": algorithm}, problem, generations, seeds=20, **options)["arm"]
 
 
 def moving_targets():

@@ -12,6 +12,6 @@ if __name__ == "__main__":
     for ax, name in zip(axes, ("Static", "Slow", "Rapid"), strict=True):
         study = ne.sweep(arms, getattr(ne.problems, f"{name}Optimum")(), 200, seeds=20)
         columns[name] = tools.cells(study, "mean_best_fitness", "plain", 3)
-        ne.plot.curves(study, ax=ax).set_title(name)
+        ne.plot.curves(study, ax=ax, smooth=2).set_title(name)
     tools.print_table("GASP", columns)
     tools.save(axes, "windowed_gasp.png")

@@ -70,10 +70,7 @@ _NAMES = {
     "engine.study": ("Study",),
     "engine.refine": ("refine",),
     "engine.gradients": ("Refinement",),
-    "fitting": (
-        "fit",
-        "Fit",
-    ),
+    "fitting": ("fit", "Fit"),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 

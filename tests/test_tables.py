@@ -37,6 +37,7 @@ def assert_clean(table):
         (CLEAN.replace("air temp", '"air temp"').replace(",", "    ").replace("\n", "  \n  "), {}),
         (re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN).replace("-", "\N{MINUS SIGN}"), {}),
         ("".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())), {}),
+        (CLEAN.replace("red", "Red.", 1), {}),
         (EUROPEAN, {"decimal": ","}),
         ("Report for May\n\n" + CLEAN, {"header_row": 3}),
         (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),

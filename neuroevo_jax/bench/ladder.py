@@ -22,9 +22,11 @@ def in_fresh_process(function: str, *arguments: Any) -> Any:
         return pool.submit(_call, function, *arguments).result()
 
 
-def climb(name: str, max_population: int, *settings: Any) -> Iterator[dict[str, Any] | str]:
-    """The figures for 100, 1,000, ... genomes and `max_population`, or else why they end sooner."""
-    size = min(100, max_population)
+def climb(
+    name: str, min_population: int, max_population: int, *settings: Any
+) -> Iterator[dict[str, Any] | str]:
+    """The figures for sizes that grow tenfold to `max_population`, or why they end sooner."""
+    size = min(min_population, max_population)
     while True:
         try:
             figures = in_fresh_process("measure", name, size, *settings)

@@ -26,10 +26,10 @@ def table_row(rung: Rung) -> str:
 
 def stage_table(rungs: list[Rung]) -> str:
     """Each stage's median milliseconds, and half the range between its quartiles."""
-    lines = [f"{'ms a stage':21}" + "".join(f"{stage:>17}" for stage in rungs[0]["stage_seconds"])]
+    lines = [f"{'ms a stage':21}" + "".join(f"{stage:>18}" for stage in rungs[0]["stage_seconds"])]
     for rung in rungs:
         cells = [
-            f"{1e3 * s['median']:.2f} +-{500 * (s['high'] - s['low']):.2f}".rjust(17)
+            f"{1e3 * s['median']:.2f} +-{500 * (s['high'] - s['low']):.2f}".rjust(18)
             for s in rung["stage_seconds"].values()
         ]
         lines.append(f"{rung['algorithm']:9}{rung['population_size']:>12,}{''.join(cells)}")

@@ -22,7 +22,7 @@ class _Stages(dict[str, Callable[[], Any]]):
     def add(self, name: str, function: Callable[..., Any], *arguments: Any) -> Any:
         """Keep the call under `name`, and return its result for the next stage."""
         self[name] = functools.partial(kernel(function), *arguments)
-        return self[name]()
+        return jax.block_until_ready(self[name]())
 
 
 def _gasp(stages: _Stages, gasp: GASP, population: Any, fitness: Any) -> None:

@@ -11,6 +11,7 @@ from neuroevo_jax.cli import options
 
 def bench(
     algorithm: Annotated[str, Option(help="gasp, neat, or both with a comma.")] = "gasp,neat",
+    min_population: Annotated[int, Option(min=2, help="The ladder's first rung.")] = 100,
     max_population: Annotated[int, Option(min=2, help="The ladder's last rung.")] = 10**7,
     rows: Annotated[int, Option(min=1, help="Rows of simulated data.")] = 1400,
     generations: Annotated[int, Option(min=1, help="Generations in each timed run.")] = 5,
@@ -33,7 +34,9 @@ def bench(
     print(report.HEADING, flush=True)
     rungs = []
     for name in names:
-        for rung in ladder.climb(name, max_population, rows, generations, repeats, True):
+        for rung in ladder.climb(
+            name, min_population, max_population, rows, generations, repeats, True
+        ):
             if not isinstance(rung, str):
                 rungs.append(
                     rung | {"share_of_product_rate": rung["live_multiply_adds_per_second"] / rate}

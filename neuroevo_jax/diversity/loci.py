@@ -15,24 +15,23 @@ from neuroevo_jax.core.platform import kernel
 from neuroevo_jax.core.pytree import is_traced
 from neuroevo_jax.core.settings import check_count
 from neuroevo_jax.core.sums import mean, total
-from neuroevo_jax.diversity.links import as_population, on_sorted_markings, starts_of_runs
-from neuroevo_jax.genomes.base import Genome, matmul
+from neuroevo_jax.diversity.links import (
+    as_population,
+    bit_sets,
+    count_bits,
+    locus_counts,
+    on_sorted_markings,
+    starts_of_runs,
+)
+from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.graph.genome import GraphGenome
 from neuroevo_jax.genomes.model import Model
-
-
-def _matrix_counts(population: Genome) -> Array:
-    """For each cell of the flattened matrix, the genomes with that link: float32 [loci]."""
-    bits = population.enabled.reshape(len(population), -1).astype(jnp.float32)
-    if len(bits) > 2**24:
-        return total(bits.T)
-    return matmul(jnp.ones(len(bits), jnp.float32), bits)  # exact, and faster than a sum
 
 
 def _over_loci(population: Genome, term: Callable[[Array], Array]) -> Array:
     """The sum over the loci of `term(count)`, which must be 0 for a count of 0."""
     if not isinstance(population, GraphGenome):
-        return total(term(_matrix_counts(population)))
+        return total(term(locus_counts(population)))
 
     def add_up(markings: Array) -> Array:
         place = jnp.arange(len(markings), dtype=jnp.int32)
@@ -66,13 +65,13 @@ def entropy(population: Genome | Model) -> Array:
 
     if isinstance(genomes, GraphGenome):
         return _over_loci(genomes, bits) / jnp.maximum(_num_present(genomes), 1)
-    return mean(bits(_matrix_counts(genomes)))
+    return mean(bits(locus_counts(genomes)))
 
 
 @kernel
 def _neighbourhood(genomes: Genome, pivot: Genome) -> Array:
     if not isinstance(genomes, GraphGenome):
-        counts = _matrix_counts(genomes)
+        counts = locus_counts(genomes)
         return total(jnp.where(pivot.enabled.ravel(), len(genomes) - counts, counts)) / len(genomes)
     assert isinstance(pivot, GraphGenome)
 
@@ -113,8 +112,8 @@ def centre_of_mass(population: Genome | Model) -> Array:
     genomes = as_population(population)
     if isinstance(genomes, GraphGenome):
         raise ValueError("centre_of_mass needs matrix genomes: markings have no order")
-    counts = _matrix_counts(genomes).reshape(genomes.weights.shape[1:]).T.ravel()
-    masses = counts, genomes.num_links.astype(jnp.float32)
+    counts = locus_counts(genomes).reshape(genomes.weights.shape[1:]).T.ravel()
+    masses = counts, count_bits(bit_sets(genomes)).astype(jnp.float32)
     return jnp.stack(
         [total(m * jnp.arange(1, len(m) + 1, dtype="float32")) / total(m) for m in masses]
     )

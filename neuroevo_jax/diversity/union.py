@@ -10,14 +10,16 @@ from neuroevo_jax.core.platform import kernel
 from neuroevo_jax.core.selection import membership
 from neuroevo_jax.core.settings import check_number
 from neuroevo_jax.core.sums import total
-from neuroevo_jax.diversity.links import as_population, bit_sets, on_sorted_markings, starts_of_runs
+from neuroevo_jax.diversity.links import (
+    as_population,
+    bit_sets,
+    count_bits,
+    on_sorted_markings,
+    starts_of_runs,
+)
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.graph.genome import GraphGenome
 from neuroevo_jax.genomes.model import Model
-
-
-def _count_bits(words: Array) -> Array:
-    return lax.population_count(words).sum(axis=-1, dtype=jnp.int32)
 
 
 def _count_links(population: Genome, members: Array) -> tuple[Array, Array]:
@@ -28,7 +30,7 @@ def _count_links(population: Genome, members: Array) -> tuple[Array, Array]:
         )
         return firsts, total(jnp.where(members, population.num_links, 0))
     sets = jnp.where(members[:, None], bit_sets(population), 0)
-    return _count_bits(lax.reduce_or(sets, (0,))), total(_count_bits(sets))
+    return count_bits(lax.reduce_or(sets, (0,))), total(count_bits(sets))
 
 
 def _diversity(population: Genome, members: Array) -> Array:

@@ -22,7 +22,9 @@ class Team:
 
     @classmethod
     def of(cls, devices: Devices) -> "Team":
-        """The first so many devices, those listed, or all."""
+        """The first so many devices, those listed, or else `jax.default_device` or all."""
+        if devices is None and (default := jax.default_device.value) is not None:
+            devices = jax.devices(default) if isinstance(default, str) else [default]
         if devices is None or isinstance(devices, int):
             everything = jax.devices()
             number = len(everything) if devices is None else devices

@@ -24,14 +24,19 @@ def describe(name: str, value: Any) -> dict[str, str]:
     return kind
 
 
+def _digest(data: Any) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
 def _describe_leaf(value: Any) -> str:
     if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
         value = jax.random.key_data(value)
     if isinstance(value, np.ndarray | jax.Array):
-        digest = hashlib.sha256(np.ascontiguousarray(value, np.float64).data).hexdigest()
-        return f"data of shape {value.shape} with SHA-256 {digest[:16]}"
+        digest = _digest(np.ascontiguousarray(value, np.float64).data)
+        return f"data of shape {value.shape} with SHA-256 {digest}"
     if value is None or np.isscalar(value) or isinstance(value, tuple | list):
-        return repr(value.item() if isinstance(value, np.generic) else value)
+        text = repr(value.item() if isinstance(value, np.generic) else value)
+        return text if len(text) <= 80 else f"{text[:40]}... with SHA-256 {_digest(text.encode())}"
     # A repr would hold an address. What the code computes is checked by scoring again.
     return "a function" if callable(value) else f"a {type(value).__name__}"
 
@@ -42,5 +47,5 @@ def differences(saved: dict[str, str], wanted: dict[str, str]) -> str:
     # Where a class differs, its fields say nothing more.
     roots = [name for name in changed if name.rpartition(".")[0] not in changed]
     sides = [(name, saved.get(name, "absent"), wanted.get(name, "absent")) for name in roots[:4]]
-    texts = [f"{name} is {there[:80]} there and {here[:80]} here" for name, there, here in sides]
+    texts = [f"{name} is {there} there and {here} here" for name, there, here in sides]
     return "; ".join(texts) + (f"; and {len(roots) - 4} more" if len(roots) > 4 else "")

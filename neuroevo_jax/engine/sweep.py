@@ -11,13 +11,13 @@ from neuroevo_jax.core.settings import check_count
 from neuroevo_jax.engine import checkpoint as checkpoints
 from neuroevo_jax.engine import memory, reporting
 from neuroevo_jax.engine.arms import Arms, name_arms
-from neuroevo_jax.engine.batch import Run, make_result
+from neuroevo_jax.engine.batch import Run
 from neuroevo_jax.engine.devices import Devices, Team
 from neuroevo_jax.engine.fingerprint import describe
 from neuroevo_jax.engine.gradients import Refinement
-from neuroevo_jax.engine.plan import Plan, Record, Start, check_seed, make_plan
-from neuroevo_jax.engine.result import Result
-from neuroevo_jax.engine.scheduler import Outcome, Scheduler
+from neuroevo_jax.engine.ledger import Ledger
+from neuroevo_jax.engine.plan import Record, Start, check_seed, make_plan
+from neuroevo_jax.engine.scheduler import Scheduler
 from neuroevo_jax.engine.signals import StopRequests
 from neuroevo_jax.engine.study import NOT_STARTED, Study
 from neuroevo_jax.problems.base import Problem
@@ -33,53 +33,6 @@ def _check_seeds(seeds: int | Iterable[int]) -> tuple[int, ...]:
     if not listed or len(set(listed)) < len(listed):
         raise ValueError(f"seeds must be a count, or distinct seeds; got {listed}")
     return listed
-
-
-class _Ledger:
-    """What has become of each run so far, and the files that say so.
-
-    The checkpoint itself is the `Study`. The runs' states, which together may not fit in memory,
-    lie in a folder beside it, a file for each.
-    """
-
-    def __init__(self, study: Study, path: Path | None, writes: bool, keep: bool) -> None:
-        self.path, self.writes, self.keep = path, writes, keep
-        self._study, self._outcomes = study, dict[int, Outcome]()
-
-    def run_path(self, number: int) -> Path:
-        return Path(f"{self.path}.runs", f"{number}.npz")
-
-    def resume(self, plan: Plan, runs: dict[int, Run]) -> dict[int, Run]:
-        """Check every file before any is written. Returns the runs that are not finished."""
-        if self.path is None:
-            return runs
-        if self.path.exists():
-            saved = files.read(self.path)
-            if not isinstance(saved, Study):
-                raise ValueError(f"{self.path} holds a {type(saved).__name__}, not a sweep")
-            checkpoints.refuse_if_different(self.path, saved.settings, self._study.settings)
-        for number, run in runs.items():
-            state = checkpoints.restore(self.run_path(number), plan, run)
-            if state is not None:
-                self._outcomes[number] = make_result(plan, run, state, self.keep)
-        return {n: run for n, run in runs.items() if run.remaining(plan)}
-
-    def enter(self, outcomes: dict[int, Outcome]) -> None:
-        for number, outcome in outcomes.items():
-            if isinstance(outcome, Result):
-                if self.path and self.writes:
-                    outcome.save(self.run_path(number))
-                dropped = {} if self.keep else {"genomes": None, "fitness": None}
-                outcome = outcome.replace(continuation=None, **dropped)
-            self._outcomes[number] = outcome
-
-    def study(self) -> Study:
-        """The study so far, which is also saved."""
-        outcomes = [self._outcomes.get(n, NOT_STARTED) for n in range(len(self._study.outcomes))]
-        study = self._study.replace(outcomes=tuple(outcomes))
-        if self.path and self.writes:
-            files.save(study, self.path)
-        return study
 
 
 def sweep(
@@ -124,10 +77,8 @@ def sweep(
         progress: As for `run`.
     """
     named, all_seeds = name_arms(arms), _check_seeds(seeds)
-    plan, team = (
-        make_plan(problem, generations, test, target_fitness, start, record, refine),
-        Team.of(devices),
-    )
+    plan = make_plan(problem, generations, test, target_fitness, start, record, refine)
+    team = Team.of(devices)
     checkpoints.Schedule.checked(checkpoint, checkpoint_every)
     batch_size = None if batch_size is None else check_count("batch_size", batch_size)
     population_bytes = 0
@@ -142,7 +93,7 @@ def sweep(
         describe("arms", list(named)) | describe("arms", named) | describe("seeds", all_seeds)
     )
     empty = Study(named, all_seeds, settings | plan.description, (NOT_STARTED,) * len(runs))
-    ledger = _Ledger(empty, None if checkpoint is None else Path(checkpoint), team.rank == 0, keep)
+    ledger = Ledger(empty, None if checkpoint is None else Path(checkpoint), team.rank == 0, keep)
     pending = ledger.resume(plan, runs)
     if np.ptp(team.gather(np.int32(len(pending)))):
         raise ValueError(f"the processes do not all see {checkpoint}; use a shared file system")

@@ -38,8 +38,8 @@ class Fit:
 
     Attributes:
         model: The chosen network, refitted on all the rows.
-        candidates: A row for each network of the front: `hidden`, `links`, `weight_decay`, `validation_loss`, the
-            `standard_error` of its difference from the lowest, and whether it was `chosen`.
+        candidates: A row for each network of the front: `hidden`, `links`, `weight_decay`,
+            `validation_loss`, the `standard_error` of its gap to the lowest, and `chosen`.
         split: The rows that were `kept` for training and set `aside` for validation, and why.
     """
 

@@ -83,6 +83,7 @@ def lifespans(runs: Result | Study, ax: Axes | None = None) -> Axes:
         ax.stairs(np.histogram(values, edges)[0], edges, linewidth=2, **line_style(index))
     ax.set_xscale("log", base=2)
     ax.set_yscale("symlog", linthresh=1)
+    ax.set_ylim(0, 2 * ax.get_ylim()[1])
     ax.set_xticks(edges, [f"{edge:.0f}" for edge in edges])
     if isinstance(runs, Study):
         legend(ax, ax.patches[-len(spans) :], spans)

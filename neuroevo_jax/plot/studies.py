@@ -9,11 +9,16 @@ from neuroevo_jax.plot.style import labelled_axes, legend, line_style, literal, 
 
 
 def curves(
-    study: Study, column: str = "best_fitness", ax: Axes | None = None, confidence: float = 0.95
+    study: Study,
+    column: str = "best_fitness",
+    ax: Axes | None = None,
+    confidence: float = 0.95,
+    smooth: int = 1,
 ) -> Axes:
     """Each arm's mean of a history column over the seeds, with its confidence band.
 
     A run that stopped at its target keeps its last value, so that the mean is of the same runs.
+    Each run is first averaged over its last `smooth` generations.
     """
     from neuroevo_jax.engine.statistics import mean_interval  # scipy takes a second to import
 
@@ -23,6 +28,7 @@ def curves(
     lines = {}
     for index, (arm, rows) in enumerate(study.histories.groupby("arm", sort=False)):
         runs = rows.pivot(index="generation", columns="seed", values=column).ffill()
+        runs = runs.rolling(smooth, min_periods=1).mean()
         mean, low, high = mean_interval(runs.T, confidence)
         style = line_style(index)
         (lines[arm],) = ax.plot(runs.index, mean, **style)

@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -14,17 +15,21 @@ _NUMBER = r"[+-]?(?:[0-9]+(?:{0}[0-9]*)?|{0}[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _DRESSED = (
     r"[-+(<>~$€£¥'\s]*[.,]?[0-9][0-9.,'\s]*(?:[eE][+-]?[0-9]+)?\s*(?:[-%$€£¥)]|\s[^\W\d]+|°\w?)?"
 )
-_DATE = r"[0-9]{1,4}([-./])\w{1,3}\1[0-9]{1,4}.*|[0-9]{1,2}:[0-9]{2}.*"
+_DATE = r"[0-9]{1,4}([-./])(?:[0-9]{1,2}|[A-Za-z]{3})\1[0-9]{1,4}.*|[0-9]{1,2}:[0-9]{2}.*"
 _SUMMARY = r"(?:grand |sub)?totals?:?|sum|average|mean"
+
+
+def _plain(label: str) -> str:
+    """A label without its case, spacing and last full stop. A lone letter keeps its case."""
+    label = " ".join(unicodedata.normalize("NFKC", label).split())
+    return label.casefold().removesuffix(".") if len(label) > 1 else label
 
 
 def find_column(table: pd.DataFrame, name: str, role: str) -> str:
     """The column called `name`, whatever its case and spacing."""
-
-    def plain(text: str) -> str:
-        return re.sub(r"[\s_]+", " ", text).strip().casefold()
-
-    matches = [name] if name in table else [c for c in table.columns if plain(c) == plain(name)]
+    wanted = _plain(name.replace("_", " ")).casefold()
+    alike = [c for c in table.columns if _plain(c.replace("_", " ")).casefold() == wanted]
+    matches = [name] if name in table else alike
     if len(matches) == 1:
         return matches[0]
     if matches:
@@ -90,16 +95,16 @@ class Cells:
         values = (
             texts.where(good, "nan").str.replace(self.decimal, ".").astype(object).astype(float)
         )
-        self._blame(name, ~np.isfinite(values), "is not a number")
+        self._blame(name, ~np.isfinite(values), "is not a number (for labels, see --categories)")
         return values
 
     def labels(self, name: str, known: tuple[str, ...] | None = None) -> pd.Series:
         """A column of texts. If the categories are `known`, any other is a fault."""
-        texts = self.table[name]
+        counts = self.table[name].value_counts().sort_index().sort_values(kind="stable")
+        # The commonest spelling, or the model's, stands for all that differ only in form.
+        spelling = {_plain(text): text for text in (*counts.index, *(known or ()))}
+        texts = self.table[name].map({text: spelling[_plain(text)] for text in counts.index})
         if known is not None:
-            spelled = {level.casefold(): level for level in known}
-            if len(spelled) == len(known):
-                texts = texts.str.casefold().map(spelled).fillna(texts)
             self._blame(name, ~texts.isin(known), f"is none of {', '.join(known)}")
         self._blame(name, texts == "", "")
         return texts

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import zipfile
 from pathlib import Path
 
@@ -23,12 +24,11 @@ def _check_size(what: str, size: int, limit: int) -> None:
         raise ValueError(f"it has {size:,} {what}, and the limit is {limit:,}")
 
 
-def _sniff(header: str) -> str:
+def _header_separator(header: str) -> str:
     # Names may hold spaces, so a space separates only where nothing else does.
-    candidates = [mark for mark in _SEPARATORS[:-1] if mark in header]
-    if len(candidates) > 1:
-        return csv.Sniffer().sniff(header, "".join(candidates)).delimiter
-    return candidates[0] if candidates else " " if " " in header.strip() else ","
+    unquoted = re.sub(r'"[^"]*"', "name", header)
+    mark = max(_SEPARATORS[:-1], key=unquoted.count)
+    return " " if mark not in unquoted and " " in unquoted.strip() else mark
 
 
 def _read_text(
@@ -49,7 +49,7 @@ def _read_text(
     first = next((number for number in filled if number + 1 >= (header_row or 1)), None)
     if first is None:
         raise ValueError("it is empty" if not header_row else f"it ends before line {header_row}")
-    separator = _SEPARATOR_NAMES.get(separator or "", separator) or _sniff(lines[first])
+    separator = _SEPARATOR_NAMES.get(separator or "", separator) or _header_separator(lines[first])
     if len(separator) != 1:
         raise ValueError(f"--separator takes one character, tab or space; got {separator!r}")
     body = [line.strip(" ") if line.strip(_SEPARATORS) else "" for line in lines[first:]]
