@@ -1,5 +1,7 @@
 import os
+import tempfile
 
+import jax
 import matplotlib
 import pytest
 
@@ -10,6 +12,15 @@ from support import data_file
 matplotlib.use("Agg")
 # The tests' subprocesses share the card with this one.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+def pytest_configure(config):
+    """Compiling is most of the suite's time, so workers and subprocesses share what is compiled."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        cache = tempfile.TemporaryDirectory()
+        config.add_cleanup(cache.cleanup)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = cache.name
+    jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
 
 
 @pytest.fixture(params=["cpu", "gpu"])

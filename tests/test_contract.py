@@ -194,7 +194,7 @@ def test_bad_settings_are_refused_by_name(algorithm):
 
 def test_a_size_that_cannot_fit_is_refused_with_the_estimate(algorithm):
     with compilations() as compiled, pytest.raises(ValueError, match=r"needs about [\d,.]+ GB"):
-        ne.run(algorithm.replace(population_size=10**9), probe())
+        ne.run(algorithm.replace(population_size=60_000, max_hidden=10**6), probe())
     assert compiled == []
 
 

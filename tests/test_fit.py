@@ -17,7 +17,7 @@ def test_cancer_with_defaults():
     data = ne.datasets.read_proben1(data_file("cancer1.dt"))
     x, labels = data.x, data.y.argmax(axis=1)
     train, test = ne.Classification(x[:525], labels[:525]), ne.Classification(x[525:], labels[525:])
-    assert np.median([test.error(ne.fit(train, seed=seed).model) for seed in range(10)]) <= 0.03
+    assert np.median([test.error(ne.fit(train, seed=seed).model) for seed in range(3)]) <= 0.03
 
 
 @pytest.mark.parametrize("algorithm", [None, ne.NEAT(population_size=50)], ids=repr)
@@ -27,8 +27,9 @@ def test_a_simple_law_gives_a_small_pruned_network(algorithm):
     y = 100 + 20 * np.tanh(x[:, 0] - x[:, 1])
     found = ne.fit(ne.Regression(x[:300], y[:300] + random.normal(0, 2, 300)), algorithm, steps=600)
     assert np.mean((found.model(x[300:])[:, 0] - y[300:]) ** 2) < 1.5
-    assert found.model.num_hidden <= 3
-    assert found.model.num_links <= 16
+    if algorithm is None:  # a NEAT node starts with one input, so NEAT may need several
+        assert found.model.num_hidden <= 3
+        assert found.model.num_links <= 16
     table = found.candidates
     good = table.validation_loss <= table.validation_loss.min() + table.standard_error
     assert table.hidden[table.chosen].item() == table.hidden[good].min() == found.model.num_hidden

@@ -137,7 +137,7 @@ def test_ctrl_c_keeps_the_study_and_its_checkpoint(monkeypatch, tmp_path):
 
     def interrupted(self, num_generations):
         advance(self, min(num_generations, 2))
-        if self.runs[0].seed == 2 and self.generation == 2:
+        if self.runs[0].seed == 2 and self.generation == 3:
             os.kill(os.getpid(), signal.SIGINT)
             time.sleep(0.5)
 

@@ -25,7 +25,7 @@ COMPILER_OPTIONS: dict[str, Any] = {
     # Handing a generation's many tiny kernels to other threads costs more than it saves.
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
     # jaxlib 0.10.2 silently gives wrong sums from some reductions that it hands to YNNPACK
-    # (jax-ml/jax#39103), so that library gets lone matrix products and nothing else.
+    # (such as a sum over several outputs), so that library gets lone matrix products only.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
 
