@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 
 import jax
@@ -39,3 +40,11 @@ def building():
 @pytest.fixture(scope="session")
 def simulated():
     return ne.datasets.simulated_building()
+
+
+@pytest.fixture
+def ctrl_c():
+    """Ctrl-C as a terminal has it. A job in the background starts with it ignored."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)

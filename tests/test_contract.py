@@ -162,7 +162,7 @@ def test_tell_takes_changed_genomes_and_checks_shapes(algorithm):
         algorithm.tell(key, state, np.zeros((len(asked), 1)))
 
 
-def test_ctrl_c_keeps_what_was_evolved(algorithm, monkeypatch):
+def test_ctrl_c_keeps_what_was_evolved(algorithm, monkeypatch, ctrl_c):
     from neuroevo_jax.engine.batch import Batch
 
     advance = Batch.advance
@@ -174,7 +174,7 @@ def test_ctrl_c_keeps_what_was_evolved(algorithm, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.warns(ne.EvolutionWarning, match="interrupted"):
         patch.setattr(Batch, "advance", interrupted)
-        result = ne.run(algorithm, probe(), 10**6)
+        result = ne.run(algorithm, probe(), 10**4)
     assert result.stop_reason == "interrupted"
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     with warnings.catch_warnings(action="ignore"):

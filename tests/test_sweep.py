@@ -132,7 +132,7 @@ def test_failed_runs_do_not_lose_the_others():
         ne.sweep(arms["raises"], problem, 2, 2)
 
 
-def test_ctrl_c_keeps_the_study_and_its_checkpoint(monkeypatch, tmp_path):
+def test_ctrl_c_keeps_the_study_and_its_checkpoint(monkeypatch, tmp_path, ctrl_c):
     advance = batch.Batch.advance
 
     def interrupted(self, num_generations):
