@@ -65,9 +65,7 @@ def reproduce(runs: int = 50, generations: int = 200) -> Report:
     ax.legend(fontsize="small")
     figures["fig2"] = new_figure(9, 8, "Fig. 2: mean best fitness, with 95% confidence bands")
     for ax, (name, study) in zip(figures["fig2"].subplots(3), studies.items(), strict=True):
-        # A population can suit one parity, so the rapid target is shown two generations at a time.
-        smooth, note = (2, ", averaged over two generations") if name == "rapid" else (1, "")
-        plot.curves(study, ax=ax, smooth=smooth).set_title(name + note)
+        plot.curves(study, ax=ax).set_title(name)
     figures["fig3"] = new_figure(10, 3.6, "Fig. 3: species by lifespan, over all runs")
     for ax, name in zip(figures["fig3"].subplots(1, 2), ("slow", "rapid"), strict=True):
         plot.lifespans(studies[name], ax).set_title(name)
