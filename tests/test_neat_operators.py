@@ -46,7 +46,7 @@ def test_first_generation_is_minimal():
     population = STILL.ask(STILL.replace(initial_deviation=2).init(KEY, 3, 2))
     assert (population.num_hidden == 0).all()
     assert (population.num_links == 8).all()
-    assert stats.kstest(population.weights[:, :8].ravel(), "norm", (0, 2)).pvalue > 1e-4
+    assert stats.kstest(population.weights[:, :8].ravel(), stats.norm(0, 2).cdf).pvalue > 1e-4
 
 
 def test_weight_mutation(minimal):
@@ -56,7 +56,7 @@ def test_weight_mutation(minimal):
     mutated = weights[(weights != 20).any(axis=1)]
     assert_frequency(len(mutated), SIZE, 0.8)
     assert_frequency((mutated < 10).sum(), mutated.size, 0.05)
-    assert stats.kstest(mutated[mutated > 10], "norm", (20, 0.25)).pvalue > 1e-4
+    assert stats.kstest(mutated[mutated > 10], stats.norm(20, 0.25).cdf).pvalue > 1e-4
     assert stats.kstest(mutated[mutated < 10], "norm").pvalue > 1e-4
     weights = children(start, mutation_rate=1, weight_rate=0.3).weights[:, :8]
     assert_frequency((weights != 20).sum(), weights.size, 0.3)
