@@ -18,7 +18,7 @@ from neuroevo_jax.engine.result import Result
 from neuroevo_jax.engine.signals import StopRequests
 from neuroevo_jax.problems.base import Problem
 
-# Below this, handing tiles to other devices costs more than evaluating them.
+# Spreading adds an exchange to every generation, so small runs stay on one device.
 _MIN_GENOMES_TO_SPREAD = 16_384
 
 
