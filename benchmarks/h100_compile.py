@@ -12,8 +12,9 @@ from jax.experimental import topologies
 
 import neuroevo_jax as ne
 from neuroevo_jax.core.platform import COMPILER_OPTIONS
-from neuroevo_jax.engine import step
-from neuroevo_jax.engine.plan import make_plan
+from neuroevo_jax.loop import drivers, step
+from neuroevo_jax.loop.experiment import make_experiment
+from neuroevo_jax.problems.keys import seed_data
 
 # An H100 SXM with 80 GB, as XLA describes a card.
 CARD = {
@@ -51,15 +52,15 @@ WITHOUT_A_CARD = {"xla_gpu_enable_cub_radix_sort": False, "xla_gpu_enable_triton
 
 
 def report(algorithm, mesh):
-    setup = make_plan(ne.datasets.simulated_building()[0], 1).setup(algorithm)
-    state = jax.eval_shape(step.begin, setup, step.seed_data(0), None)
+    constants = make_experiment(ne.datasets.simulated_building()[0]).constants(algorithm)
+    state = jax.eval_shape(step.begin, constants, seed_data(0), None)
     on_card = jax.NamedSharding(mesh, jax.P())
     arguments = jax.tree.map(
         lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=on_card),
-        (setup, state, np.int32(1)),
+        (constants, state, np.int32(1)),
     )
     with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
-        lowered = jax.jit(step.advance, donate_argnums=1).lower(*arguments)
+        lowered = jax.jit(drivers.advance, donate_argnums=1).lower(*arguments)
         compiled = lowered.compile(COMPILER_OPTIONS | WITHOUT_A_CARD)
     sizes, text = compiled.memory_analysis(), compiled.as_text()
     held = sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes

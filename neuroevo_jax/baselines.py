@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from neuroevo_jax.genomes.scaling import Affine
+from neuroevo_jax.models.scaling import Affine
 from neuroevo_jax.problems import Classification, Regression
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from neuroevo_jax import fitting
 from neuroevo_jax.core.extras import require
 from neuroevo_jax.fitting.choice import default_algorithm
-from neuroevo_jax.genomes.schema import Schema
+from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.problems import Classification, Regression
 from neuroevo_jax.tables.columns import MAX_CATEGORIES
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import chex
 import jax
 import numpy as np
 import pytest
@@ -48,15 +49,14 @@ def assert_frequency(hits, trials, probability):
 
 
 def assert_same_bits(first, second):
-    assert jax.tree.structure(first) == jax.tree.structure(second)
-    for a, b in zip(jax.tree.leaves(first), jax.tree.leaves(second), strict=True):
-        np.testing.assert_array_equal(a, b, strict=True)
+    chex.assert_trees_all_equal(first, second, strict=True)
 
 
 def assert_same_run(first, second):
     assert_same_bits((first.records, first.champions), (second.records, second.champions))
     if first.genomes is not None and second.genomes is not None:
-        assert_same_bits((first.genomes, first.fitness), (second.genomes, second.fitness))
+        assert_same_bits((first.genomes, first.evaluation), (second.genomes, second.evaluation))
+    np.testing.assert_equal(first.fresh_fitness, second.fresh_fitness)
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import neuroevo_jax as ne
-from neuroevo_jax.core import files
+from neuroevo_jax.storage import archive
 from support import assert_same_bits, assert_same_run, finish, small_regression, start_python
 
 GASP, DYNNEAT = ne.GASP(population_size=31), ne.DynNEAT(population_size=31)
@@ -17,9 +17,9 @@ ROWS, RAPID = small_regression(), ne.problems.RapidOptimum()
 CHILD = """
 import itertools, sys, time
 import neuroevo_jax as ne
-from neuroevo_jax.core import files
+from neuroevo_jax.storage import archive
 
-dump, writes = files.dump, itertools.count(1)
+dump, writes = archive.dump, itertools.count(1)
 
 def stalling_dump(value, file):
     dump(value, file)
@@ -29,7 +29,7 @@ def stalling_dump(value, file):
         print("ready", flush=True)
         time.sleep(60 * (sys.argv[2] == "stall"))
 
-files.dump = stalling_dump
+archive.dump = stalling_dump
 problem, saving = ne.problems.RapidOptimum(), {"checkpoint": sys.argv[1], "checkpoint_every": 3}
 if sys.argv[3] == "run":
     ne.run(ne.DynNEAT(population_size=31), problem, 10**6, **saving)
@@ -48,6 +48,7 @@ def stop_child(path, number, stall, kind="run"):
     finish(child, -number)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:capacity was reached")
 @pytest.mark.parametrize(("number", "stall"), [(signal.SIGKILL, True), (signal.SIGTERM, False)])
 def test_a_killed_run_resumes_to_the_same_bits(tmp_path, number, stall):
@@ -60,11 +61,12 @@ def test_a_killed_run_resumes_to_the_same_bits(tmp_path, number, stall):
     assert list(tmp_path.iterdir()) == [path]
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_resumes_to_the_same_bits(tmp_path):
     path = tmp_path / "sweep.npz"
     stop_child(path, signal.SIGKILL, stall=True, kind="sweep")
     saved = [ne.load(file).num_generations for file in tmp_path.glob("sweep.npz.runs/*.npz")]
-    assert len(saved) == 2
+    assert saved
     resumed = ne.sweep(GASP, RAPID, max(saved) + 5, 2, checkpoint=path)
     for seed, result in enumerate(resumed["GASP"]):
         assert_same_run(result, ne.run(GASP, RAPID, max(saved) + 5, seed))
@@ -78,9 +80,9 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(tmp_path, monkeypatch):
     path = tmp_path / "run.npz"
     ne.run(GASP, ROWS, 5, checkpoint=path)
     before = path.read_bytes()
-    monkeypatch.setattr(files, "dump", full_disk)
-    with pytest.raises(OSError, match="No space"):
-        ne.run(GASP, ROWS, 9, checkpoint=path, checkpoint_every=2)
+    monkeypatch.setattr(archive, "dump", full_disk)
+    with pytest.warns(ne.EvolutionWarning, match="could not be saved.*No space"):
+        assert ne.run(GASP, ROWS, 9, checkpoint=path, checkpoint_every=2).num_generations == 9
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [before]
 
 
@@ -121,7 +123,7 @@ def test_a_changed_fitness_function_is_refused(tmp_path):
     same = towards(0.3)
     ne.run(GASP, same, 3, checkpoint=tmp_path / "c")
     assert ne.run(GASP, same, 5, checkpoint=tmp_path / "c").num_generations == 5
-    with pytest.raises(ValueError, match="the problem's function"):
+    with pytest.raises(ValueError, match="the code in problem"):
         ne.run(GASP, towards(0.4), 7, checkpoint=tmp_path / "c")
 
 

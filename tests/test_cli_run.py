@@ -1,8 +1,9 @@
+import numpy as np
 import pandas as pd
 import pytest
 
 import neuroevo_jax as ne
-from support import command
+from support import command, matrix_outputs
 
 
 @pytest.fixture(autouse=True)
@@ -36,6 +37,24 @@ def test_run_on_the_real_building(capsys, building):
     assert status == 0
     assert "GASP(kill_rate=0.1)" in output
     assert "0.004106" in output  # the test error of least squares
+    genome = ne.load("results/run-1/model.npz").genome
+    errors = [
+        np.mean((matrix_outputs(genome.weights, genome.num_hidden, rows.x) - rows.y) ** 2)
+        for rows in building
+    ]
+    (line,) = (line for line in output.splitlines() if "evolved network" in line)
+    assert line.split()[-2:] == [f"{error:.6f}" for error in errors]
+    assert f"Fitness:   {1 / (1 + errors[0]):.5f}"[:-1] in output
+    assert errors[0] < 0.5 * building[0].y.var()
+
+
+def test_patience_and_time_end_the_commands(capsys):
+    assert command(capsys, "run", "--patience", 2, "--generations", 10**6, "--out", "a")[0] == 0
+    best = pd.read_csv("a/history.csv").best_fitness
+    assert best.idxmax() == len(best) - 3
+    arguments = "sweep --seeds 2 --generations 100000000 --max-seconds 0.05 --out b"
+    assert command(capsys, *arguments.split())[0] == 0
+    assert pd.read_csv("b/runs.csv").stop_reason.tolist() == ["max_seconds"] * 2
 
 
 @pytest.mark.parametrize(
@@ -49,6 +68,8 @@ def test_run_on_the_real_building(capsys, building):
         ("run --set rate", "NAME=VALUE"),
         ("run --min-hidden 9 --max-hidden 3", "min_hidden"),
         ("walk", "walk"),
+        ("fit", "Missing argument"),
+        ("fit data.csv", "--target"),
     ],
 )
 def test_a_mistake_gives_one_line(capsys, tmp_path, arguments, cause):

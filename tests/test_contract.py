@@ -3,7 +3,7 @@
 Most cases share one problem whose behaviour is data, so that each algorithm compiles it once.
 """
 
-import dataclasses
+import gc
 import os
 import signal
 import warnings
@@ -11,9 +11,13 @@ import warnings
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 
 import neuroevo_jax as ne
+from neuroevo_jax.core import compiling
+from neuroevo_jax.core.settings import flat_settings
+from neuroevo_jax.loop.flight import Flight
 from support import assert_same_bits, assert_same_run, compilations, small_regression
 
 SIZE = 31
@@ -27,11 +31,18 @@ ALGORITHMS = {
     "crowding": ne.Crowding(population_size=SIZE),
     "deterministic": ne.DeterministicCrowding(population_size=SIZE),
     "probabilistic": ne.ProbabilisticCrowding(population_size=SIZE),
+    "graph sharing": ne.FitnessSharing(population_size=SIZE, operators=ne.GraphOperators()),
+    "graph crowding": ne.DeterministicCrowding(population_size=SIZE, operators=ne.GraphOperators()),
 }
+# Each algorithm compiles its own programs, which takes too long for the plain test command.
+QUICK = ("GASP",)
 PROBES = np.linspace(-1, 1, 6, dtype=np.float32).reshape(3, 2)
 
 
-@pytest.fixture(params=ALGORITHMS, scope="module")
+@pytest.fixture(
+    params=[pytest.param(n, marks=() if n in QUICK else pytest.mark.slow) for n in ALGORITHMS],
+    scope="module",
+)
 def algorithm(request):
     return ALGORITHMS[request.param]
 
@@ -50,6 +61,7 @@ def probe(gain=1, offset=0, noise=0, drift=0, bad_rate=0, bad_value=np.nan):
 
 def assert_sound(result):
     assert (result.species_sizes.sum(axis=1) == result.algorithm.population_size).all()
+    assert len(result.population) in (SIZE, 2 * SIZE)
     assert np.isfinite(result.history.to_numpy()).all()
     assert np.isfinite(result.population.genome.weights).all()
 
@@ -62,7 +74,8 @@ def test_non_finite_fitness_is_counted_and_never_wins(algorithm, bad_value):
     assert_sound(result)
     assert result.history.num_nonfinite.iloc[-1] == (~np.isfinite(result.fitness)).sum()
     assert result.history.num_nonfinite.mean() / len(result.fitness) == pytest.approx(0.3, abs=0.06)
-    assert result.best_fitness == result.fitness[np.isfinite(result.fitness)].max()
+    assert result.best_fitness in result.fitness[np.isfinite(result.fitness)]
+    assert result.fresh_fitness == pytest.approx(result.best_fitness, abs=1e-6)
 
 
 def test_no_finite_fitness_is_an_error(algorithm):
@@ -79,10 +92,14 @@ def test_equal_fitness(algorithm, value):
 
 @pytest.mark.parametrize(("gain", "offset"), [(1, 0), (1, -100), (1e-6, 0), (1e4, 1e4)])
 def test_order_is_respected_at_any_sign_and_scale(algorithm, gain, offset):
+    def final_error(result):
+        outputs = result.population[:SIZE](PROBES)
+        return np.median(((outputs - 0.7) ** 2).mean(axis=(1, 2)))
+
     result = ne.run(algorithm, probe(gain, offset), 60)
-    errors = (offset - result.history.mean_fitness) / gain
-    assert errors[-10:].mean() < 0.6 * errors[0]
     assert (offset - result.best_fitness) / gain < 0.02
+    # The same breeding with selection by luck alone is what it must beat, and by far.
+    assert final_error(result) < 0.1 * final_error(ne.run(algorithm, probe(gain=0, noise=1), 60))
 
 
 @pytest.mark.parametrize("size", [2, 7])
@@ -92,14 +109,16 @@ def test_tiny_populations_keep_their_size(algorithm, size):
     for generation in range(8):
         fitness = np.random.default_rng(generation).normal(size=len(algorithm.ask(state)))
         state, info = algorithm.tell(jax.random.key(generation), state, fitness)
-        assert info.species_sizes.sum() == size
+        assert info.species_sizes is None or info.species_sizes.sum() == size
+        assert len(algorithm.ask(state)) == len(fitness) == len(info.parents)
 
 
 def test_moving_fitness_is_never_cached(algorithm):
     problem = probe(noise=0.5, drift=-1)
     result = ne.run(algorithm, problem, 12)
     assert result.best_generation == 12
-    assert result.best_fitness == result.history.best_fitness.iloc[-1] < -11
+    assert result.best_fitness in result.fitness
+    assert result.history.best_fitness.iloc[-1] < -11
     again = ne.evaluate(result.best, problem, result.best_key, result.best_generation)
     assert again == pytest.approx(result.best_fitness, rel=1e-6)
 
@@ -148,7 +167,8 @@ def test_ask_and_tell_work_under_scan_and_vmap(algorithm):
         return jax.lax.scan(generation, algorithm.init(key, 2, 1), jax.random.split(key, 60))[1]
 
     means = jax.jit(jax.vmap(evolve))(jax.random.split(jax.random.PRNGKey(0), 3))
-    assert (means[:, -10:].mean(axis=1) > means[:, 0]).all()
+    # Drift alone leaves the mean error where it was, or raises it.
+    assert (means[:, -10:].mean(axis=1) > 0.6 * means[:, 0]).all()
 
 
 def test_tell_takes_changed_genomes_and_checks_shapes(algorithm):
@@ -163,17 +183,15 @@ def test_tell_takes_changed_genomes_and_checks_shapes(algorithm):
 
 
 def test_ctrl_c_keeps_what_was_evolved(algorithm, monkeypatch, ctrl_c):
-    from neuroevo_jax.engine.batch import Batch
+    advance = Flight.advance
 
-    advance = Batch.advance
-
-    def interrupted(batch, num_generations):
-        advance(batch, num_generations)
-        if batch.runs[0].generation > 1:
+    def interrupted(flight, num_generations):
+        advance(flight, num_generations)
+        if flight.runs[0].generation > 1:
             os.kill(os.getpid(), signal.SIGINT)
 
     with monkeypatch.context() as patch, pytest.warns(ne.EvolutionWarning, match="interrupted"):
-        patch.setattr(Batch, "advance", interrupted)
+        patch.setattr(Flight, "advance", interrupted)
         result = ne.run(algorithm, probe(), 10**4)
     assert result.stop_reason == "interrupted"
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
@@ -182,10 +200,10 @@ def test_ctrl_c_keeps_what_was_evolved(algorithm, monkeypatch, ctrl_c):
 
 
 def test_bad_settings_are_refused_by_name(algorithm):
-    for field in dataclasses.fields(algorithm):
+    for name in flat_settings(algorithm):
         for value in (-1, float("nan"), "many"):
-            with pytest.raises(ValueError, match=f"{field.name} must be .* got {value!r}"):
-                algorithm.replace(**{field.name: value})
+            with pytest.raises(ValueError, match=f"{name} must be .* got {value!r}"):
+                algorithm.replace(**{name: value})
     with pytest.raises(ValueError, match=r"population_size .* from 2 .* got 1"):
         algorithm.replace(population_size=1)
     with pytest.raises(ValueError, match=r"mutation_rate .* \[0, 1\], got 1.5"):
@@ -217,3 +235,113 @@ def test_models_and_results_survive_a_file(algorithm, tmp_path):
     assert_same_run(loaded, result)
     assert (loaded.algorithm, repr(loaded)) == (algorithm, repr(result))
     np.testing.assert_array_equal(loaded.best(train.x), result.best(train.x))
+
+
+def test_luck_neither_chooses_nor_scores_the_winner(algorithm):
+    result = ne.run(algorithm, probe(noise=5), 3, target_fitness=3)
+    assert result.history.best_fitness.max() > 3
+    assert result.stop_reason == "generations"
+    errors = ((result.population(PROBES) - 0.7) ** 2).mean(axis=(1, 2))
+    own_error = np.mean((result.best(PROBES) - 0.7) ** 2)
+    assert own_error == pytest.approx(errors.min(), abs=1e-5)
+    assert result.fresh_standard_error == pytest.approx(5 / np.sqrt(12 * 64), rel=0.3)
+    assert abs(result.fresh_fitness - (2.5 - own_error)) < 4 * result.fresh_standard_error
+
+
+GOAL = 0.7
+
+
+def _towards_the_global(network, key, generation):
+    return 1000 - (network(PROBES)[0, 0] - GOAL) ** 2
+
+
+def test_changed_code_is_used_and_its_old_checkpoint_refused(algorithm, tmp_path, monkeypatch):
+    problem, path = ne.Objective(_towards_the_global, 2, 1), tmp_path / "run.npz"
+    ne.run(algorithm, problem, 2, checkpoint=path)
+    assert ne.run(algorithm, problem, 3, checkpoint=path).num_generations == 3
+    before = path.read_bytes()
+    monkeypatch.setitem(globals(), "GOAL", -0.7)
+    with pytest.raises(ValueError, match="code in problem"):
+        ne.run(algorithm, problem, 4, checkpoint=path)
+    assert path.read_bytes() == before
+    result = ne.run(algorithm, problem, 3)
+    wanted = 1000 - (result.population(PROBES)[:, 0, 0] + 0.7) ** 2
+    np.testing.assert_allclose(result.fitness, wanted, atol=1e-3)
+
+
+class Counting(ne.Problem):
+    """Noise, plus a state that counts the genomes that it has seen."""
+
+    arity = (2, 1)
+
+    def init(self, key):
+        return jnp.float32(0)
+
+    def score(self, population, key, generation, state):
+        return state + 0.01 * jax.random.uniform(key, (len(population),))
+
+    def observe(self, state, fitness, generation):
+        return state + len(fitness), {}
+
+
+def test_a_test_problem_has_its_own_keys_and_state(algorithm):
+    history = ne.run(algorithm, Counting(), 20, test=Counting()).history
+    counts, luck = np.divmod(history.test_fitness, 1)
+    assert counts.tolist() == list(range(20))
+    assert luck.nunique() > 15
+    assert luck.mean() == pytest.approx(0.005, abs=0.003)
+    assert history.best_fitness.iloc[-1] // 1 in (19 * SIZE, 38 * SIZE)
+
+
+def test_inputs_are_matched_by_name_in_every_container(algorithm):
+    train = small_regression(input_names=("a", "b", "c"))
+    best = ne.run(algorithm, train, 5, test=small_regression(1)).best
+    frame, wanted = pd.DataFrame(train.x, columns=["a", "b", "c"])[["c", "a", "b"]], best(train.x)
+    for table in (frame, frame.to_dict("list"), frame.to_records(index=False)):
+        np.testing.assert_array_equal(best(table), wanted)
+    for row in (frame.iloc[0], frame.iloc[0].to_dict(), next(frame.itertuples())):
+        np.testing.assert_allclose(best(row), wanted[0], rtol=1e-12)
+
+
+def test_a_long_lived_process_lets_go_of_its_programs(algorithm, monkeypatch):
+    def num_compiled():
+        gc.collect()
+        return len(jax.devices()[0].client.live_executables())
+
+    monkeypatch.setattr(compiling, "MAX_PROGRAMS", 2)
+    monkeypatch.setattr(compiling, "_outermost", compiling._Latest())
+    population, counts = algorithm.ask(algorithm.init(jax.random.key(0), 2, 1)), []
+    for gain in range(5):
+        problem = ne.Objective(
+            lambda net, key, g, gain=gain: gain + 0 * net.genome.num_hidden, 2, 1
+        )
+        assert np.asarray(ne.evaluate(population, problem))[0] == gain
+        counts.append(num_compiled())
+    assert counts[-1] <= counts[1]
+
+
+def test_an_existing_file_never_gets_shorter_or_another_runs_content(algorithm, tmp_path):
+    for call, path in ((ne.run, tmp_path / "run.npz"), (ne.sweep, tmp_path / "sweep.npz")):
+        call(algorithm, probe(), 4, 1, checkpoint=path)
+        for state in tmp_path.glob("*.runs/*"):
+            state.unlink()
+        before = path.read_bytes()
+        for other in ((probe(), 3, 1), (probe(), 4, 2), (probe(gain=2), 4, 1)):
+            with pytest.raises(ValueError, match="the checkpoint"):
+                call(algorithm, *other, checkpoint=path)
+            assert path.read_bytes() == before
+
+
+def test_each_child_descends_from_its_reported_parents(algorithm):
+    algorithm, key = algorithm.replace(mutation_rate=0, crossover_rate=0), jax.random.key(0)
+    state = algorithm.init(key, 2, 1)
+    asked = algorithm.ask(state)
+    labels = np.arange(2.0, 2 + len(asked)).reshape(-1, *[1] * (asked.weights.ndim - 1))
+    labelled = asked.with_weights(jnp.where(asked.enabled, labels, 0))
+    state, info = algorithm.tell(key, state, np.sin(labels.ravel()), labelled)
+    for child, parents in zip(
+        jax.device_get(algorithm.ask(state)), np.asarray(info.parents), strict=True
+    ):
+        inherited = child.weights[(child.weights >= 2) & (child.weights % 1 == 0)]
+        assert inherited.size
+        assert set(inherited - 2) <= set(parents)

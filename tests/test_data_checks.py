@@ -39,6 +39,9 @@ def test_columns_must_match_in_training_and_prediction():
     train, narrow = ne.Regression(frame, rows.y), ne.Regression(rows.x[:, :2], rows.y)
     best = ne.run(ALGORITHM, train, 5).best
     np.testing.assert_array_equal(best(frame[["c", "a", "b"]].assign(extra="text")), best(rows.x))
+    backwards, renamed = ne.Regression(frame.iloc[:, ::-1], rows.y), frame.rename(columns=str.upper)
+    assert backwards.error(best) == train.error(best)
+    assert ne.evaluate(best, backwards) == ne.evaluate(best, train)
     for mistake, message in [
         (lambda: best(rows.x[:, :1]), "takes 3 inputs"),
         (lambda: best(frame[["a", "b"]]), r"lacks the columns \['c'\]"),
@@ -46,7 +49,7 @@ def test_columns_must_match_in_training_and_prediction():
         (lambda: ne.evaluate(best, narrow), "2 columns, but the model has 3"),
         (lambda: ne.evaluate(best.genome, narrow), "3 inputs and 1 outputs"),
         (lambda: ne.run(ALGORITHM, train, test=narrow), "test has 2 inputs"),
-        (lambda: ne.run(ALGORITHM, train, test=ne.Regression(frame.iloc[:, ::-1], rows.y)), "col"),
+        (lambda: ne.run(ALGORITHM, train, test=ne.Regression(renamed, rows.y)), "has the columns"),
     ]:
         with pytest.raises(ValueError, match=message):
             mistake()

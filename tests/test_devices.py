@@ -8,7 +8,10 @@ import pytest
 import neuroevo_jax as ne
 from support import assert_same_run, finish, python, small_regression, start_python
 
-pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="compares CPU bits")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(jax.default_backend() != "cpu", reason="compares CPU bits"),
+]
 
 WORK = """
 import jax, neuroevo_jax as ne
@@ -25,13 +28,13 @@ for generations in (3, 6):
 """
 FOUR_DEVICES = f"""
 import sys
-from neuroevo_jax.engine import batch
+from neuroevo_jax.loop import flight
 
-used, init = set(), batch.Batch.__init__
+used, init = set(), flight.Flight.__init__
 def spy(self, plan, runs, devices, states):
     used.add(tuple(device.id for device in devices))
     init(self, plan, runs, devices, states)
-batch.Batch.__init__ = spy
+flight.Flight.__init__ = spy
 {WORK}
 assert (0, 1, 2, 3) in used and len(used) > 2, used
 neat = ne.NEAT(population_size=700)
@@ -43,10 +46,19 @@ address, rank = sys.argv[2], int(sys.argv[3])
 jax.distributed.initialize(
     address, 2, rank, coordinator_bind_address=address, cluster_detection_method="deactivate"
 )
-if rank:
-    from neuroevo_jax.core import files
-    files.replacing = None  # only process 0 may write
+from neuroevo_jax.runtime import devices
+from neuroevo_jax.storage import archive
+
+# Pieces so small that every exchange takes several, as one of over 4 GiB would.
+devices._PIECE_BYTES, exchanged, written = 2**12, [], []
+exchange, save = devices.DeviceGroup.exchange, archive.save
+devices.DeviceGroup.exchange = lambda group, what: exchanged.append(what) or exchange(group, what)
+archive.save = lambda value, path: written.append(path.name) or save(value, path)
 {WORK}
+results = [result for value in exchanged if isinstance(value, dict) for result in value.values()]
+assert results and all(result.continuation is None for result in results)
+assert {{int(name[0]) for name in written if name[0].isdigit()}} == set(range(rank, 7, 2))
+assert ("sweep.npz" in written) == ("run.npz" in written) == (rank == 0)
 """
 
 

@@ -1,6 +1,5 @@
 """The examples in the README, the docs and the notebooks run, and the reference is complete."""
 
-import dataclasses
 import inspect
 import json
 import re
@@ -10,13 +9,16 @@ import matplotlib.pyplot as plt
 import pytest
 
 import neuroevo_jax as ne
+from neuroevo_jax.core.settings import flat_settings
 from support import ROOT, command
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLES = {
-    page.name: re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S) for page in PAGES
-}
+RELEASED = sorted((ROOT / "tests" / "released").glob("*.md"))
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+
+
+def python_blocks(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)
 
 
 def execute(blocks):
@@ -30,12 +32,23 @@ def execute(blocks):
     return scope
 
 
-@pytest.mark.parametrize("page", [name for name, blocks in EXAMPLES.items() if blocks])
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if python_blocks(page)], ids=lambda page: page.name
+)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert execute(EXAMPLES[page])["ne"] is ne
+    assert execute(python_blocks(page))["ne"] is ne
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.stem)
+def test_the_examples_of_released_docs_still_run(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert execute(python_blocks(path))["ne"] is ne
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_notebooks_run_at_reduced_size_and_hold_their_pictures(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -52,8 +65,9 @@ def test_every_setting_is_listed_with_its_default():
     kinds = [getattr(ne, name) for name in ne.__all__]
     kinds = [k for k in kinds if inspect.isclass(k) and issubclass(k, ne.Algorithm)]
     for kind in (*kinds, ne.Refinement, ne.problems.MovingPeaks):
-        for field in dataclasses.fields(kind):
-            assert f"| `{field.name}` | `{field.default!r}` |" in page, (kind, field.name)
+        settings = kind() if kind is not ne.Decoded else ne.GASP()
+        for name in flat_settings(settings):
+            assert f"| `{name}` | `{getattr(settings, name)!r}` |" in page, (kind, name)
 
 
 def test_every_public_name_has_a_docstring():

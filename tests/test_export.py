@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import neuroevo_jax as ne
-from neuroevo_jax.genomes.schema import Schema
+from neuroevo_jax.models.schema import Schema
 from support import grown_population, random_matrices
 
 RANDOM = np.random.default_rng(0)

@@ -6,8 +6,9 @@ import pytest
 
 import neuroevo_jax as ne
 from neuroevo_jax.core.platform import forced_form
-from neuroevo_jax.engine import step
-from neuroevo_jax.engine.plan import make_plan
+from neuroevo_jax.loop import step
+from neuroevo_jax.loop.experiment import make_experiment
+from neuroevo_jax.problems.keys import seed_data
 from support import assert_same_run
 
 ALGORITHMS = [ne.GASP(population_size=300_000), ne.NEAT(population_size=300_000)]
@@ -24,12 +25,12 @@ def equations(jaxpr):
 
 @pytest.fixture(params=ALGORITHMS, ids=lambda algorithm: type(algorithm).__name__)
 def arguments(request, simulated):
-    setup = make_plan(simulated[0], 1, test=simulated[1]).setup(request.param)
-    return setup, jax.eval_shape(step.begin, setup, step.seed_data(0), None)
+    constants = make_experiment(*simulated).constants(request.param)
+    return constants, jax.eval_shape(step.begin, constants, seed_data(0), None)
 
 
 def test_a_generation_lowers_for_cuda(arguments):
-    text = step.step.trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
+    text = jax.jit(step.step).trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
     assert "stablehlo.sort" in text
     for forbidden in ("callback", "infeed", "outfeed", "stablehlo.send", "xf64>"):
         assert forbidden not in text
@@ -39,7 +40,7 @@ def test_a_generation_lowers_for_cuda(arguments):
 
 def test_a_generation_has_no_float_atomics_and_never_asks_the_host(arguments):
     with forced_form("gpu"):
-        found = list(equations(step.step.trace(*arguments).jaxpr))
+        found = list(equations(jax.jit(step.step).trace(*arguments).jaxpr))
     assert len(found) > 100
     for equation in found:
         # Loops with fixed trip counts are scans; these two need their predicate on the host.

@@ -1,14 +1,16 @@
 import graphlib
 import math
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import neuroevo_jax as ne
-from neuroevo_jax.genomes.graph import markings
-from support import assert_same_bits, grown_population
+from neuroevo_jax.core import tiling
+from neuroevo_jax.core.platform import forced_form
+from support import grown_population
 
 FUNCTIONS = {
     "identity": lambda z: z,
@@ -100,15 +102,19 @@ def test_genomes_stay_valid_up_to_and_at_capacity(form, recurrent):
         assert (population.present & (population.sources >= population.targets)).any()
 
 
-def test_both_forms_breed_the_same_genomes():
-    from neuroevo_jax.core.platform import forced_form
-
-    populations = []
+def test_both_forms_breed_the_same_genomes_in_tiles_of_any_size(monkeypatch):
+    population, key = grown_population(4, recurrent=False)[0], jax.random.key(0)
+    operators = ne.GraphOperators(max_hidden=7, max_links=37, add_node_rate=0.5, add_link_rate=0.6)
+    parents, mates = np.random.default_rng(0).integers(0, 41, (2, 101))
+    # Fifteen tiles on the CPU, and one on a GPU.
+    monkeypatch.setitem(tiling.TILE_VALUES, "cpu", 4 * 37 * 7)
+    broods = []
     for form in ("cpu", "gpu"):
         with forced_form(form):
-            population = grown_population(4, recurrent=False)[0]
-        populations.append(population.replace(weights=population.weights != 0))
-    assert_same_bits(*populations)
+            breed = jax.jit(lambda *arguments: operators.breed(key, *arguments))
+            broods.append(breed(population, parents, mates, np.arange(101) % 9 > 0))
+    assert (broods[0][0].num_genes > population.num_genes[parents]).mean() > 0.5
+    chex.assert_trees_all_close(*broods, rtol=1e-6, atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -169,7 +175,9 @@ def test_distance_matches_dictionaries(form, max_links):
         + 2 * np.mean([abs(own[key] - other[key]) for key in own.keys() & other.keys()])
         for own in tables
     ]
-    distance = jax.jit(markings.distance, static_argnums=0)(form, population, population[3], 2.0)
+    distance = jax.jit(ne.GraphOperators.distance_from)(
+        ne.GraphOperators(), population, population[3]
+    )
     np.testing.assert_allclose(distance, expected, rtol=1e-5)
 
 

@@ -87,7 +87,7 @@ def test_full_capacities_are_counted_and_named_once():
 
 def test_capacities_follow_the_problem():
     for arity in ((1, 1), (300, 10)):
-        hidden, links = ne.NEAT().capacities(arity)
+        hidden, links = ne.GraphOperators().capacities(arity)
         assert links >= (arity[0] + 1) * arity[1] + 3 * hidden
     with pytest.raises(ValueError, match="max_links must be a whole number from 110"):
         ne.NEAT(max_links=64).init(jax.random.key(0), 10, 10)

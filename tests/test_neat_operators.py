@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import neuroevo_jax as ne
-from neuroevo_jax.algorithms import shares, speciation
+from neuroevo_jax.algorithms import offspring, speciation
 from support import assert_frequency, grown_population
 
 SIZE = 6000
@@ -149,7 +149,7 @@ def test_speciation_matches_the_sequential_procedure(form, minimal):
             history=jnp.ones((2, 6)),
         )
         species, slots, num_unplaced = jax.jit(speciation.speciate)(
-            species, on_line(positions), 1.0
+            species, on_line(positions), ne.GraphOperators(weight_coefficient=1)
         )
         known, expected, overflow = dict(zip([2, 5, 9], old, strict=True)), [], 0
         for position in positions:
@@ -165,29 +165,31 @@ def test_speciation_matches_the_sequential_procedure(form, minimal):
 
 
 def test_shares_follow_the_best_mean_in_the_window():
-    history, slots = shares.empty_history(4), jnp.array([0, 0, 1, 2])
+    history, slots = offspring.empty_history(4), jnp.array([0, 0, 1, 2])
     for fitness in (
         [9, 9, 9, 9],
         [0.9, 0.7, 0.1, 0.2],
         [0.1, 0.1, 0.4, 0.2],
         [0, np.nan, 0.1, 0.4],
     ):
-        history = shares.remember(history, jnp.array(fitness, jnp.float32), slots, 3)
-    np.testing.assert_allclose(shares.shares(history, raw=True), [0.5, 0.25, 0.25, 0], rtol=1e-6)
-    np.testing.assert_allclose(shares.shares(history[:1], raw=True), [0, 0.2, 0.8, 0], rtol=1e-6)
+        history = offspring.remember(history, jnp.array(fitness, jnp.float32), slots, 3)
+    np.testing.assert_allclose(offspring.shares(history, raw=True), [0.5, 0.25, 0.25, 0], rtol=1e-6)
+    np.testing.assert_allclose(offspring.shares(history[:1], raw=True), [0, 0.2, 0.8, 0], rtol=1e-6)
     for moved in (history, 1000 * history - 5):
-        np.testing.assert_allclose(shares.shares(moved, raw=False), [0.5, 0.25, 0.25, 0], rtol=1e-5)
+        np.testing.assert_allclose(
+            offspring.shares(moved, raw=False), [0.5, 0.25, 0.25, 0], rtol=1e-5
+        )
     np.testing.assert_allclose(
-        shares.shares(history - 5, raw=True), [0.5, 0.25, 0.25, 0], rtol=1e-5
+        offspring.shares(history - 5, raw=True), [0.5, 0.25, 0.25, 0], rtol=1e-5
     )
 
 
 def test_apportioning_is_exact_and_small_shares_act_in_expectation():
     share, alive = jnp.array([0.52, 0.01, 0, 0.47, 0]), jnp.array([1, 1, 0, 1, 1], bool)
-    draw = jax.vmap(lambda key: shares.apportion(key, share, alive, 13, 0, True))
+    draw = jax.vmap(lambda key: offspring.apportion(key, share, alive, 13, 0, True))
     sizes = draw(jax.random.split(KEY, 4000))
     assert (sizes.sum(axis=1) == 13).all()
     np.testing.assert_allclose(sizes.mean(axis=0), 13 * share, atol=0.03)
-    assert shares.apportion(KEY, share, alive, 13, 0, False).tolist() == [7, 0, 0, 6, 0]
-    assert shares.apportion(KEY, share, alive, 13, 2, False).tolist() == [5, 2, 0, 4, 2]
-    assert shares.apportion(KEY, share, alive, 2**30 + 1, 2, True).sum() == 2**30 + 1
+    assert offspring.apportion(KEY, share, alive, 13, 0, False).tolist() == [7, 0, 0, 6, 0]
+    assert offspring.apportion(KEY, share, alive, 13, 2, False).tolist() == [5, 2, 0, 4, 2]
+    assert offspring.apportion(KEY, share, alive, 2**30 + 1, 2, True).sum() == 2**30 + 1

@@ -4,6 +4,8 @@ import pytest
 import neuroevo_jax as ne
 from support import command
 
+pytestmark = pytest.mark.slow
+
 
 def test_reproduce_gasp(capsys, tmp_path, building):
     assert command(capsys, "reproduce", "gasp", "--out", tmp_path)[0] == 0
@@ -20,15 +22,15 @@ def test_reproduce_gasp(capsys, tmp_path, building):
     assert len(list(tmp_path.glob("fig*.png"))) == 4
 
 
-def test_reproduce_dynneat(capsys, tmp_path, monkeypatch):
-    # The paper's arms would compile nine programs; the report does not care what its arms are.
-    arms = dict.fromkeys(("GA", "NEAT", "DynNEAT"), ne.GASP(population_size=31))
-    monkeypatch.setattr("neuroevo_jax.papers.dynneat.dynneat_arms", lambda: arms)
+def test_reproduce_dynneat(capsys, tmp_path):
     arguments = ["reproduce", "dynneat", "--runs", "2", "--generations", "14", "--out"]
     assert command(capsys, *arguments, tmp_path)[0] == 0
     comparison = pd.read_csv(tmp_path / "comparison.csv").set_index(["problem", "measure", "arm"])
-    runs = [ne.run(arms["GA"], ne.problems.SlowOptimum(), 14, seed) for seed in (0, 1)]
-    peak = sum(run.history.best_fitness[11:13].mean() for run in runs) / 2
-    assert comparison.ours["slow", "peak_fitness", "NEAT"] == pytest.approx(peak)
+    for name, arm in ne.papers.dynneat_arms().items():
+        runs = [ne.run(arm, ne.problems.SlowOptimum(), 14, seed) for seed in (0, 1)]
+        peak = sum(run.history.best_fitness[11:13].mean() for run in runs) / 2
+        assert comparison.ours["slow", "peak_fitness", name] == pytest.approx(peak)
+    created = sum(len(run.species) for run in runs) / 2
+    assert comparison.ours["slow", "species_created", "DynNEAT"] == created
     assert comparison.paper["rapid", "mean_best_fitness", "DynNEAT"] == 0.9547
     assert len(list(tmp_path.glob("fig*.png"))) == 3

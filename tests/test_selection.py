@@ -15,7 +15,7 @@ def test_random_numbers_are_uniform_and_independent():
     for table in (
         jax.vmap(lambda key: random.uniforms(key, 500))(neighbours),
         jax.vmap(lambda key: random.uniforms(key, 500))(random.split(neighbours[0], 400)),
-        random.unit(random.gene_bits(neighbours[0], 400, 500)),
+        random.unit(random.gene_bits(random.genome_seeds(neighbours[0], 400), 500)),
     ):
         table = np.asarray(table)
         assert stats.kstest(table.ravel(), "uniform").pvalue > 1e-4

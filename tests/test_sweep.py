@@ -2,6 +2,7 @@ import os
 import signal
 import time
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,7 +12,8 @@ from scipy import stats
 
 import neuroevo_jax as ne
 from neuroevo_jax.core.platform import forced_form
-from neuroevo_jax.engine import batch, statistics
+from neuroevo_jax.loop.flight import Flight
+from neuroevo_jax.sweeps import statistics
 from support import assert_same_run, command, compilations, small_regression
 
 GASP, NEAT = ne.GASP(population_size=31), ne.NEAT(population_size=31)
@@ -25,17 +27,16 @@ def study():
 
 
 def test_twenty_seeds_by_five_rates_trace_once():
-    traces = []
-
+    @chex.assert_max_traces(n=1)
     def measure(population):
-        traces.append(None)
         return population.num_hidden.max()
 
     arms = ne.grid(GASP, mutation_rate=[0.005, 0.01, 0.02, 0.05, 1])
     ne.sweep(arms, ROWS, 3, 20, record=[measure])
+    chex.clear_trace_counter()  # each call reads users' functions afresh
     with compilations() as compiled:
         study = ne.sweep(arms, small_regression(1), 4, 20, record=[measure])
-    assert (len(traces), compiled) == (1, [])
+    assert compiled == []
     assert len(study.table) == study.table.best_fitness.size == 100
     assert study.table.mutation_rate.unique().tolist() == [0.005, 0.01, 0.02, 0.05, 1]
     assert "mean_measure" in study.table
@@ -56,16 +57,17 @@ def test_the_stacks_that_a_gpu_runs(algorithm, tmp_path):
     options = {"target_fitness": -0.05, "batch_size": 3}
     with forced_form("gpu"):
         stacked = ne.sweep(algorithm, ROWS, 12, 5, **options)
-        ne.sweep(algorithm, ROWS, 5, [4, 3, 2, 1, 0], checkpoint=tmp_path / "c.npz", **options)
+        ne.sweep(algorithm, ROWS, 3, [4, 3, 2, 1, 0], checkpoint=tmp_path / "c.npz", **options)
         resumed = ne.sweep(
             algorithm, ROWS, 12, [4, 3, 2, 1, 0], checkpoint=tmp_path / "c.npz", **options
         )
     (arm,) = stacked
+    assert stacked.table.generations.max() > 3
     for seed, result in enumerate(stacked[arm]):
         alone = ne.run(algorithm, ROWS, 12, seed, target_fitness=-0.05)
-        for other in (alone, resumed[arm][4 - seed]):
-            pd.testing.assert_frame_equal(result.history[:3], other.history[:3], rtol=1e-4)
-            assert other.stop_reason != "interrupted"
+        # The two forms round differently, and part ways once that flips a comparison.
+        pd.testing.assert_frame_equal(result.history[:3], alone.history[:3], rtol=1e-4)
+        assert_same_run(resumed[arm][4 - seed], result)
         assert -result.best_fitness == pytest.approx(result.train_error, rel=1e-4)
 
 
@@ -80,9 +82,8 @@ def test_table_histories_and_comparison(study):
     for row in comparison.itertuples():
         a, b = samples[row.arm], samples[row.other]
         spreads = np.array([a.var(ddof=1), b.var(ddof=1)]) / 5
-        freedom = spreads.sum() ** 2 / (spreads**2 / 4).sum()
-        t = abs(a.mean() - b.mean()) / np.sqrt(spreads.sum())
-        assert row.p_value == pytest.approx(2 * stats.t.sf(t, freedom))
+        t = abs((a - b).mean()) / np.sqrt((a - b).var(ddof=1) / 5)
+        assert row.p_value == pytest.approx(2 * stats.t.sf(t, 4))
         assert row.high - row.mean == pytest.approx(2.776445 * np.sqrt(spreads[0]))
     assert study.compare("best_hidden", baseline="NEAT").arm.tolist() == ["GASP", "bold"]
 
@@ -101,7 +102,7 @@ def test_a_study_survives_a_file(study, tmp_path):
 
 
 def test_a_large_sweep_drops_its_populations(monkeypatch):
-    monkeypatch.setattr("neuroevo_jax.engine.sweep._MAX_KEPT_BYTES", 1000)
+    monkeypatch.setattr("neuroevo_jax.sweeps.sweep._MAX_KEPT_BYTES", 1000)
     result = ne.sweep(GASP, ROWS, 2, 2)["GASP"][1]
     assert result.best(ROWS.x).shape == (40, 1)
     with pytest.raises(ValueError, match="keep_populations=True"):
@@ -133,7 +134,7 @@ def test_failed_runs_do_not_lose_the_others():
 
 
 def test_ctrl_c_keeps_the_study_and_its_checkpoint(monkeypatch, tmp_path, ctrl_c):
-    advance = batch.Batch.advance
+    advance = Flight.advance
 
     def interrupted(self, num_generations):
         advance(self, min(num_generations, 2))
@@ -143,7 +144,7 @@ def test_ctrl_c_keeps_the_study_and_its_checkpoint(monkeypatch, tmp_path, ctrl_c
 
     options = {"generations": 400, "seeds": 5, "batch_size": 1, "devices": 1}
     with monkeypatch.context() as patch, pytest.warns(ne.EvolutionWarning, match="interrupted"):
-        patch.setattr(batch.Batch, "advance", interrupted)
+        patch.setattr(Flight, "advance", interrupted)
         cut = ne.sweep(GASP, ROWS, checkpoint=tmp_path / "c.npz", **options)
     assert cut.table.status.tolist()[:2] == ["finished"] * 2
     assert cut.interrupted

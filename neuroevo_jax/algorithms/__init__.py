@@ -2,6 +2,7 @@
 
 from neuroevo_jax.algorithms.base import Algorithm, Info
 from neuroevo_jax.algorithms.crowding import Crowding, DeterministicCrowding, ProbabilisticCrowding
+from neuroevo_jax.algorithms.decoded import Decoded
 from neuroevo_jax.algorithms.gasp import GASP
 from neuroevo_jax.algorithms.neat import NEAT, DynNEAT
 from neuroevo_jax.algorithms.sga import SGA
@@ -13,6 +14,7 @@ __all__ = [
     "SGA",
     "Algorithm",
     "Crowding",
+    "Decoded",
     "DeterministicCrowding",
     "DynNEAT",
     "FitnessSharing",

@@ -1,55 +1,83 @@
 """The ask-and-tell interface that every algorithm has."""
 
-import abc
+import dataclasses
 from dataclasses import KW_ONLY
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from neuroevo_jax.core.platform import kernel
-from neuroevo_jax.core.pytree import Pytree
+from neuroevo_jax.core import precision
+from neuroevo_jax.core.compiling import kernel
+from neuroevo_jax.core.evaluation import Evaluation
+from neuroevo_jax.core.pytree import Pytree, is_traced, static
 from neuroevo_jax.core.selection import finite_or_worst
 from neuroevo_jax.core.settings import Settings, check_count, count
+from neuroevo_jax.core.tracing import is_ours
 from neuroevo_jax.genomes.base import Genome
-from neuroevo_jax.genomes.model import Model
+from neuroevo_jax.genomes.operators import check_alike
+from neuroevo_jax.models.model import Model
 
 
 class Info(Pytree):
-    """What `tell` reports on the generation that it was told about.
+    """What `tell` reports on the generation that it was told about. Every part is optional.
 
     Attributes:
         species_ids: int32 [S], the lasting id of the species in each slot.
         species_sizes: int32 [S], its members; 0 for an empty slot.
         overflows: For each capacity, by the name of its setting, how often it was reached.
+        parents: int32 [P, 2]. For each genome that `ask` gives next, the indices of its parent and
+            its mate among those that were told about. They are equal if it has one parent.
+        metrics: Further columns for the history, by name.
+        by_width: Whether each species' id is its members' number of hidden nodes.
     """
 
-    species_ids: Array
-    species_sizes: Array
-    overflows: dict[str, Array]
+    species_ids: Array | None = None
+    species_sizes: Array | None = None
+    overflows: dict[str, Array] = dataclasses.field(default_factory=dict)
+    parents: Array | None = None
+    metrics: dict[str, Array] = dataclasses.field(default_factory=dict)
+    by_width: bool = static(default=False)
 
 
-class Algorithm(Settings, abc.ABC):
+class Algorithm(Settings):
     """Settings, with pure `init`, `ask` and `tell` that work under `jit`, `scan` and `vmap`.
 
-    A subclass writes `first_state`, `next_state` and `adopt`. Its state is a pytree whose field
-    `population` holds the genomes to score next.
+    Runs call only those three. A subclass gets them checked and compiled by writing `first_state`
+    and `next_state`. Its state is any pytree; `ask` gives the state's `population`.
     """
 
     _: KW_ONLY
     population_size: int = count(100, low=2)
 
-    @abc.abstractmethod
     def first_state(self, key: Array, arity: tuple[int, int], start: Any) -> Any:
         """The state with random genomes or, if `start` is not None, with that population."""
+        raise NotImplementedError(f"{type(self).__name__} must define first_state")
 
-    @abc.abstractmethod
     def next_state(self, key: Array, state: Any, fitness: Array) -> tuple[Any, Info]:
         """Breed. In `fitness`, everything that was not finite is minus infinity."""
+        raise NotImplementedError(f"{type(self).__name__} must define next_state")
 
-    @abc.abstractmethod
+    def respond(self, key: Array, state: Any, evaluation: Evaluation) -> tuple[Any, Info]:
+        """Write this in place of `next_state` to read objectives or behaviour too."""
+        return self.next_state(key, state, evaluation.fitness)
+
     def adopt(self, genomes: Any) -> Genome:
         """A population from elsewhere with this algorithm's capacities, or an error."""
+        raise ValueError(f"{type(self).__name__} cannot start from given genomes")
+
+    def with_population(self, state: Any, population: Any) -> Any:
+        """The state with changed genomes in place of those that `ask` gave."""
+        if not (isinstance(state, Pytree) and "population" in vars(state)):
+            raise ValueError(f"{type(self).__name__} cannot take changed genomes back")
+        return state.replace(population=population)
+
+    @property
+    def ignores_offset(self) -> bool:
+        """Whether a number added to one generation's fitness changes nothing."""
+        return False
 
     def init(
         self, key: Array, num_inputs: int, num_outputs: int, start: Genome | Model | None = None
@@ -59,7 +87,7 @@ class Algorithm(Settings, abc.ABC):
         `start` is one genome or up to `population_size` of them, repeated to fill the population.
         """
         arity = check_count("num_inputs", num_inputs), check_count("num_outputs", num_outputs)
-        return _first_state(self, key, arity, self.starting_genomes(start, arity))
+        return _first_state(self, key, self.starting_genomes(start, arity), arity=arity)
 
     def starting_genomes(self, start: Genome | Model | None, arity: tuple[int, int]) -> Any:
         """`start` as a full population for this algorithm."""
@@ -72,7 +100,7 @@ class Algorithm(Settings, abc.ABC):
                 f"start has {len(genomes)} genomes but population_size is {self.population_size}; "
                 f"raise it, or pass start[:{self.population_size}]"
             )
-        return self.adopt(genomes)[jnp.arange(self.population_size) % len(genomes)]
+        return self.adopt(genomes)[np.arange(self.population_size) % len(genomes)]
 
     def ask(self, state: Any) -> Genome:
         """The genomes to score. There may be more than `population_size` of them."""
@@ -81,29 +109,43 @@ class Algorithm(Settings, abc.ABC):
     def tell(
         self, key: Array, state: Any, fitness: Any, population: Genome | None = None
     ) -> tuple[Any, Info]:
-        """The next state, from the `fitness` [P] of the genomes that `ask` gave.
+        """The next state, from the `fitness` [P] or the `Evaluation` of the genomes of `ask`.
 
         `population` hands back those genomes changed, for example by gradient descent.
         """
-        fitness, asked = jnp.asarray(fitness, jnp.float32), self.ask(state)
-        if fitness.shape != (len(asked),):
-            raise ValueError(f"fitness must have shape ({len(asked)},), got {fitness.shape}")
+        evaluation, asked = Evaluation.of(fitness), self.ask(state)
+        precision.check_survives_jax("evaluation", evaluation.replace(fitness=None))
+        evaluation = evaluation.replace(fitness=self._in_jax_precision(evaluation.fitness))
+        evaluation = evaluation.map(lambda part: jnp.asarray(part, precision.default_float()))
+        evaluation.check_size(len(asked))
         if population is not None:
-            if type(population) is not type(asked) or (
-                population.weights.shape != asked.weights.shape
-            ):
-                raise ValueError(f"population must be shaped like {asked!r}, got {population!r}")
-            state = state.replace(population=population.matching(*asked.arity))
-        return _next_state(self, key, state, fitness)
+            check_alike("population", population, asked)
+            state = self.with_population(state, population.matching(*asked.arity))
+        return _next_state(self, key, state, evaluation)
 
-
-def _start(algorithm: Algorithm, key: Array, arity: tuple[int, int], start: Any) -> Any:
-    return algorithm.first_state(key, arity, start)
-
-
-_first_state = kernel(_start, static_argnums=2)
+    def _in_jax_precision(self, fitness: Any) -> Any:
+        """Where JAX has only float32, float64 fitness with the same order."""
+        if is_traced(fitness) or jax.enable_x64.value or getattr(fitness, "dtype", 0) == "float32":
+            return fitness
+        exact = np.asarray(fitness, np.float64)
+        if precision.is_coarse(exact):
+            best = exact[np.isfinite(exact)].max()
+            if self.ignores_offset and is_ours(type(self)):
+                exact = exact - best
+            elif abs(best) > precision.LARGE:
+                remedy = "subtract a constant from them, or turn on jax_enable_x64"
+                raise precision.too_fine("the values of fitness", remedy)
+        return precision.rounded_in_order(exact.ravel()).reshape(exact.shape)
 
 
 @kernel
-def _next_state(algorithm: Algorithm, key: Array, state: Any, fitness: Array) -> tuple[Any, Info]:
-    return algorithm.next_state(key, state, finite_or_worst(fitness))
+def _first_state(algorithm: Algorithm, key: Array, start: Any, *, arity: tuple[int, int]) -> Any:
+    return algorithm.first_state(key, arity, start)
+
+
+@kernel
+def _next_state(
+    algorithm: Algorithm, key: Array, state: Any, evaluation: Evaluation
+) -> tuple[Any, Info]:
+    ranked_last = evaluation.replace(fitness=finite_or_worst(evaluation.fitness))
+    return algorithm.respond(key, state, ranked_last)

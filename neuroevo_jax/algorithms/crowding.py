@@ -8,16 +8,19 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from neuroevo_jax.algorithms.base import Info
-from neuroevo_jax.algorithms.matrix import MatrixAlgorithm, MatrixState, RankedAlgorithm
+from neuroevo_jax.algorithms.genetic import GeneticAlgorithm, PopulationState, RankedAlgorithm
 from neuroevo_jax.core import selection
 from neuroevo_jax.core.pytree import concatenate, where
 from neuroevo_jax.core.random import below, split, uniforms
 from neuroevo_jax.core.settings import count, number, rate
-from neuroevo_jax.genomes.matrix.distance import paired_distance
-from neuroevo_jax.genomes.matrix.genome import MatrixGenome
 
 
-class Crowding(RankedAlgorithm):
+def _own(indices: Array) -> Array:
+    """The parents [P, 2] of genomes that live on unchanged."""
+    return jnp.stack([indices, indices], axis=1)
+
+
+class Crowding(RankedAlgorithm, tag="crowding"):
     """De Jong's crowding: each child replaces the most similar of a few random genomes.
 
     It takes `SGA`'s settings, and:
@@ -33,20 +36,25 @@ class Crowding(RankedAlgorithm):
     generation_gap: float = rate(0.5)
 
     def next_state(
-        self, key: Array, state: MatrixState, fitness: Array
-    ) -> tuple[MatrixState, Info]:
+        self, key: Array, state: PopulationState, fitness: Array
+    ) -> tuple[PopulationState, Info]:
         breed_key, gap_key, crowd_key = split(key, 3)
         population, size = state.population, self.population_size
         bred, info = self.one_pool(breed_key, state, fitness)
         crowds = below(uniforms(crowd_key, self.crowding_factor, size), size)
-        gaps = lax.map(lambda crowd: paired_distance(bred.population, population[crowd]), crowds)
+        distance = self.operators.distance
+        gaps = lax.map(lambda crowd: distance(bred.population, population[crowd]), crowds)
         victims = crowds[gaps.argmin(axis=0), jnp.arange(size)]
         born = jnp.where(uniforms(gap_key, size) < self.generation_gap, jnp.arange(size), -1)
         successor = jnp.full(size, -1, born.dtype).at[victims].max(born)
-        return MatrixState(where(successor >= 0, bred.population[successor], population)), info
+        members = where(successor >= 0, bred.population[successor], population)
+        parents = where(
+            successor >= 0, jnp.asarray(info.parents)[successor], _own(jnp.arange(size))
+        )
+        return PopulationState(members), info.replace(parents=parents)
 
 
-class _FamilyCrowding(MatrixAlgorithm):
+class _FamilyCrowding(GeneticAlgorithm, abc.ABC):
     """Random pairs breed, and each child contests the place of the parent that it resembles.
 
     `ask` gives 2P genomes, the parents and then their rivals, so that no fitness is kept.
@@ -56,43 +64,46 @@ class _FamilyCrowding(MatrixAlgorithm):
     def child_wins(self, key: Array, fitness: Array) -> Array:
         """A mask [P] from `fitness` [2, P], for parents and children."""
 
-    def families(self, key: Array, population: MatrixGenome, members: Array) -> MatrixState:
+    def families(self, key: Array, population: Any, members: Array) -> tuple[PopulationState, Info]:
         """The `members` of `population` in random order, followed by the rival of each."""
         order_key, breed_key = split(key)
         members = members[selection.permutation(order_key, len(members))]
-        parents, children = population[members], self.breed_pairs(breed_key, population, members)
+        parents, distance = population[members], self.operators.distance
+        children, info = self.children_of_pairs(breed_key, population, members)
         partner = selection.partners(selection.one_block(len(members)))
-        saving = paired_distance(parents, children) - paired_distance(parents, children[partner])
-        swapped = saving + saving[partner] > 0
-        rivals = children[jnp.where(swapped, partner, jnp.arange(len(members)))]
-        return MatrixState(concatenate(parents, rivals))
+        saving = distance(parents, children) - distance(parents, children[partner])
+        rivals = jnp.where(saving + saving[partner] > 0, partner, jnp.arange(len(members)))
+        descent = concatenate(_own(members), jnp.asarray(info.parents)[rivals])
+        return PopulationState(concatenate(parents, children[rivals])), info.replace(
+            parents=descent
+        )
 
-    def first_state(self, key: Array, arity: tuple[int, int], start: Any) -> MatrixState:
+    def first_state(self, key: Array, arity: tuple[int, int], start: Any) -> PopulationState:
         first_key, family_key = split(key)
         population = super().first_state(first_key, arity, start).population
-        return self.families(family_key, population, jnp.arange(self.population_size))
+        return self.families(family_key, population, jnp.arange(self.population_size))[0]
 
     def next_state(
-        self, key: Array, state: MatrixState, fitness: Array
-    ) -> tuple[MatrixState, Info]:
+        self, key: Array, state: PopulationState, fitness: Array
+    ) -> tuple[PopulationState, Info]:
         contest_key, family_key = split(key)
         size = self.population_size
         winners = jnp.arange(size) + size * self.child_wins(contest_key, fitness.reshape(2, size))
-        info = self.census(state.population.num_hidden[:size])
-        return self.families(family_key, state.population, winners), info
+        families, info = self.families(family_key, state.population, winners)
+        return families, self.census(state.population.num_hidden[:size], info)
 
 
-class DeterministicCrowding(_FamilyCrowding):
+class DeterministicCrowding(_FamilyCrowding, tag="deterministic-crowding"):
     """Mahfoud's crowding: a child replaces the parent it resembles if it is at least as fit.
 
-    It takes `GASP`'s settings for size, crossover and mutation. A generation scores 2P genomes.
+    It takes `SGA`'s settings for size, operators and crossover. A generation scores 2P genomes.
     """
 
     def child_wins(self, key: Array, fitness: Array) -> Array:
         return fitness[1] >= fitness[0]
 
 
-class ProbabilisticCrowding(_FamilyCrowding):
+class ProbabilisticCrowding(_FamilyCrowding, tag="probabilistic-crowding"):
     """Mengshoel and Goldberg's crowding: child and parent win in proportion to their ranks.
 
     It takes `DeterministicCrowding`'s settings, and:

@@ -3,25 +3,25 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from neuroevo_jax.algorithms.shares import empty_history
+from neuroevo_jax.algorithms.offspring import empty_history
 from neuroevo_jax.core import selection
 from neuroevo_jax.core.platform import Form, by_platform
 from neuroevo_jax.core.pytree import Pytree, where, zeros_like_rows
-from neuroevo_jax.genomes.graph.genome import GraphGenome
-from neuroevo_jax.genomes.graph.markings import distance
+from neuroevo_jax.genomes.base import Genome
+from neuroevo_jax.genomes.operators import Operators
 
 
 class Species(Pytree):
     """The living species fill the first of S slots, the oldest first."""
 
     ids: Array  # [S], counted from 1; 0 in an empty slot
-    representatives: GraphGenome  # [S], a member from the last generation
-    history: Array  # [rows, S], mean fitness; see `shares.remember`
+    representatives: Genome  # [S], a member from the last generation
+    history: Array  # [rows, S], mean fitness; see `offspring.remember`
     num_created: Array
     threshold: Array
 
 
-def no_species(population: GraphGenome, num_slots: int, threshold: Array | float) -> Species:
+def no_species(population: Genome, num_slots: int, threshold: Array | float) -> Species:
     """The state before any genome is sorted."""
     return Species(
         ids=jnp.zeros(num_slots, jnp.int32),
@@ -33,7 +33,7 @@ def no_species(population: GraphGenome, num_slots: int, threshold: Array | float
 
 
 def _assign(
-    form: Form, species: Species, population: GraphGenome, weight_coefficient: Array | float
+    form: Form, species: Species, population: Genome, operators: Operators
 ) -> tuple[Array, Array]:
     """Each genome's slot, and whether it is within the threshold of that slot's representative."""
     representatives, threshold = species.representatives, species.threshold
@@ -43,7 +43,7 @@ def _assign(
         placed = nearest < threshold
         # Past the old species, the first genome that is still unplaced founds a new one.
         other = where(species.ids[slot] > 0, representatives[slot], population[placed.argmin()])
-        gap = distance(form, population, other, weight_coefficient)
+        gap = operators.distance_from(population, other)
         closer = ~placed & (gap < nearest)
         return jnp.where(closer, slot, slots).astype(jnp.int32), jnp.where(closer, gap, nearest)
 
@@ -60,7 +60,7 @@ def _assign(
 
 
 def speciate(
-    species: Species, population: GraphGenome, weight_coefficient: Array | float
+    species: Species, population: Genome, operators: Operators
 ) -> tuple[Species, Array, Array]:
     """Put each genome in the first species whose representative is nearer than the threshold.
 
@@ -68,7 +68,7 @@ def speciate(
     full it joins the nearest species instead. Returns the species, which need new representatives,
     each genome's slot [P], and how many genomes found the slots full.
     """
-    slots, placed = by_platform(lambda form: _assign(form, species, population, weight_coefficient))
+    slots, placed = by_platform(lambda form: _assign(form, species, population, operators))
     alive = selection.species_sizes(slots, len(species.ids)) > 0
     founded = alive & (species.ids == 0)
     ids = jnp.where(

@@ -11,31 +11,32 @@ from neuroevo_jax import datasets
 from neuroevo_jax.algorithms import GASP, NEAT
 from neuroevo_jax.bench import timing
 from neuroevo_jax.bench.stages import stage_calls
-from neuroevo_jax.core.platform import device_form, forced_form, kernel
-from neuroevo_jax.engine import memory
-from neuroevo_jax.engine.batch import Batch, Run
-from neuroevo_jax.engine.plan import Plan, make_plan
-from neuroevo_jax.genomes.base import matmul
+from neuroevo_jax.core.compiling import kernel
+from neuroevo_jax.core.sums import matmul
+from neuroevo_jax.loop import memory
+from neuroevo_jax.loop.experiment import Experiment, make_experiment
+from neuroevo_jax.loop.flight import Flight
+from neuroevo_jax.loop.progress import Limits, Progress
 from neuroevo_jax.problems import Regression
+from neuroevo_jax.runtime.limits import available_bytes
 
 
 def matrix_product_rate() -> dict[str, Any]:
     """The machine, with its multiply-adds a second in a large, exact float32 matrix product."""
     size = 2048 if jax.default_backend() == "cpu" else 8192
-    square, product = jnp.full((size, size), 0.5, jnp.float32), kernel(matmul)
+    square, product = jnp.full((size, size), 0.5, jnp.float32), kernel(lambda a, b: matmul(a, b))
     seconds = timing.time_side_by_side({"product": lambda: product(square, square)}, 5)["product"]
     return timing.machine() | {"multiply_adds_per_second": size**3 / seconds.median}
 
 
-def _generations(plan: Plan, algorithm: Any, device: Any) -> tuple[float, float, Run, Batch]:
-    """A fresh run's seconds to get ready and seconds a generation."""
-    started, run = time.perf_counter(), Run(algorithm, seed=0)
-    batch = Batch(plan, [run], [device], [None])
-    batch.advance(0)
+def _generations(experiment: Experiment, run: Progress, device: Any) -> tuple[float, Flight]:
+    """Do a fresh run. Returns the seconds that it took to get ready."""
+    started = time.perf_counter()
+    flight = Flight(experiment, [run], [device], [None])
     ready = time.perf_counter() - started
-    while not batch.finished:
-        batch.advance(plan.generations)
-    return ready, run.seconds / plan.generations, run, batch
+    while not flight.finished:
+        flight.advance(run.limits.generations)
+    return ready, flight
 
 
 def measure(
@@ -45,20 +46,20 @@ def measure(
     algorithm: Any = {"GASP": GASP, "NEAT": NEAT}[name](population_size=population_size)
     train, _ = datasets.simulated_building()
     rows = np.arange(num_rows) % len(train.x)
-    plan = make_plan(Regression(train.x[rows], train.y[rows], scale=False), generations)
-    device = jax.local_devices()[0]
+    problem = Regression(train.x[rows], train.y[rows], scale=False)
+    experiment, device = make_experiment(problem), jax.local_devices()[0]
     # Timing the stages keeps a population for each of them.
-    if (1 + stages / 2) * memory.run_bytes(plan.setup(algorithm), device) > memory.device_bytes(
-        device
-    ):
+    needed = (1 + stages / 2) * memory.run_bytes(experiment.constants(algorithm), device)
+    if needed > available_bytes(device):
         return None
 
     readiness, times = [], []
     for _ in range(repeats):
-        batch = None  # or two populations would count towards the peak
-        ready, seconds, run, batch = _generations(plan, algorithm, device)
+        flight = None  # or two populations would count towards the peak
+        run = Progress(algorithm, 0, Limits(generations))
+        ready, flight = _generations(experiment, run, device)
         readiness.append(ready)
-        times.append(seconds)
+        times.append(run.seconds / generations)
     generation = timing.Timing.of(times)
     figures = {
         "algorithm": name,
@@ -70,16 +71,15 @@ def measure(
         "peak_bytes": timing.peak_bytes(),
     }
     for size in ("mean_hidden", "mean_links"):
-        figures[size] = float(np.concatenate([chunk[size] for chunk in run.records]).mean())
+        figures[size] = float(getattr(run.records, size).mean())
     if not stages:
         return figures
 
-    assert batch is not None
-    state, form = jax.device_put(batch.states()[0].algorithm), device_form(device)
-    del batch
-    with forced_form(form):
-        calls = stage_calls(algorithm, form, state, jax.device_put(plan.shared.problem))
-        times_by_stage = timing.time_side_by_side(calls, repeats, settle=False)
+    assert flight is not None
+    state = jax.device_put(flight.states()[0].algorithm)
+    del flight
+    calls = stage_calls(algorithm, state, jax.device_put(experiment.shared.train.problem))
+    times_by_stage = timing.time_side_by_side(calls, repeats, settle=False)
     population = state.population
     # A live column is computed whole, disabled links and all.
     per_row = (

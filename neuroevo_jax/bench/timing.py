@@ -1,6 +1,5 @@
 """Timing that synchronises, warms up and reports its spread."""
 
-import os
 import platform
 import sys
 import time
@@ -13,6 +12,7 @@ import jax
 import numpy as np
 
 from neuroevo_jax import __version__
+from neuroevo_jax.runtime.limits import num_cores
 
 
 class Timing(NamedTuple):
@@ -81,7 +81,7 @@ def machine() -> dict[str, Any]:
         "platform": device.platform,
         "device": device.device_kind,
         "processor": names[0] if names else platform.machine(),
-        "cores": os.cpu_count(),
+        "cores": num_cores(),
         "system": f"{platform.system()} {platform.machine()}",
         "python": platform.python_version(),
         "neuroevo_jax": __version__,

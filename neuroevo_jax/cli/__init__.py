@@ -1,7 +1,11 @@
 """The `neuroevo-jax` command. Its modules import JAX only once a command runs."""
 
+import functools
+import os
 import sys
 import warnings
+from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -10,6 +14,20 @@ from neuroevo_jax import __version__
 from neuroevo_jax.cli import bench, fit, models, reproduce, run, sweep
 
 _UsageError: Any = typer.BadParameter.__base__  # typer has no public name for it
+
+
+def _at_home(command: Callable[..., None]) -> Callable[..., None]:
+    """`command` with `~` expanded in its paths, which a shell leaves after `--out=`."""
+
+    @functools.wraps(command)
+    def call(**arguments: Any) -> None:
+        paths = {
+            n: Path(os.path.expanduser(v)) for n, v in arguments.items() if isinstance(v, Path)
+        }
+        command(**arguments | paths)
+
+    return call
+
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _command in (
@@ -21,7 +39,7 @@ for _command in (
     models.predict,
     models.export,
 ):
-    app.command()(_command)
+    app.command()(_at_home(_command))
 
 
 @app.callback(invoke_without_command=True)

@@ -1,6 +1,5 @@
 """The algorithms and problems that the command knows by name."""
 
-import dataclasses
 import difflib
 import json
 import re
@@ -59,8 +58,16 @@ def parse_assignments(flag: str, assignments: list[str] | None) -> dict[str, str
     return parsed
 
 
+def _operators(name: Any) -> Any:
+    if name not in ("matrix", "graph"):
+        raise _unknown("operators", str(name), ("matrix", "graph"))
+    return ne.MatrixOperators() if name == "matrix" else ne.GraphOperators()
+
+
 def make_algorithm(name: str, paper: bool, assignments: list[str] | None, **flags: Any) -> Any:
     """The algorithm `name`, with its paper's settings if asked, then those of the flags."""
+    from neuroevo_jax.core.settings import flat_settings
+
     if name.lower() not in ALGORITHMS:
         raise _unknown("algorithm", name, ALGORITHMS)
     title = ALGORITHMS[name.lower()]
@@ -72,7 +79,9 @@ def make_algorithm(name: str, paper: bool, assignments: list[str] | None, **flag
     settings |= {
         k: parse_value(text) for k, text in parse_assignments("--set", assignments).items()
     }
-    known = [field.name for field in dataclasses.fields(algorithm)]
+    if "operators" in settings:
+        algorithm = algorithm.replace(operators=_operators(settings.pop("operators")))
+    known = list(flat_settings(algorithm))
     for key in settings:
         if key not in known:
             raise _unknown(f"{title} setting", key, known)

@@ -20,6 +20,10 @@ CrossoverRate = Annotated[float | None, Option(help="The chance that parents cro
 MinHidden = Annotated[int | None, Option(help="The fewest hidden nodes.")]
 MaxHidden = Annotated[int | None, Option(help="The most hidden nodes.")]
 TargetFitness = Annotated[float | None, Option(help="Stop once a genome is this fit.")]
+Patience = Annotated[
+    int | None, Option(help="Stop after this many generations without a new highest fitness.")
+]
+MaxSeconds = Annotated[float | None, Option(help="Stop a run once it has evolved for so long.")]
 Paper = Annotated[bool, Option("--paper", help="Start from the paper's settings.")]
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any setting; may be repeated.")

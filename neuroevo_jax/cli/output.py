@@ -57,7 +57,7 @@ def _as_text(cell: Any) -> Any:
 
 def write_csv(table: Any, path: Path) -> None:
     """Write a DataFrame."""
-    from neuroevo_jax.core.files import replacing
+    from neuroevo_jax.storage.paths import replacing
 
     texts = {name: table[name].map(_as_text) for name in table.select_dtypes(exclude="number")}
     with replacing(path) as file:
@@ -66,7 +66,7 @@ def write_csv(table: Any, path: Path) -> None:
 
 def write_figure(figure: Any, path: Path) -> None:
     """Write a matplotlib figure as PNG."""
-    from neuroevo_jax.core.files import replacing
+    from neuroevo_jax.storage.paths import replacing
 
     with replacing(path) as file:
         figure.savefig(file, format="png", dpi=110)
@@ -76,7 +76,9 @@ def describe_devices() -> str:
     """The devices that JAX uses."""
     import jax
 
+    from neuroevo_jax.runtime.limits import num_cores
+
     device = jax.local_devices()[0]
-    kind = f"{os.cpu_count()} cores" if device.platform == "cpu" else device.device_kind
+    kind = f"{num_cores()} cores" if device.platform == "cpu" else device.device_kind
     number = f"{jax.device_count()} x " if jax.device_count() > 1 else ""
     return f"{number}{device.platform} ({kind})"

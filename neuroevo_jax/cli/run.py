@@ -36,6 +36,8 @@ def run(
     min_hidden: options.MinHidden = None,
     max_hidden: options.MaxHidden = None,
     target_fitness: options.TargetFitness = None,
+    patience: options.Patience = None,
+    max_seconds: options.MaxSeconds = None,
     paper: options.Paper = False,
     assignments: options.Assignments = None,
     start: Annotated[Path | None, Option(help="A saved model or result to start from.")] = None,
@@ -69,6 +71,8 @@ def run(
         seed,
         test=test,
         target_fitness=target_fitness,
+        patience=patience,
+        max_seconds=max_seconds,
         start=start,
         record=record or (),
         checkpoint=checkpoint,
@@ -83,8 +87,12 @@ def run(
     if test is not None:
         _print_errors(result, train, test)
     when = f"generation {result.best_generation} of {result.num_generations}"
-    print(f"Fitness:   {result.best_fitness:.6f} in {when}")
-    if not result.stationary:
+    if result.noisy:
+        fresh = f"{result.fresh_fitness:.6f} ± {result.fresh_standard_error:.2g}"
+        print(f"Fitness:   {fresh} (standard error) on fresh keys, from {when}")
+    else:
+        print(f"Fitness:   {result.best_fitness:.6f} in {when}")
+    if not (result.stationary or result.noisy):
         print(f"           {result.mean_best_fitness:.6f} for each generation's best, on average")
     print(f"Network:   {result.best.num_hidden} hidden nodes, {result.best.num_links} links")
     print(f"Speed:     {result.evaluations_per_second:,.0f} evaluations a second, once compiled")

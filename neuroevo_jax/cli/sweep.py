@@ -44,6 +44,8 @@ def sweep(
     generations: options.Generations = 100,
     population_size: options.PopulationSize = None,
     target_fitness: options.TargetFitness = None,
+    patience: options.Patience = None,
+    max_seconds: options.MaxSeconds = None,
     paper: options.Paper = False,
     assignments: options.Assignments = None,
     record: options.Record = None,
@@ -63,6 +65,7 @@ def sweep(
 
     output.check_folder(out, _FILES, overwrite)
     if distributed:
+        jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
         jax.distributed.initialize()
     bases = [
         catalogue.make_algorithm(name.strip(), paper, assignments, population_size=population_size)
@@ -81,6 +84,8 @@ def sweep(
         range(first_seed, first_seed + check_count("seeds", seeds)),
         test=test,
         target_fitness=target_fitness,
+        patience=patience,
+        max_seconds=max_seconds,
         record=record or (),
         checkpoint=checkpoint,
         checkpoint_every=checkpoint_every,

@@ -1,1 +1,1 @@
-"""Building blocks that know no genome: pytrees, settings, selection, tiling and files."""
+"""Building blocks that know no genome: pytrees, settings, compiling, selection and tiling."""

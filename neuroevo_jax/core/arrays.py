@@ -1,5 +1,6 @@
 """Checking the tables of numbers that users hand in."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import jax.numpy as jnp
@@ -47,3 +48,20 @@ def as_table(name: str, values: Any) -> Any:
     if isinstance(table, np.ndarray):
         check_finite(name, table, column_names(values))
     return table
+
+
+def named_values(values: Any) -> dict[Any, Any] | None:
+    """The columns of a table, or the entries of one row, by their names; None if it has none."""
+    if isinstance(values, Mapping):
+        return dict(values)
+    if hasattr(values, "_asdict"):
+        return values._asdict()
+    if isinstance(values, np.ndarray | np.void):
+        names: Any = values.dtype.names or ()
+    else:  # Arrow's tables, data frames, and the rows of pandas
+        kinds = "column_names", "columns", "index"
+        found = (getattr(values, kind, None) for kind in kinds)
+        names = next((list(each) for each in found if isinstance(each, Iterable)), ())
+    if not any(isinstance(name, str) for name in names):
+        return None
+    return {name: values[name] for name in names}

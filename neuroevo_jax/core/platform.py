@@ -4,7 +4,6 @@ A CPU wants small tiles and loops that stop at the live part of a genome. A GPU 
 batches and fixed trip counts, since a loop that depends on data asks the host when to stop.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
@@ -24,8 +23,7 @@ COMPILER_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     # Handing a generation's many tiny kernels to other threads costs more than it saves.
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
-    # jaxlib 0.10.2 silently gives wrong sums from some reductions that it hands to YNNPACK
-    # (such as a sum over several outputs), so that library gets lone matrix products only.
+    # YNNPACK gets lone matrix products only: it has miscompiled sums that were fused with them.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
 
@@ -50,17 +48,3 @@ def trip_count(form: Form, live: jax.Array, capacity: int) -> jax.Array | int:
 def inside_trace(arguments: Any) -> bool:
     """Whether a call with these arguments is being traced, even if all of them are constants."""
     return is_traced(arguments) or is_traced(lax.iota("int32", 1))
-
-
-def kernel(function: Callable[..., T], **options: Any) -> Callable[..., T]:
-    """`jax.jit` with our compiler options, which JAX allows on the outermost jit alone."""
-    outermost = jax.jit(function, compiler_options=COMPILER_OPTIONS, **options)
-    nested = jax.jit(function, **options)
-
-    @functools.wraps(function)
-    def call(*arguments: Any, **keywords: Any) -> T:
-        return (nested if inside_trace((arguments, keywords)) else outermost)(
-            *arguments, **keywords
-        )
-
-    return call

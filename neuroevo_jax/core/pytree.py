@@ -1,15 +1,15 @@
 """Frozen dataclasses that JAX can trace."""
 
 import dataclasses
-from typing import Any, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
 
 T = TypeVar("T")
 
-# Files name a class instead of pickling it; this is where they look the name up.
-CLASSES: dict[str, type["Pytree"]] = {}
+# Files hold a class's tag instead of pickling it; this is where they look the tag up.
+TAGGED: dict[str, type["Node"]] = {}
 
 
 def static(default: Any = dataclasses.MISSING) -> Any:
@@ -17,39 +17,41 @@ def static(default: Any = dataclasses.MISSING) -> Any:
     return dataclasses.field(default=default, metadata={"static": True})
 
 
-def class_name(cls: type) -> str:
-    """The name under which files know `cls`. Users' classes keep their module, to avoid clashes."""
-    ours = cls.__module__.startswith("neuroevo_jax.")
-    return cls.__name__ if ours else f"{cls.__module__}.{cls.__qualname__}"
-
-
 def field_values(value: Any) -> dict[str, Any]:
     """A dataclass's fields by name, without copying them."""
     return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
 
-@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static,))
-class Pytree:
-    """Subclasses become frozen dataclasses and JAX pytrees."""
+class Node:
+    """Subclasses become frozen dataclasses and JAX pytrees.
 
-    def __init_subclass__(cls) -> None:
+    Files know a class by its tag: `class Mine(Pytree, tag="mine")`, or else its module and name.
+    """
+
+    file_tag: ClassVar[str]
+
+    def __init_subclass__(cls, tag: str | None = None) -> None:
+        cls.file_tag = tag or f"{cls.__module__}.{cls.__qualname__}"
+        taken = TAGGED.get(cls.file_tag)
+        if taken is not None and tag is not None and taken.__qualname__ != cls.__qualname__:
+            raise ValueError(f"the tag {tag!r} already stands for {taken.__qualname__}")
         dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
         fields = dataclasses.fields(cls)  # type: ignore[arg-type]
         fixed = tuple(f.name for f in fields if f.metadata.get("static"))
         traced = tuple(f.name for f in fields if not f.metadata.get("static"))
 
-        def flatten(node: Pytree) -> tuple[list[Any], tuple[Any, ...]]:
+        def flatten(node: Node) -> tuple[list[Any], tuple[Any, ...]]:
             children = [(jax.tree_util.GetAttrKey(name), getattr(node, name)) for name in traced]
             return children, tuple(getattr(node, name) for name in fixed)
 
-        def unflatten(constants: tuple[Any, ...], children: Any) -> Pytree:
+        def unflatten(constants: tuple[Any, ...], children: Any) -> Node:
             # Skips __post_init__: JAX rebuilds nodes around tracers, shapes and axis numbers.
             node = object.__new__(cls)
             node.__dict__.update(zip(fixed + traced, (*constants, *children), strict=True))
             return node
 
         jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
-        CLASSES[class_name(cls)] = cls
+        TAGGED[cls.file_tag] = cls
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed, checked like a new one."""
@@ -67,6 +69,16 @@ class Pytree:
 
         fields = ", ".join(f"{name}={brief(value)}" for name, value in field_values(self).items())
         return f"{type(self).__name__}({fields})"
+
+
+@dataclass_transform(
+    frozen_default=True, eq_default=False, field_specifiers=(static, dataclasses.field)
+)
+class Pytree(Node):
+    """The base for states, genomes and problems: annotate its fields, as in a dataclass.
+
+    Fields hold arrays, unless their default is made with `static`.
+    """
 
 
 def take(tree: T, index: Any) -> T:
@@ -96,6 +108,19 @@ def concatenate(*trees: T) -> T:
 def is_traced(tree: Any) -> bool:
     """Whether any array in `tree` is a tracer, whose value cannot be read."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def is_key(leaf: Any) -> bool:
+    """Whether an array or a shape is of JAX's random keys."""
+    return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def key_data(leaf: Any) -> Any:
+    """The numbers in a concrete array of keys; anything else as it is."""
+    if not is_key(leaf):
+        return leaf
+    with jax.ensure_compile_time_eval():
+        return jax.random.key_data(leaf)
 
 
 def num_bytes(tree: Any) -> int:

@@ -40,10 +40,19 @@ def split(key: Array, number: int = 2) -> Array:
     return jax.lax.optimization_barrier(random_bits(key, number, 2))
 
 
-def gene_bits(key: Array, num_genomes: int, num_genes: int) -> Array:
-    """Random uint32 [num_genomes, num_genes]. A seed for each genome keeps the counter small."""
-    first, second = random_bits(key, 2, num_genomes, 1)
-    return _hash(jnp.arange(num_genes, dtype=jnp.uint32), first, second)
+def genome_seeds(key: Array, num_genomes: int) -> Array:
+    """A seed [num_genomes, 2] for each genome, which goes with it into whatever tile."""
+    return random_bits(key, 2, num_genomes).T
+
+
+def gene_bits(seeds: Array, num_genes: int) -> Array:
+    """Random uint32 [P, num_genes] from the genomes' seeds [P, 2]."""
+    return _hash(jnp.arange(num_genes, dtype=jnp.uint32), seeds[:, :1], seeds[:, 1:])
+
+
+def jax_keys(key: Array, number: int) -> Array:
+    """Keys [number] for `jax.random`, to hand to users' functions."""
+    return jax.random.wrap_key_data(split(key, number), impl="threefry2x32")
 
 
 def redraw(bits: Array) -> Array:

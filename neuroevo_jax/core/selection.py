@@ -90,6 +90,9 @@ def permutation(key: Array, size: int) -> Array:
 
 def best_first(key: Array, fitness: Array) -> Array:
     """Indices [P] from the fittest down. Ties fall at random, and non-finite fitness last."""
+    if fitness.dtype == jnp.float64:
+        shuffled = permutation(key, len(fitness))
+        return shuffled[jnp.argsort(-finite_or_worst(fitness)[shuffled], stable=True)]
     bits = lax.bitcast_convert_type(finite_or_worst(fitness).astype(jnp.float32), jnp.uint32)
     bits = jnp.where(fitness == 0, 0, bits)  # minus zero too
     # As integers, negative floats already run downwards, and lie above the positive ones.

@@ -1,27 +1,30 @@
 """Settings that carry their own ranges, so that a bad one is refused before anything compiles."""
 
 import dataclasses
+import functools
+import inspect
 import math
 import numbers
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
 
-from neuroevo_jax.core.pytree import Pytree, field_values, is_traced
+from neuroevo_jax.core.pytree import Node, field_values, is_traced
 
 MAX_COUNT = 2**31 - 1
 
 
-def _plain(value: Any) -> Any:
+def python_scalar(value: Any) -> Any:
+    """A NumPy or JAX scalar as Python's own; anything else as it is."""
     is_scalar = isinstance(value, np.generic | np.ndarray | jax.Array) and value.ndim == 0
     return value.item() if is_scalar else value
 
 
 def check_count(name: str, value: Any, low: int = 1, high: int = MAX_COUNT) -> int:
     """`value` as an int, or an error naming the field, the range and the value."""
-    value = _plain(value)
+    value = python_scalar(value)
     if isinstance(value, bool) or not isinstance(value, int) or not low <= value <= high:
         raise ValueError(f"{name} must be a whole number from {low} to {high:,}, got {value!r}")
     return value
@@ -31,7 +34,7 @@ def check_number(name: str, value: Any, low: float = -math.inf, high: float = ma
     """`value` as a finite float in [low, high]. A tracer cannot be checked, and passes."""
     if is_traced(value):
         return value
-    value = _plain(value)
+    value = python_scalar(value)
     is_real = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if not (is_real and math.isfinite(value) and low <= value <= high):
         raise ValueError(f"{name} must be a finite number in [{low:g}, {high:g}], got {value!r}")
@@ -40,7 +43,7 @@ def check_number(name: str, value: Any, low: float = -math.inf, high: float = ma
 
 def check_choice(name: str, value: Any, options: Collection[Any]) -> Any:
     """`value`, if it is one of `options`."""
-    value = _plain(value)
+    value = python_scalar(value)
     if not any(type(value) is type(option) and value == option for option in options):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, got {value!r}")
     return value
@@ -82,13 +85,116 @@ def choice(default: Any, options: Collection[Any] = (False, True)) -> Any:
     return _setting(default, lambda name, value: check_choice(name, value, options), True)
 
 
-class Settings(Pytree):
+def function() -> Any:
+    """A function of the user's, or None."""
+
+    def check(name: str, value: Any) -> Any:
+        if value is not None and not callable(value):
+            raise ValueError(f"{name} must be a function or None, got {value!r}")
+        return value
+
+    return _setting(None, check, is_static=True)
+
+
+def part(kind: type, default: Any = dataclasses.MISSING) -> Any:
+    """Settings inside settings. Theirs can be given, read and replaced as if they were our own."""
+    return dataclasses.field(default=default, metadata={"part": kind})
+
+
+def _parts(kind: Any) -> list[dataclasses.Field[Any]]:
+    return [field for field in dataclasses.fields(kind) if "part" in field.metadata]
+
+
+class Setting(NamedTuple):
+    """A setting's value, and whether that is its default."""
+
+    value: Any
+    is_default: bool
+
+
+def is_default(value: Any, default: Any) -> bool:
+    """Whether a field has its default, without comparing arrays."""
+    comparable = np.isscalar(value) or isinstance(value, tuple | Settings)
+    return value is default or (comparable and not np.shape(same := value == default) and same)
+
+
+def flat_settings(settings: Any) -> dict[str, Setting]:
+    """Every setting by name, with those of the parts. A part itself is its class's name."""
+    flat: dict[str, Setting] = {}
+    for field in dataclasses.fields(settings):
+        value = getattr(settings, field.name)
+        if "part" in field.metadata:
+            flat[field.name] = Setting(type(value).__name__, type(value) is type(field.default))
+            flat = flat | flat_settings(value) | flat
+        else:
+            flat[field.name] = Setting(value, bool(is_default(value, field.default)))
+    return flat
+
+
+def _hand_down(kind: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """Arguments for the fields of `kind`, with the settings of its parts moved into those."""
+    fields = {field.name: field for field in dataclasses.fields(kind)}
+    own = {name: value for name, value in given.items() if name in fields}
+    known = set(fields)
+    for field in _parts(kind):
+        value, wanted = given.get(field.name, field.default), field.metadata["part"]
+        if not isinstance(value, wanted):
+            raise ValueError(f"{field.name} must be of the class {wanted.__name__}, got {value!r}")
+        names = flat_settings(value).keys() - {field.name}
+        # A subclass may declare one of the part's settings again, to change its default.
+        redeclared = {name: fields[name].default for name in names & fields.keys()}
+        theirs = redeclared | {name: given[name] for name in names & given.keys()}
+        own[field.name], known = value.replace(**theirs) if theirs else value, known | names
+    if unknown := sorted(given.keys() - known):
+        raise TypeError(
+            f"{kind.__name__} has no setting {unknown[0]!r}; it has {', '.join(sorted(known))}"
+        )
+    return own
+
+
+def _take_settings_of_parts(kind: Any) -> None:
+    """Make the constructor of `kind` take the settings of its parts, and list them in `help`."""
+    construct, signature = kind.__init__, inspect.signature(kind.__init__)
+
+    @functools.wraps(construct)
+    def construct_with_parts(self: Any, *arguments: Any, **settings: Any) -> None:
+        positional = signature.bind_partial(self, *arguments).arguments
+        del positional["self"]
+        construct(self, **_hand_down(kind, dict(**positional, **settings)))
+
+    shown = dict(signature.parameters)
+    for field in _parts(kind):
+        if field.default is not dataclasses.MISSING:
+            for name, setting in flat_settings(field.default).items():
+                keyword = inspect.Parameter.KEYWORD_ONLY
+                shown.setdefault(name, inspect.Parameter(name, keyword, default=setting.value))
+    construct_with_parts.__signature__ = inspect.Signature(list(shown.values()))  # type: ignore[attr-defined]
+    kind.__init__ = construct_with_parts
+
+
+class Settings(Node):
     """A pytree of checked scalars, compared by value."""
 
+    if TYPE_CHECKING:
+
+        def __init__(self, *arguments: Any, **settings: Any) -> None: ...
+
+    def __init_subclass__(cls, tag: str | None = None) -> None:
+        super().__init_subclass__(tag)
+        if _parts(cls):
+            _take_settings_of_parts(cls)
+
     def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
+        for field in dataclasses.fields(self):  # type: ignore[arg-type]
             if check := field.metadata.get("check"):
                 self._normalise(**{field.name: check(field.name, getattr(self, field.name))})
+
+    def __getattr__(self, name: str) -> Any:
+        for field in _parts(self):
+            held = vars(self).get(field.name)
+            if held is not None and name in flat_settings(held):
+                return getattr(held, name)
+        return object.__getattribute__(self, name)
 
     def __eq__(self, other: object) -> bool:
         return type(self) is type(other) and field_values(self) == field_values(other)
@@ -96,12 +202,20 @@ class Settings(Pytree):
     def __hash__(self) -> int:
         return hash((type(self), *field_values(self).values()))
 
+    def _changed(self) -> dict[str, Any]:
+        changed: dict[str, Any] = {}
+        for field in dataclasses.fields(self):  # type: ignore[arg-type]
+            value, default = getattr(self, field.name), field.default
+            if "part" in field.metadata and type(value) is type(default):
+                changed |= Settings._changed(getattr(self, field.name))
+            elif not is_default(value, default):
+                changed[field.name] = value
+        return changed
+
     def __repr__(self) -> str:
         """The call that makes this value, without the settings left at their defaults."""
-        changed = [
-            f"{field.name}={value!r}"
-            for field in dataclasses.fields(self)
-            if not np.isscalar(value := getattr(self, field.name)) or value != field.default
-            if value is not field.default
-        ]
-        return f"{type(self).__name__}({', '.join(changed)})"
+        shown = (
+            f"{name}={getattr(value, '__name__', None) or repr(value)}"
+            for name, value in self._changed().items()
+        )
+        return f"{type(self).__name__}({', '.join(shown)})"

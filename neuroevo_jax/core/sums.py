@@ -1,14 +1,19 @@
-"""Sums that stay right for millions of terms."""
+"""Sums and products that keep float32's precision, for millions of terms too."""
+
+import functools
 
 import jax.numpy as jnp
 from jax import Array
 
 _BLOCK = 1024
 
+# The default on a GPU, TF32, is too coarse to rank fitnesses that differ in the fifth digit.
+matmul = functools.partial(jnp.matmul, precision="highest")
+
 
 def total(values: Array) -> Array:
-    """The float32 sum over the last axis, as a tree, so that it neither overflows nor stalls."""
-    values = values.astype(jnp.float32)
+    """The sum over the last axis, as a tree, so that it neither overflows nor stalls."""
+    values = values.astype(jnp.result_type(values, jnp.float32))
     while values.shape[-1] > _BLOCK:
         padding = [(0, 0)] * (values.ndim - 1) + [(0, -values.shape[-1] % _BLOCK)]
         values = jnp.pad(values, padding).reshape(*values.shape[:-1], -1, _BLOCK).sum(axis=-1)

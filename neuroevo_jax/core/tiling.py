@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from neuroevo_jax.core.platform import Form
+from neuroevo_jax.core.platform import Form, by_platform
 from neuroevo_jax.core.pytree import take
 from neuroevo_jax.core.selection import stable_order
+from neuroevo_jax.core.tracing import jaxprs_in
 
 # Values in a tile's largest scratch array: a megabyte or two of cache, or enough to fill a card.
 TILE_VALUES = {"cpu": 400_000, "gpu": 2**27}
@@ -19,11 +20,22 @@ MAX_TILE_ROWS = 2048
 # `with spread_over(num_devices):` makes each device do its share of `map_population`'s tiles.
 DEVICE_AXIS = "devices"
 spread_over = jax.make_user_context(1)
+# Inside `with lone_genomes(True):` a genome that is scored alone is not padded to a full tile.
+lone_genomes = jax.make_user_context(False)
 
 
 def tile_size(form: Form, values_per_genome: int) -> int:
     """How many genomes go in one tile."""
     return max(1, TILE_VALUES[form] // max(1, values_per_genome))
+
+
+def fixed_tile_size(values_per_genome: int) -> int:
+    """A CPU tile of whole vectors, or of one genome, that does not depend on the population.
+
+    XLA rounds differently for another shape, and in the odd lanes at a loop's end. A chaotic task
+    makes a different fitness of that.
+    """
+    return next(size for size in (32, 16, 1) if size <= tile_size("cpu", values_per_genome))
 
 
 def _divide(total: int, limit: int) -> tuple[int, int]:
@@ -49,20 +61,25 @@ def map_tiles(
     max_tile: int,
     order: Array | None = None,
     num_devices: int = 1,
+    full: bool = False,
 ) -> Any:
     """Apply `function` to tiles of the leading axis of `items`, and join the results.
 
-    `order` decides which items share a tile. Results come back in the items' own order.
+    `order` decides which items share a tile. Results come back in the items' own order. With
+    `full`, every tile has `max_tile` items, however few there are.
     """
     total = len(jax.tree.leaves(items)[0])
     num_tiles, size = _divide(total, max_tile)
-    if num_tiles == 1:
+    size = max_tile if full else size
+    if size == total and not full:
         return function(items)
     index = jnp.minimum(jnp.arange(num_tiles * size), total - 1)
     tiles = (index if order is None else order[index]).reshape(num_tiles, size)
 
     def on_tile(tile: Array) -> Any:
-        return function(take(items, tile))
+        chosen = take(items, tile)
+        # Or XLA would see that the tile holds copies of one item, and compute just that one.
+        return function(lax.optimization_barrier(chosen) if full and total == 1 else chosen)
 
     def restore(results: Array) -> Array:
         results = results.reshape(-1, *results.shape[2:])[:total]
@@ -74,12 +91,23 @@ def map_tiles(
 
 
 def map_population(
-    function: Callable[[Any], Any], items: Any, max_tile: int, order: Array | None = None
+    function: Callable[[Any], Any],
+    items: Any,
+    max_tile: int,
+    order: Array | None = None,
+    full: bool = False,
 ) -> Any:
     """`map_tiles` for evaluation, which is the part of a run worth spreading over devices."""
     num_devices = spread_over.value
     with spread_over(1):
-        return map_tiles(function, items, max_tile, order, num_devices)
+        return map_tiles(function, items, max_tile, order, num_devices, full)
+
+
+def map_each(function: Callable[[Any], Any], items: Any) -> Any:
+    """`vmap` in tiles that suit the scratch memory which `function` needs for one item."""
+    single = jax.jit(lambda item: function(item))
+    scratch = largest_array(single.trace(take(items, 0)).jaxpr)
+    return by_platform(lambda form: map_tiles(jax.vmap(single), items, tile_size(form, scratch)))
 
 
 def update_where(form: Form, mask: Array, function: Callable[[Any, Array], Any], items: Any) -> Any:
@@ -152,6 +180,5 @@ def largest_array(jaxpr: Any) -> int:
     sizes = [1]
     for equation in jaxpr.eqns:
         sizes += [getattr(variable.aval, "size", 1) for variable in equation.outvars]
-        inner = [value for value in jax.tree.leaves(equation.params) if hasattr(value, "eqns")]
-        sizes += map(largest_array, inner)
+        sizes += map(largest_array, jaxprs_in(equation.params))
     return max(sizes)

@@ -1,11 +1,10 @@
 """The `.dt` files of Lutz Prechelt's Proben1 benchmark collection."""
 
 import dataclasses
-from pathlib import Path
 
 import numpy as np
 
-from neuroevo_jax.core.files import PathLike
+from neuroevo_jax.storage.paths import PathLike, as_path
 
 _COLUMN_KEYS = ("bool_in", "real_in", "bool_out", "real_out")
 _ROW_KEYS = ("training_examples", "validation_examples", "test_examples")
@@ -62,10 +61,10 @@ def _parse(text: str) -> Proben1:
 
 def read_proben1(path: PathLike) -> Proben1:
     """Read a Proben1 `.dt` file of up to 256 MiB: seven header lines, then a row on each line."""
-    if Path(path).stat().st_size > MAX_BYTES:
+    if as_path(path).stat().st_size > MAX_BYTES:
         raise ValueError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB")
     try:
-        return _parse(Path(path).read_text(encoding="utf-8-sig"))
+        return _parse(as_path(path).read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError as error:
         raise ValueError(f"cannot read {path}: it is not UTF-8 text; save it as such") from error
     except ValueError as error:

@@ -1,41 +1,28 @@
 """Diversity as the size of the union of link sets (Foo, Goh and Li, Eq. 17)."""
 
-import functools
-
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from neuroevo_jax.core.platform import kernel
+from neuroevo_jax.core.compiling import kernel
 from neuroevo_jax.core.selection import membership
 from neuroevo_jax.core.settings import check_number
 from neuroevo_jax.core.sums import total
-from neuroevo_jax.diversity.links import (
-    as_population,
-    bit_sets,
-    count_bits,
-    on_sorted_markings,
-    starts_of_runs,
-)
 from neuroevo_jax.genomes.base import Genome
-from neuroevo_jax.genomes.graph.genome import GraphGenome
-from neuroevo_jax.genomes.model import Model
+from neuroevo_jax.genomes.links import ABSENT
+from neuroevo_jax.models.model import Model
 
 
-def _count_links(population: Genome, members: Array) -> tuple[Array, Array]:
-    """How many distinct links the `members` [P] have, and how many in all."""
-    if isinstance(population, GraphGenome):
-        firsts = on_sorted_markings(
-            population, members, lambda m: starts_of_runs(m).sum(dtype="int32")
-        )
-        return firsts, total(jnp.where(members, population.num_links, 0))
-    sets = jnp.where(members[:, None], bit_sets(population), 0)
-    return count_bits(lax.reduce_or(sets, (0,))), total(count_bits(sets))
+def as_population(population: Genome | Model) -> Genome:
+    """The genomes of `population`, which must have a leading axis."""
+    genome = population.genome if isinstance(population, Model) else population
+    if not isinstance(genome, Genome) or not genome.is_population:
+        raise ValueError(f"diversity needs a population of genomes, got {population!r}")
+    return genome
 
 
 def _diversity(population: Genome, members: Array) -> Array:
     """D of the genomes in the mask `members` [P]."""
-    union, links = _count_links(population, members)
+    union, links = population.links().count(members)
     size = members.sum(dtype=jnp.int32)
     # Genomes without any link are clones.
     return jnp.where(size == 0, jnp.nan, jnp.where(links == 0, 1, union * (size / links)))
@@ -73,18 +60,10 @@ def set_union_by_species(
 
 @kernel
 def _weighted_set_union(genomes: Genome, resolution: Array) -> Array:
-    absent = np.iinfo(np.int32).max
-    levels = jnp.clip(jnp.floor(genomes.weights / resolution), -(2.0**30), 2.0**30).astype(
-        jnp.int32
-    )
-    levels = jnp.where(genomes.enabled, levels, absent).reshape(len(genomes), -1)
-    if isinstance(genomes, GraphGenome):
-        keys = lax.sort((levels.ravel(), genomes.markings.ravel()), num_keys=2)
-    else:
-        keys = (jnp.sort(levels.T, stable=False),)  # a row for each locus
-    changes = functools.reduce(jnp.logical_or, (key[..., 1:] != key[..., :-1] for key in keys))
-    first = jnp.concatenate([jnp.ones_like(keys[0][..., :1], bool), changes], axis=-1)
-    union, links = total((first & (keys[0] != absent)).ravel()), total(genomes.num_links)
+    levels = jnp.clip(jnp.floor(genomes.weights / resolution), -(2.0**30), 2.0**30)
+    levels = jnp.where(genomes.enabled, levels.astype(jnp.int32), ABSENT)
+    union = genomes.links().count_distinct(levels.reshape(len(genomes), -1))
+    links = total(genomes.num_links)
     return jnp.where(links == 0, 1, union * (len(genomes) / links))
 
 

@@ -1,24 +1,26 @@
 """Evolve a front of sizes, refine and prune it, choose by validation error, and refit."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
 
 from neuroevo_jax.algorithms import GASP, Algorithm
-from neuroevo_jax.core.platform import kernel
-from neuroevo_jax.core.pytree import concatenate, take
+from neuroevo_jax.core.compiling import kernel
+from neuroevo_jax.core.pytree import take
 from neuroevo_jax.core.settings import check_count, check_number
-from neuroevo_jax.engine.gradients import Lesson, Refinement, refine_population
-from neuroevo_jax.engine.plan import check_refinable
-from neuroevo_jax.engine.result import Result
-from neuroevo_jax.engine.run import run
-from neuroevo_jax.fitting.splits import Split, split_rows
+from neuroevo_jax.fitting.splits import Split, split_rows, subset
 from neuroevo_jax.genomes.base import Genome
-from neuroevo_jax.genomes.model import Model
+from neuroevo_jax.loop.run import run
+from neuroevo_jax.models.model import Model
 from neuroevo_jax.problems import Classification, Regression
-from neuroevo_jax.problems.rows import ScaledRows
+from neuroevo_jax.problems.base import Scorer
+from neuroevo_jax.problems.evaluation import evaluate
+from neuroevo_jax.problems.rows import ScaledRows, has_own_score
+from neuroevo_jax.refinement.descent import Budgets, Refinement, check_refinable, refine_population
+from neuroevo_jax.results.result import StopReason
+from neuroevo_jax.runtime.signals import restore_termination
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,8 +30,6 @@ WEIGHT_DECAYS = (0.3, 1.5, 6.0)
 PRUNED_SHARES = (0.25, 0.5, 0.75)
 _NUM_VALIDATION_BLOCKS = 5
 _MAX_EVOLUTION_ROWS = 2048
-
-_refine = kernel(refine_population)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,13 +95,102 @@ def _as_good(losses: np.ndarray, split: Split) -> tuple[np.ndarray, np.ndarray]:
     return differences.mean(axis=1) <= errors, errors
 
 
-def _evolve(algorithm: Algorithm, rows: ScaledRows, kept: np.ndarray, **options: Any) -> Result:
-    sample = np.random.default_rng(options["seed"]).permutation(kept)
-    size = min(_rounded_up(len(kept)), _MAX_EVOLUTION_ROWS)
-    result = run(algorithm, _rows_at(rows, sample, size), **options)
-    if result.stop_reason == "interrupted":
-        raise KeyboardInterrupt
-    return result
+class _Candidates(NamedTuple):
+    """Networks, each with its weight decay and its losses [networks, validation rows]."""
+
+    genomes: Genome
+    decays: np.ndarray
+    losses: np.ndarray
+
+    @property
+    def means(self) -> np.ndarray:
+        return self.losses.mean(axis=1)
+
+
+class _Trainer:
+    """Evolves, refines and validates networks on the parts of a problem's rows."""
+
+    def __init__(self, problem: Regression | Classification, split: Split, seed: int) -> None:
+        self.problem, self.split, self.seed = problem.replace(scale=True), split, seed
+        # A subclass's own score is of whole problems, so it gets one for each part of the rows.
+        self._has_own_score = has_own_score(problem)
+        scaled_on = subset(self.problem, split.kept) if self._has_own_score else self.problem
+        self.scaling, self.schema = scaled_on.fit_scaling(), problem.schema
+        self._rows = problem.scale_rows(self.scaling, self.schema)
+
+    def evolve(self, algorithm: Algorithm, generations: int, progress: bool | None) -> Genome:
+        """The best network of each size."""
+        sample = np.random.default_rng(self.seed).permutation(self.split.kept)
+        size = min(_rounded_up(len(sample)), _MAX_EVOLUTION_ROWS)
+        own = subset(self.problem, self.split.kept) if self._has_own_score else None
+        problem = own or _rows_at(self._rows, sample, size)
+        result = run(algorithm, problem, generations, self.seed, progress=progress)
+        if result.stop_reason == StopReason.INTERRUPTED:
+            raise KeyboardInterrupt
+        return take(result.champions.genomes, np.array(list(result.front_fitness)))
+
+    def refine(self, genomes: Genome, numbers: np.ndarray, steps: Any, decays: Any) -> Genome:
+        """`genomes` after their `steps` on the rows with these numbers."""
+        if self._has_own_score:
+            scorer = subset(self.problem, numbers).scorer(self.scaling, self.schema)
+        else:
+            scorer = Scorer(_rows_at(self._rows, numbers, _rounded_up(len(self.problem.x))))
+        budgets = Budgets(
+            *(np.resize(a, len(genomes)) for a in (np.int32(steps), np.float32(decays)))
+        )
+        key = jax.random.key(self.seed)
+        refined = refine_population(Refinement(), genomes, scorer, key, len(numbers), budgets)
+        return jax.device_get(refined)
+
+    def candidates(self, genomes: Genome, steps: int, decays: np.ndarray) -> _Candidates:
+        """`genomes`, refined on the kept rows and tried on the others."""
+        genomes, aside = self.refine(genomes, self.split.kept, steps, decays), self.split.aside
+        rows = _rows_at(self._rows, aside, _rounded_up(len(aside)))
+        losses = np.asarray(_row_losses(genomes, rows), np.float64)[:, : len(aside)]
+        if self._has_own_score:
+            fitness = evaluate(
+                Model(genomes, self.scaling, self.schema), subset(self.problem, aside)
+            )
+            losses -= (np.asarray(fitness) + losses.mean(axis=1))[:, None]
+        return _Candidates(genomes, decays, np.nan_to_num(losses, nan=1e100, posinf=1e100))
+
+
+def _with_best_decay(trainer: _Trainer, front: Genome, steps: int) -> _Candidates:
+    """Each network, refined with the weight decay that validates best."""
+    each, tries = np.arange(len(front)), len(WEIGHT_DECAYS)
+    tried = trainer.candidates(
+        take(front, each.repeat(tries)), steps, np.tile(WEIGHT_DECAYS, len(each))
+    )
+    return take(tried, tries * each + tried.means.reshape(-1, tries).argmin(axis=1))
+
+
+def _sparsest_as_good(trainer: _Trainer, whole: _Candidates, steps: int) -> _Candidates:
+    """Of each network, the sparsest pruned version that validates no worse; the smallest first."""
+    each, tries = np.arange(len(whole.decays)), len(PRUNED_SHARES)
+    copies = take(whole, each.repeat(tries))
+    pruned = _prune(copies.genomes, np.tile(PRUNED_SHARES, len(each)))
+    pool = jax.tree.map(
+        lambda *parts: np.concatenate(parts),
+        trainer.candidates(pruned, steps, copies.decays),
+        whole,
+    )
+    sparsest_first = np.arange(len(pruned)).reshape(-1, tries)[:, ::-1]
+    versions = np.column_stack([sparsest_first, len(pruned) + each])
+    kept = take(pool, versions[each, (pool.means[versions] <= whole.means[:, None]).argmax(axis=1)])
+    # Pruning can remove nodes, so the sizes are put in order again.
+    return take(kept, np.lexsort((np.asarray(kept.genomes.num_links), kept.genomes.num_hidden)))
+
+
+def _refit(trainer: _Trainer, candidates: _Candidates, chosen: int, steps: int) -> Genome:
+    """The chosen network, refined on all the rows."""
+    # As many copies as before, of which one takes steps, so that the program is the same.
+    size = len(candidates.decays) * len(WEIGHT_DECAYS)
+    copies, own_steps = (
+        take(candidates.genomes, np.full(size, chosen)),
+        steps * (np.arange(size) == 0),
+    )
+    every_row = np.arange(len(trainer.problem.x))
+    return take(trainer.refine(copies, every_row, own_steps, candidates.decays[chosen]), 0)
 
 
 def fit(
@@ -134,6 +223,7 @@ def fit(
     """
     import pandas as pd
 
+    restore_termination()
     check_refinable(problem)
     algorithm, steps = algorithm or default_algorithm(), check_count("steps", steps)
     if getattr(algorithm, "recurrent", False):
@@ -141,66 +231,22 @@ def fit(
             "fit takes rows one by one; use ne.run and ne.refine for recurrent networks"
         )
     share = check_number("validation_share", validation_share, 0.01, 0.9)
-    scaling, schema = problem.replace(scale=True).fit_scaling(), problem.schema
     parts = split_rows(problem, share, split, seed, _NUM_VALIDATION_BLOCKS)
     if len(parts.aside) == 0:
         raise ValueError(f"{len(problem.x)} sample(s) are too few to set any aside for validation")
-    rows, _ = problem.absorb(scaling, schema)
-    size, key = _rounded_up(len(problem.x)), jax.random.key(seed)
-    validation = _rows_at(rows, parts.aside, _rounded_up(len(parts.aside)))
 
-    def refined(genomes: Genome, numbers: np.ndarray, own_steps: Any, decays: Any) -> Genome:
-        lesson = Lesson(
-            *(np.resize(a, len(genomes)) for a in (np.int32(own_steps), np.float32(decays)))
-        )
-        own_rows = _rows_at(rows, numbers, size)
-        return jax.device_get(_refine(Refinement(), genomes, own_rows, key, len(numbers), lesson))
-
-    def validate(genomes: Genome) -> np.ndarray:
-        losses = np.asarray(_row_losses(genomes, validation), np.float64)[:, : len(parts.aside)]
-        return np.nan_to_num(losses, nan=1e100, posinf=1e100)
-
-    result = _evolve(
-        algorithm, rows, parts.kept, generations=generations, seed=seed, progress=progress
-    )
-    sizes = np.array(list(result.front_fitness))
-    front, tries = take(result.champions.genomes, sizes), len(WEIGHT_DECAYS)
-    each = np.arange(len(sizes))
-
-    tried = refined(take(front, each.repeat(tries)), parts.kept, steps, WEIGHT_DECAYS)
-    losses = validate(tried)
-    best = losses.mean(axis=1).reshape(-1, tries).argmin(axis=1)
-    decays, whole = np.array(WEIGHT_DECAYS)[best], tries * each + best
-
-    pruned = _prune(take(tried, whole.repeat(tries)), np.tile(PRUNED_SHARES, len(sizes)))
-    pruned = refined(pruned, parts.kept, -(-steps // 2), decays.repeat(tries))
-    pool, losses = concatenate(tried, pruned), np.concatenate([losses, validate(pruned)])
-    # For each size, the sparsest version that is no worse than the whole one.
-    versions = np.column_stack(
-        [len(tried) + np.arange(len(pruned)).reshape(-1, tries)[:, ::-1], whole]
-    )
-    means = losses.mean(axis=1)
-    kept = versions[each, (means[versions] <= means[whole, None]).argmax(axis=1)]
-
-    # Pruning can remove nodes, so the sizes are put in order again.
-    hidden, links = np.asarray(pool.num_hidden), np.asarray(pool.num_links)
-    order = np.lexsort((links[kept], hidden[kept]))
-    kept, decays = kept[order], decays[order]
-    good, errors = _as_good(losses[kept], parts)
+    trainer = _Trainer(problem, parts, seed)
+    whole = _with_best_decay(trainer, trainer.evolve(algorithm, generations, progress), steps)
+    candidates = _sparsest_as_good(trainer, whole, -(-steps // 2))
+    good, errors = _as_good(candidates.losses, parts)
     chosen = int(good.argmax())
-    # As many copies as before, of which one takes steps, so that the program is the same.
-    copies, own_steps = (
-        take(pool, np.full(len(tried), kept[chosen])),
-        steps * (np.arange(len(tried)) == 0),
-    )
-    final = refined(copies, np.arange(len(problem.x)), own_steps, decays[chosen])
-    candidates = {
-        "hidden": hidden[kept],
-        "links": links[kept],
-        "weight_decay": decays,
-        "validation_loss": means[kept],
+    table = {
+        "hidden": candidates.genomes.num_hidden,
+        "links": np.asarray(candidates.genomes.num_links),
+        "weight_decay": candidates.decays,
+        "validation_loss": candidates.means,
         "standard_error": errors,
-        "chosen": each == chosen,
+        "chosen": np.arange(len(good)) == chosen,
     }
-    model = Model(jax.device_put(take(final, 0)), scaling, schema)
-    return Fit(model, pd.DataFrame(candidates), parts)
+    genome = jax.device_put(_refit(trainer, candidates, chosen, steps))
+    return Fit(Model(genome, trainer.scaling, trainer.schema), pd.DataFrame(table), parts)

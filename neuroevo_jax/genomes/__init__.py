@@ -1,1 +1,1 @@
-"""Genome types, and the `Model` that puts one to use."""
+"""Genome types, each with its network and its operators."""

@@ -4,77 +4,39 @@ Axes: P genomes, T genomes in a tile, R rows, I inputs, O outputs, H hidden node
 """
 
 import abc
-import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from neuroevo_jax.core import sums, tiling
 from neuroevo_jax.core.platform import Form, by_platform, trip_count
 from neuroevo_jax.core.pytree import Pytree, take
 from neuroevo_jax.core.selection import stable_order
-from neuroevo_jax.core.tiling import largest_array, map_population, tile_size
+from neuroevo_jax.genomes.links import FixedLinks, Links
+from neuroevo_jax.genomes.network import Network, WeightTable, Wiring
 
 Loss = Callable[[Array, Array], Array]
 
-# The default on a GPU, TF32, is too coarse to rank fitnesses that differ in the fifth digit.
-matmul = functools.partial(jnp.matmul, precision="highest")
-
-
-class Wiring(NamedTuple):
-    """One network on the host, for drawing and exporting.
-
-    Nodes are numbered inputs, bias, hidden, outputs, and are computed in that order.
-    """
-
-    weights: np.ndarray  # float64 [nodes, nodes], target by source; zero is no link
-    hidden_activation: str
-    output_activation: str
-
-
-class Network(Pytree, abc.ABC):
-    """One genome, prepared to be applied many times. This is what an `Objective` receives."""
-
-    genome: Any
-
-    @abc.abstractmethod
-    def initial_state(self, batch_shape: tuple[int, ...] = ()) -> Array:
-        """The state [*batch_shape, ...] before the first step."""
-
-    @abc.abstractmethod
-    def step(self, state: Array, x: Array) -> tuple[Array, Array]:
-        """One time step: the next state, and outputs [..., O] for inputs [..., I]."""
-
-    def __call__(self, x: Any) -> Array:
-        """Outputs [..., O] for inputs [..., I].
-
-        A recurrent network reads x [..., steps, I] as a sequence, from its initial state.
-        """
-        x = jnp.asarray(x)
-        if not self.genome.recurrent or x.ndim < 2:
-            return self.step(self.initial_state(x.shape[:-1]), x)[1]
-        sequence = jnp.moveaxis(x, -2, 0)
-        state = self.initial_state(x.shape[:-2]).astype(jnp.result_type(x, "float32"))
-        return jnp.moveaxis(jax.lax.scan(self.step, state, sequence)[1], 0, -2)
-
-
-def check_inputs(x: Any, num_inputs: int) -> None:
-    """Refuse inputs whose last axis does not fit the network."""
-    if x.shape[-1:] != (num_inputs,):
-        raise ValueError(
-            f"the network takes {num_inputs} inputs, so x must be [..., {num_inputs}]; "
-            f"got shape {x.shape}"
-        )
-
 
 class Genome(Pytree, abc.ABC):
-    """One genome or, with a leading axis on every array, a population."""
+    """One genome or, with a leading axis on every array, a population.
 
-    weights: Array
-    num_hidden: Array
+    A type has the fields `weights`, float32 of any shape, and `num_hidden`, int32 []. It writes
+    `arity`, `max_hidden`, `network` and `wiring`. All else has a default that follows from those.
+    """
+
+    if TYPE_CHECKING:
+
+        @property
+        def weights(self) -> Array: ...
+
+        @property
+        def num_hidden(self) -> Array: ...
 
     @property
     @abc.abstractmethod
@@ -84,32 +46,11 @@ class Genome(Pytree, abc.ABC):
     @property
     @abc.abstractmethod
     def max_hidden(self) -> int:
-        """The number of slots for hidden nodes."""
-
-    @property
-    @abc.abstractmethod
-    def enabled(self) -> Array:
-        """A mask, shaped like `weights`, of the links that are in use."""
+        """The most hidden nodes that a genome of this shape can have."""
 
     @abc.abstractmethod
-    def network(self, depth: Array | int | None = None) -> Network:
-        """Prepare one genome. `depth` is a bound on `num_hidden` that all of a batch share."""
-
-    @abc.abstractmethod
-    def mean_loss(self, x: Array, y: Array, loss: Loss) -> Array:
-        """Each genome's mean [P] of `loss(outputs [O], targets [Y])` over x [R, I], y [R, Y]."""
-
-    @abc.abstractmethod
-    def outputs(self, x: Array) -> Array:
-        """A population's outputs [O, P, R] for x [R, I], all at once and differentiable."""
-
-    @abc.abstractmethod
-    def narrowed(self, max_hidden: int) -> Self:
-        """A population with fewer slots for hidden nodes, which its genomes must fit."""
-
-    @abc.abstractmethod
-    def without(self, links: Any) -> Self:
-        """The genome with the links in a mask, shaped like `weights`, disabled."""
+    def network(self) -> Network:
+        """One genome, ready to be applied."""
 
     @abc.abstractmethod
     def wiring(self) -> Wiring:
@@ -121,19 +62,64 @@ class Genome(Pytree, abc.ABC):
         return False
 
     @property
-    def is_population(self) -> bool:
-        """Whether the arrays have a leading axis."""
-        return self.num_hidden.ndim > 0
+    def enabled(self) -> Array:
+        """A mask, shaped like `weights`, of the links that are in use."""
+        return self.weights != 0
 
     @property
     def num_links(self) -> Array:
         """The number of enabled links, [] or [P]."""
         return self.enabled.reshape(*self.num_hidden.shape, -1).sum(axis=-1, dtype="int32")
 
+    def links(self) -> Links:
+        """A population's links as sets, for the diversity measures."""
+        return FixedLinks(self)
+
+    def with_weights(self, weights: Array) -> Self:
+        """The same structure with other weights."""
+        return self.replace(weights=weights)
+
+    def without(self, links: Any) -> Self:
+        """The genome with the links in a mask, shaped like `weights`, disabled."""
+        return self.with_weights(jnp.where(links, 0, self.weights))
+
+    def tidied(self) -> Self:
+        """A population that a user's function made, as the type's own operators would leave it."""
+        return self
+
+    def narrowed(self, max_hidden: int) -> Self:
+        """A population that is cheaper to compute, given that none has more hidden nodes."""
+        return self
+
+    def shallow_network(self, depth: Array) -> Network:
+        """`network`, given a bound on `num_hidden` that all of a tile share."""
+        return self.network()
+
+    def weight_table(self, inputs: list[str], outputs: list[str]) -> WeightTable:
+        """One genome's weights with a row for each source and a column for each target."""
+        wiring = self.wiring()
+        hidden = wiring.hidden_names(self.arity)
+        rows = [*inputs, "bias", *hidden, *(outputs if self.recurrent else ())]
+        weights = wiring.weights[len(inputs) + 1 :, : len(rows)].T
+        return WeightTable(weights, rows, hidden + outputs, "source", "target")
+
+    def outputs(self, x: Array) -> Array:
+        """A population's outputs [O, P, R] for x [R, I], all at once and differentiable."""
+        return jax.vmap(lambda genome: genome.network()(x).T, out_axes=1)(self)
+
+    def mean_loss(self, x: Array, y: Array, loss: Loss) -> Array:
+        """Each genome's mean [P] of `loss(outputs [O], targets [Y])` over x [R, I], y [R, Y]."""
+        return self.map(lambda network, _: _network_loss(network, x, y, loss))
+
+    @property
+    def is_population(self) -> bool:
+        """Whether the arrays have a leading axis."""
+        return self.num_hidden.ndim > 0
+
     def __len__(self) -> int:
         if not self.is_population:
             raise TypeError("a single genome has no length")
-        return len(self.num_hidden)
+        return self.num_hidden.shape[0]
 
     def __bool__(self) -> bool:
         return True
@@ -160,22 +146,60 @@ class Genome(Pytree, abc.ABC):
 
     def map(self, function: Callable[[Network, Any], Any], arguments: Any = None) -> Any:
         """`function(network, argument)` for each genome and its row of `arguments`, in tiles."""
-
-        @jax.jit
-        def single(genome: Genome, argument: Any, depth: Array) -> Any:
-            return function(genome.network(depth), argument)
-
-        first = take((self, arguments), 0)
-        scratch = largest_array(single.trace(*first, first[0].num_hidden).jaxpr)
+        chex.assert_tree_shape_prefix((self, arguments), (len(self),))
 
         def in_form(form: Form) -> Any:
+            @jax.jit
+            def single(genome: Genome, argument: Any, depth: Array) -> Any:
+                network = genome.shallow_network(depth) if form == "cpu" else genome.network()
+                return function(network, argument)
+
             def on_tile(tile: tuple[Genome, Any]) -> Any:
                 depth = trip_count(form, tile[0].num_hidden.max(), self.max_hidden)
-                if isinstance(depth, int):
-                    return jax.vmap(lambda g, a: function(g.network(depth), a))(*tile)
-                return jax.vmap(single, in_axes=(0, 0, None))(*tile, depth)
+                return jax.vmap(single, in_axes=(0, 0, None))(*tile, jnp.asarray(depth, "int32"))
 
-            size = tile_size(form, scratch)
-            return map_population(on_tile, (self, arguments), size, self.narrow_first(form))
+            first = take((self, arguments), 0)
+            scratch = tiling.largest_array(single.trace(*first, np.int32(0)).jaxpr)
+            fixed = form == "cpu" and not tiling.lone_genomes.value
+            size = tiling.fixed_tile_size(scratch) if fixed else tiling.tile_size(form, scratch)
+            order = self.narrow_first(form) if len(self) > size else None
+            return tiling.map_population(on_tile, (self, arguments), size, order, full=fixed)
 
         return by_platform(in_form)
+
+
+def _network_loss(network: Network, x: Array, y: Array, loss: Loss) -> Array:
+    return sums.mean(jax.vmap(loss)(network(x), y))
+
+
+def fused_mean_loss(
+    fused: Callable[..., Array], population: Genome, x: Array, y: Array, loss: Loss
+) -> Array:
+    """`fused(form, population, x, y, loss)`, a type's own kernel for `Genome.mean_loss`.
+
+    Such a kernel has loops that stop at the live part, and so no gradient. This gives it that of
+    the plain network.
+    """
+    chex.assert_shape([x, y], (len(x), None))
+    chex.assert_axis_dimension(x, 1, population.arity[0])
+    chex.assert_type([population.weights, x], float)
+    outputs = jax.ShapeDtypeStruct(population.arity[1:], jnp.result_type(x, "float32"))
+    # A rule for derivatives may not close over traced values, so the loss hands its own over.
+    traced = jax.make_jaxpr(loss)(outputs, jax.ShapeDtypeStruct(y.shape[1:], y.dtype))
+
+    def loss_with(constants: Any) -> Loss:
+        return lambda *row: jax.core.eval_jaxpr(traced.jaxpr, constants, *row)[0]
+
+    @jax.custom_jvp
+    def fast(population: Genome, x: Array, y: Array, constants: Any) -> Array:
+        return by_platform(lambda form: fused(form, population, x, y, loss_with(constants)))
+
+    def plain(population: Genome, x: Array, y: Array, constants: Any) -> Array:
+        def single(genome: Genome) -> Array:
+            return _network_loss(genome.network(), x, y, loss_with(constants))
+
+        size = tiling.tile_size("cpu", len(x) * (population.max_hidden + sum(population.arity)))
+        return tiling.map_tiles(jax.checkpoint(jax.vmap(single)), population, size)
+
+    fast.defjvp(lambda primals, tangents: jax.jvp(plain, primals, tangents))
+    return fast(population, x, y, traced.consts)

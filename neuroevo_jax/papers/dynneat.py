@@ -1,15 +1,14 @@
 """The results and Figs. 1-3 of Krčah."""
 
-import numpy as np
 import pandas as pd
 
 from neuroevo_jax import plot, problems
-from neuroevo_jax.engine import statistics
-from neuroevo_jax.engine.study import Study
-from neuroevo_jax.engine.sweep import sweep
 from neuroevo_jax.papers.arms import dynneat_arms
 from neuroevo_jax.papers.report import Report, new_figure, whole
 from neuroevo_jax.plot.style import labelled_axes, line_style
+from neuroevo_jax.sweeps import statistics
+from neuroevo_jax.sweeps.study import Study
+from neuroevo_jax.sweeps.sweep import sweep
 
 # What the paper's text gives, by problem and measure.
 _PAPER: dict[tuple[str, str], dict[str, float]] = {
@@ -23,13 +22,13 @@ _PAPER: dict[tuple[str, str], dict[str, float]] = {
 }
 
 
-def _samples(study: Study, measure: str) -> dict[str, np.ndarray]:
+def _samples(study: Study, measure: str) -> pd.DataFrame:
     if measure != "peak_fitness":
-        return study.samples(measure)
+        return study.by_seed(measure)
     # The last two generations in which the slow target is at its full size.
     rows = study.histories[(study.histories.generation % 50).isin((12, 13))]
     peaks = rows.groupby(["arm", "seed"]).tail(2).groupby(["arm", "seed"]).best_fitness.mean()
-    return {arm: peaks[arm].to_numpy() if len(peaks) else np.array([]) for arm in study}
+    return peaks.unstack("arm").reindex(columns=list(study))
 
 
 def _comparison(studies: dict[str, Study]) -> pd.DataFrame:

@@ -3,11 +3,11 @@
 import pandas as pd
 
 from neuroevo_jax import datasets, plot
-from neuroevo_jax.engine.study import Study
-from neuroevo_jax.engine.sweep import sweep
 from neuroevo_jax.papers.arms import gasp_arms
 from neuroevo_jax.papers.report import Report, new_figure, whole
 from neuroevo_jax.plot.style import COLOURS, labelled_axes
+from neuroevo_jax.sweeps.study import Study
+from neuroevo_jax.sweeps.sweep import sweep
 
 # Table 1's mean and standard deviation, for GASP and then SGA.
 _PAPER = {

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pandas as pd
 from matplotlib.figure import Figure
 
-from neuroevo_jax.engine.study import Study
+from neuroevo_jax.sweeps.study import Study
 
 
 class Report(NamedTuple):

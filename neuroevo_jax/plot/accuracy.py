@@ -3,12 +3,19 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from neuroevo_jax.engine.result import Result
 from neuroevo_jax.fitting import Fit
-from neuroevo_jax.genomes.model import Model
+from neuroevo_jax.models.model import Model
 from neuroevo_jax.plot.networks import as_model, short
-from neuroevo_jax.plot.style import COLOURS, labelled_axes, legend, line_style, write_in_cells
+from neuroevo_jax.plot.style import (
+    COLOURS,
+    labelled_axes,
+    legend,
+    line_style,
+    literal,
+    write_in_cells,
+)
 from neuroevo_jax.problems import Classification, Regression
+from neuroevo_jax.results.result import Result
 
 Rows = Regression | Classification
 
@@ -34,8 +41,12 @@ def error_by_size(
         ax.legend()
         return ax
     sets = {name: rows for name, rows in (("training", train), ("test", test)) if rows is not None}
+    metrics = {rows.metric for rows in sets.values()}
+    if len(metrics) > 1:
+        sets = {literal(f"{name}: {rows.metric}"): rows for name, rows in sets.items()}
     curves = {name: [rows.error(m) for m in found.front.values()] for name, rows in sets.items()}
-    ax = labelled_axes(ax, "hidden nodes", "error" if curves else "fitness", whole_x=True)
+    label = "error" if len(metrics) > 1 else next(iter(metrics), "fitness")
+    ax = labelled_axes(ax, "hidden nodes", label, whole_x=True)
     for index, (name, values) in enumerate(
         (curves or {"front": [*found.front_fitness.values()]}).items()
     ):
@@ -50,7 +61,7 @@ def _confusion(model: Model, rows: Classification, ax: Axes | None) -> Axes:
         model.schema.classes or rows.classes,
     )
     counts = np.zeros((len(classes), len(classes)), int)
-    np.add.at(counts, (model(rows.x).argmax(axis=1), rows.class_numbers(classes)), 1)
+    np.add.at(counts, (rows.outputs(model).argmax(axis=1), rows.class_numbers(classes)), 1)
     ax.figure.colorbar(ax.imshow(counts, cmap="Blues", origin="lower"), ax=ax, label="rows")
     for set_ticks in (ax.set_xticks, ax.set_yticks):
         set_ticks(range(len(classes)), [short(str(label)) for label in classes])
@@ -63,16 +74,17 @@ def predictions(model: Result | Fit | Model, rows: Rows, ax: Axes | None = None)
     model = as_model(model.model if isinstance(model, Fit) else model)
     if isinstance(rows, Classification):
         return _confusion(model, rows, ax)
-    names, predicted = model.output_names, model(rows.x)
+    names, predicted = model.output_names, rows.outputs(model)
+    y = rows.targets(model.schema)
     unit = f" ({names[0]})" if len(names) == 1 and model.schema.output_names else ""
     ax = labelled_axes(ax, f"target{unit}", "prediction")
     dots = [
         ax.scatter(
-            rows.y[:, o], predicted[:, o], 12, COLOURS[o % 7], marker="os^v"[o % 4], alpha=0.6, lw=0
+            y[:, o], predicted[:, o], 12, COLOURS[o % 7], marker="os^v"[o % 4], alpha=0.6, lw=0
         )
         for o in range(len(names))
     ]
-    ax.axline((rows.y.mean(),) * 2, slope=1, color="black", linewidth=0.8)
+    ax.axline((y.mean(),) * 2, slope=1, color="black", linewidth=0.8)
     if len(names) > 1:
         legend(ax, dots, names)
     return ax

@@ -9,11 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch
 
-from neuroevo_jax.engine.result import Result
 from neuroevo_jax.genomes.base import Genome
-from neuroevo_jax.genomes.matrix.genome import MatrixGenome
-from neuroevo_jax.genomes.model import Model
+from neuroevo_jax.models.model import Model
 from neuroevo_jax.plot.style import NEGATIVE, POSITIVE, labelled_axes, literal, write_in_cells
+from neuroevo_jax.results.result import Result
 
 
 def as_model(value: Result | Model | Genome) -> Model:
@@ -96,20 +95,13 @@ def network(model: Result | Model | Genome, ax: Axes | None = None) -> Axes:
 def genome(model: Result | Model | Genome, ax: Axes | None = None) -> Axes:
     """The weights as a heat map, with disabled links in grey.
 
-    A matrix genome is shown as it is stored, without its padding. A graph genome has a row for
+    A matrix genome is shown as it is stored, without its padding. Other types have a row for
     each source and a column for each target.
     """
     model = as_model(model)
-    hidden, outputs = [f"h{node + 1}" for node in range(model.num_hidden)], [*model.output_names]
-    if isinstance(model.genome, MatrixGenome):
-        ax = labelled_axes(ax, "hidden node", "input, bias or output")
-        rows, columns = [*model.input_names, "bias", *outputs], hidden
-        weights = np.asarray(model.genome.weights)[:, : model.num_hidden]
-    else:
-        ax = labelled_axes(ax, "target", "source")
-        rows = [*model.input_names, "bias", *hidden, *(outputs * model.genome.recurrent)]
-        columns = hidden + outputs
-        weights = model.genome.wiring().weights[-len(columns) :, : len(rows)].T
+    table = model.genome.weight_table([*model.input_names], [*model.output_names])
+    ax = labelled_axes(ax, table.column_title, table.row_title)
+    weights, rows, columns = table.weights, table.rows, table.columns
     limit, colours = np.abs(weights).max(initial=1e-9), colormaps["RdBu"].with_extremes(bad="0.75")
     masked = np.ma.masked_equal(weights, 0)
     image = ax.imshow(masked, cmap=colours, vmin=-limit, vmax=limit, aspect="auto")

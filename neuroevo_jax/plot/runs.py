@@ -10,11 +10,10 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from neuroevo_jax.engine.result import Result
-from neuroevo_jax.engine.study import Study
-from neuroevo_jax.genomes.matrix.genome import MatrixGenome
 from neuroevo_jax.plot.networks import network
 from neuroevo_jax.plot.style import COLOURS, labelled_axes, legend, line_style
+from neuroevo_jax.results.result import Result
+from neuroevo_jax.sweeps.study import Study
 
 
 def fitness(result: Result, ax: Axes | None = None) -> Axes:
@@ -49,7 +48,10 @@ def species_sizes(result: Result, ax: Axes | None = None) -> Axes:
     """The species' sizes over time, stacked from the narrowest or the oldest up."""
     ax = labelled_axes(ax, "generation", "genomes", whole_x=True)
     sizes = result.species_sizes
-    by_width = isinstance(result.champions.genomes, MatrixGenome)
+    if sizes.empty:
+        ax.text(0.5, 0.5, "no species", ha="center", transform=ax.transAxes)
+        return ax
+    by_width = result.records.by_width
     if by_width:
         shades = ScalarMappable(
             Normalize(0.5, float(sizes.columns.max()) + 0.5), colormaps["viridis"]

@@ -3,9 +3,9 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from neuroevo_jax.engine.arms import varied_settings
-from neuroevo_jax.engine.study import Study
 from neuroevo_jax.plot.style import labelled_axes, legend, line_style, literal, write_in_cells
+from neuroevo_jax.sweeps.arms import varied_settings
+from neuroevo_jax.sweeps.study import Study
 
 
 def curves(
@@ -20,7 +20,7 @@ def curves(
     A run that stopped at its target keeps its last value, so that the mean is of the same runs.
     Each run is first averaged over its last `smooth` generations.
     """
-    from neuroevo_jax.engine.statistics import mean_interval  # scipy takes a second to import
+    from neuroevo_jax.sweeps.statistics import mean_interval  # scipy takes a second to import
 
     if column not in study.histories:
         raise ValueError(f"the histories have no column {column!r}, but {list(study.histories)}")

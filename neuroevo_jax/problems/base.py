@@ -1,33 +1,35 @@
 """What a problem offers to `evaluate` and `run`."""
 
 import abc
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from neuroevo_jax.core.pytree import Pytree
-from neuroevo_jax.genomes.model import Model
-from neuroevo_jax.genomes.scaling import Scaling
-from neuroevo_jax.genomes.schema import Schema
-
-# Who shares a key: nobody, the genomes of a generation, or every generation of a run.
-KeyScope = Literal["genome", "generation", "run"]
-
-
-def genome_keys(scope: KeyScope, key: Array, index: Array) -> Array:
-    """The key of the genome or genomes at `index`, from their generation's."""
-    if scope != "genome":
-        return key
-    fold = jax.vmap(jax.random.fold_in, (None, 0)) if jnp.ndim(index) else jax.random.fold_in
-    return fold(key, index)
+from neuroevo_jax.core.compiling import kernel
+from neuroevo_jax.core.evaluation import Evaluation
+from neuroevo_jax.core.precision import check_survives_jax, default_float
+from neuroevo_jax.core.pytree import Pytree, static, take
+from neuroevo_jax.genomes.base import Genome
+from neuroevo_jax.models.model import Model
+from neuroevo_jax.models.scaling import Scaling
+from neuroevo_jax.models.schema import Schema
+from neuroevo_jax.problems.keys import KeyScope, genome_keys
 
 
 class Problem(Pytree, abc.ABC):
-    """Says what to measure. The genome type decides how a population goes through it."""
+    """Says what to measure. The genome type decides how a population goes through it.
+
+    Attributes:
+        key_scope: Who shares a key: "genome" for nobody, "generation" or "run".
+        on_host: Whether `score` is plain Python, to be called between the compiled parts of a step.
+        replayable: Whether the state that `score` reads follows from the key and the generation.
+    """
 
     key_scope: ClassVar[KeyScope] = "generation"
+    on_host: ClassVar[bool] = False
+    replayable: ClassVar[bool] = False
 
     @property
     @abc.abstractmethod
@@ -35,8 +37,11 @@ class Problem(Pytree, abc.ABC):
         """The numbers of inputs and outputs."""
 
     @abc.abstractmethod
-    def score(self, population: Model, key: Array, generation: Array, state: Any) -> Array:
-        """Fitness [P], higher being better. `key` is [P] if `key_scope` is "genome"."""
+    def score(self, population: Model, key: Array, generation: Array, state: Any) -> Any:
+        """Fitness [P], higher being better, or an `Evaluation`.
+
+        `key` is [P] if `key_scope` is "genome".
+        """
 
     @property
     def stationary(self) -> bool:
@@ -66,13 +71,56 @@ class Problem(Pytree, abc.ABC):
         """The scaling that a new run gives its models."""
         return Scaling()
 
-    def absorb(self, scaling: Scaling, schema: Schema) -> tuple["Problem", Scaling]:
-        """The problem as kernels take it, for models with this scaling, and what remains of that.
-
-        A problem with data scales them here, once and in float64, and leaves nothing.
-        """
-        return self, scaling
+    def scorer(self, scaling: Scaling, schema: Schema) -> "Scorer":
+        """The problem made ready for the genomes of models with this scaling and schema."""
+        check_survives_jax(type(self).__name__, None if self.on_host else self)
+        return Scorer(self, scaling, schema)
 
     def error(self, model: Model) -> float | None:
         """One model's mean loss in the user's units, if the problem has such a thing."""
         return None
+
+    @property
+    def metric(self) -> str:
+        """What `error` measures, in words."""
+        return "error"
+
+
+class Scorer(Pytree):
+    """A problem as kernels take it, with what turns bare genomes into its models."""
+
+    problem: Problem
+    scaling: Scaling = static(default=Scaling())
+    schema: Schema = static(default=Schema())
+
+    def _score(self, genomes: Genome, keys: Array, generation: Array, state: Any) -> Evaluation:
+        model = Model(genomes, self.scaling, self.schema)
+        evaluation = Evaluation.of(self.problem.score(model, keys, generation, state))
+        check_survives_jax("the score", evaluation)
+        evaluation = evaluation.map(lambda part: jnp.asarray(part, default_float()))
+        evaluation.check_size(len(genomes))
+        return evaluation
+
+    def score(self, genomes: Genome, key: Array, generation: Array, state: Any) -> Evaluation:
+        """A population's evaluation from its generation's key, or one genome's from its own."""
+        scope = self.problem.key_scope
+        if genomes.is_population:
+            keys = genome_keys(scope, key, jnp.arange(len(genomes)))
+            return self._score(genomes, keys, generation, state)
+        keys = key[None] if scope == "genome" else key
+        return take(self._score(genomes[None], keys, generation, state), 0)
+
+
+@kernel
+def compiled_score(
+    scorer: Scorer, genomes: Genome, key: Array, generation: Array, state: Any
+) -> Evaluation:
+    """`Scorer.score`, traced once for all the programs that hold it."""
+    return scorer.score(genomes, key, generation, state)
+
+
+def score(scorer: Scorer, genomes: Genome, key: Array, generation: Any, state: Any) -> Evaluation:
+    """`Scorer.score`, compiled unless the problem is one for the host."""
+    if scorer.problem.on_host:
+        return scorer.score(jax.device_get(genomes), key, generation, state)
+    return compiled_score(scorer, genomes, key, generation, state)

@@ -1,5 +1,6 @@
 """Sorting rows into classes."""
 
+import functools
 from typing import Any
 
 import jax
@@ -7,11 +8,11 @@ import numpy as np
 from jax import Array
 
 from neuroevo_jax.core.pytree import static
-from neuroevo_jax.core.settings import check_choice
-from neuroevo_jax.genomes.model import Model
-from neuroevo_jax.genomes.scaling import Affine, Scaling
-from neuroevo_jax.genomes.schema import Schema
-from neuroevo_jax.problems.rows import RowProblem, ScaledRows, scaled_rows
+from neuroevo_jax.core.settings import check_choice, python_scalar
+from neuroevo_jax.models.model import Model
+from neuroevo_jax.models.scaling import Affine, Scaling
+from neuroevo_jax.models.schema import Schema
+from neuroevo_jax.problems.rows import RowProblem, ScaledRows
 
 MAX_CLASSES = 1000
 
@@ -21,9 +22,9 @@ def cross_entropy(scores: Array, one_hot: Array) -> Array:
     return -(jax.nn.log_softmax(scores) * one_hot).sum()
 
 
-def _plain(label: Any) -> Any:
+def _storable(label: Any) -> Any:
     """A label as a file can hold it."""
-    label = label.item() if isinstance(label, np.number | np.bool_ | np.str_) else label
+    label = python_scalar(label) if isinstance(label, np.number | np.bool_ | np.str_) else label
     return label if isinstance(label, int | float | str) else str(label)
 
 
@@ -54,19 +55,20 @@ class Classification(RowProblem):
             raise ValueError(f"labels must be [rows], one for each row; got shape {labels.shape}")
         if (missing := pd.isna(labels.ravel())).any():
             raise ValueError(f"labels has no value at row {missing.argmax()}, counting from 0")
-        self._normalise(labels=tuple(map(_plain, labels.ravel())))
+        self._normalise(labels=tuple(map(_storable, labels.ravel())))
         self._check_rows("labels", self.labels)
         if len(self.classes) > MAX_CLASSES:
             raise ValueError(f"labels has {len(self.classes)} classes; the limit is {MAX_CLASSES}")
 
-    @property
+    @functools.cached_property
     def classes(self) -> tuple[Any, ...]:
         """The distinct labels, sorted: one for each output."""
         return tuple(sorted(set(self.labels), key=lambda label: (isinstance(label, str), label)))
 
     @property
     def arity(self) -> tuple[int, int]:
-        return self.x.shape[1], len(self.classes)
+        rows = self.scaled_rows
+        return rows.arity if rows else (self.x.shape[1], len(self.classes))
 
     @property
     def schema(self) -> Schema:
@@ -84,17 +86,21 @@ class Classification(RowProblem):
             raise ValueError(f"the model knows the classes {classes}, and not {unknown[0]!r}")
         return np.array([number[label] for label in self.labels])
 
-    def absorb(self, scaling: Scaling, schema: Schema) -> tuple[ScaledRows, Scaling]:
+    def scale_rows(self, scaling: Scaling, schema: Schema) -> ScaledRows:
         # Test rows need not hold every class, so the model's classes decide the outputs.
         classes = schema.classes or self.classes
-        size, x = len(classes), self._scaled_inputs(scaling, schema)
-        one_hot = np.eye(size, dtype=np.float32)[self.class_numbers(classes)]
-        rows = scaled_rows(x, one_hot, np.zeros(size), np.ones(size), cross_entropy)
-        return rows.replace(is_likelihood=True), Scaling()
+        one_hot = np.eye(len(classes), dtype=np.float32)[self.class_numbers(classes)]
+        ones: Any = np.ones(len(classes), np.float32)
+        x = self._scaled_inputs(scaling, schema)
+        return ScaledRows(x, one_hot, 0 * ones, ones, cross_entropy, is_likelihood=True)
 
     def error(self, model: Model) -> float:
         wanted = self.class_numbers(model.schema.classes or self.classes)
-        return float(np.mean(model(self.x).argmax(axis=-1) != wanted))
+        return float(np.mean(self.outputs(model).argmax(axis=-1) != wanted))
+
+    @property
+    def metric(self) -> str:
+        return "share of wrong labels"
 
     def __repr__(self) -> str:
         return "Classification({} rows, {} inputs, {} classes)".format(len(self.x), *self.arity)

@@ -1,5 +1,7 @@
 """Control tasks from gymnax."""
 
+import copy
+import dataclasses
 import functools
 import math
 from typing import Any
@@ -12,9 +14,10 @@ from jax import Array
 from neuroevo_jax.core.extras import require
 from neuroevo_jax.core.pytree import static
 from neuroevo_jax.core.settings import check_count
-from neuroevo_jax.genomes.base import Network
-from neuroevo_jax.genomes.model import Model
-from neuroevo_jax.genomes.schema import Schema
+from neuroevo_jax.genomes.network import Network
+from neuroevo_jax.models.model import Model
+from neuroevo_jax.models.schema import Schema
+from neuroevo_jax.models.spaces import Box, flat_observation
 from neuroevo_jax.problems.base import Problem
 
 
@@ -24,6 +27,15 @@ def _make(name: str) -> Any:
     if name not in gymnax.registered_envs:
         raise ValueError(f"gymnax has no {name!r}; it has {', '.join(gymnax.registered_envs)}")
     return gymnax.make(name)[0]
+
+
+def _as_arrays(params: dict[str, Any]) -> dict[str, Any]:
+    """Lists and NumPy's arrays as JAX's, which an environment can index while it is traced."""
+    with jax.ensure_compile_time_eval():
+        return {
+            name: jnp.asarray(value) if isinstance(value, list | np.ndarray) else value
+            for name, value in params.items()
+        }
 
 
 class Control(Problem):
@@ -37,7 +49,7 @@ class Control(Problem):
         environment: A name such as "CartPole-v1", or an environment of your own.
         episodes: Episodes for each genome and generation.
         max_steps: Where an episode is cut; by default the environment's own limit.
-        params: Changes to the environment's default parameters, by name.
+        params: The environment's `EnvParams`, or changes to its default ones by name.
     """
 
     environment: Any = static()
@@ -46,7 +58,8 @@ class Control(Problem):
     params: Any = static(default=())
 
     def __post_init__(self) -> None:
-        params = tuple(sorted(dict(self.params).items()))
+        given = vars(self.params) if dataclasses.is_dataclass(self.params) else dict(self.params)
+        params = tuple((name, given[name]) for name in sorted(given))
         self._normalise(episodes=check_count("episodes", self.episodes), params=params)
         if self.max_steps is not None:
             self._normalise(max_steps=check_count("max_steps", self.max_steps))
@@ -56,12 +69,15 @@ class Control(Problem):
 
     @property
     def _env(self) -> Any:
-        return _make(self.environment) if isinstance(self.environment, str) else self.environment
+        if isinstance(self.environment, str):
+            return _make(self.environment)
+        # gymnax compiles `step` for each object, and would miss a change to its attributes.
+        return copy.copy(self.environment)
 
     @property
     def _params(self) -> Any:
         limit = {} if self.max_steps is None else {"max_steps_in_episode": self.max_steps}
-        return self._env.default_params.replace(**dict(self.params) | limit)
+        return self._env.default_params.replace(**_as_arrays(dict(self.params)) | limit)
 
     @property
     def _action_space(self) -> Any:
@@ -83,8 +99,10 @@ class Control(Problem):
         low, high = (
             np.broadcast_to(b, space.shape).ravel().tolist() for b in (space.low, space.high)
         )
-        return (
-            Schema(bounds=(tuple(low), tuple(high))) if np.isfinite([low, high]).all() else Schema()
+        dtype = jax.dtypes.canonicalize_dtype(getattr(space, "dtype", "float32")).name
+        box = Box(tuple(space.shape), dtype, tuple(low), tuple(high))
+        return Schema(
+            bounds=(box.low, box.high) if np.isfinite([low, high]).all() else None, box=box
         )
 
     def _episode_return(self, network: Network, key: Array) -> Array:
@@ -92,9 +110,9 @@ class Control(Problem):
 
         def step(carry: tuple[Any, ...], key: Array) -> tuple[tuple[Any, ...], None]:
             observation, state, memory, running, total = carry
-            x = jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(observation)])
+            x = flat_observation(observation, network.genome.arity[0], ())
             memory, outputs = network.step(memory, x.astype(jnp.float32))
-            action = schema.decide(outputs).reshape(self._action_space.shape)
+            action = schema.action(outputs)
             observation, state, reward, ended, cut, _ = env.step(key, state, action, params)
             reward = jnp.where(jnp.isfinite(outputs).all(), reward.reshape(()), jnp.nan)
             total = total + jnp.where(running, reward, 0).astype(jnp.float32)

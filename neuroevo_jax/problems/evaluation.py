@@ -4,13 +4,24 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from neuroevo_jax.core.platform import kernel
-from neuroevo_jax.core.pytree import take
+from neuroevo_jax.core.compiling import kernel
+from neuroevo_jax.core.evaluation import Evaluation
+from neuroevo_jax.core.pytree import Pytree, is_traced
+from neuroevo_jax.core.tracing import shapes_of
 from neuroevo_jax.genomes.base import Genome
-from neuroevo_jax.genomes.model import Model
-from neuroevo_jax.problems.base import Problem, genome_keys
+from neuroevo_jax.models.model import Model
+from neuroevo_jax.problems.base import Problem, Scorer
+from neuroevo_jax.storage.leaves import Leaves, fill
+
+
+class KeyAndState(Pytree):
+    """A key, with the state that a problem had when it scored with it."""
+
+    key: Array
+    state: Leaves
 
 
 def check_problem(name: str, problem: Any) -> None:
@@ -22,40 +33,54 @@ def check_problem(name: str, problem: Any) -> None:
         )
 
 
-def score(model: Model, problem: Problem, key: Array, generation: Array, state: Any) -> Array:
-    """Fitness [P] of a population from its generation's key, or [] of one model from its own."""
-    if model.genome.is_population:
-        keys = genome_keys(problem.key_scope, key, jnp.arange(len(model)))
-        return problem.score(model, keys, generation, state).astype(jnp.float32)
-    keys = key[None] if problem.key_scope == "genome" else key
-    return problem.score(take(model, None), keys, generation, state)[0].astype(jnp.float32)
-
-
-@kernel
-def _evaluate(model: Model, problem: Problem, key: Array | None, generation: Array) -> Array:
-    key = jax.random.key(0) if key is None else key
+def replay_state(problem: Problem, key: Array, generation: Any) -> Any:
+    """The state that `init` and `advance` reach by `generation`, all with one key."""
     state = problem.init(key)
-    if state is not None:
-        state = jax.lax.fori_loop(1, generation + 1, lambda g, s: problem.advance(s, key, g), state)
-    return score(model, problem, key, generation, state)
+    if state is None:
+        return None
+    return jax.lax.fori_loop(1, generation + 1, lambda g, s: problem.advance(s, key, g), state)
+
+
+def restore_state(scorer: Scorer, leaves: Leaves) -> Any:
+    """A problem's state from its saved arrays."""
+    shapes = shapes_of(lambda own: own.problem.init(jax.random.key(0)), scorer)
+    return fill(shapes, leaves, "the problem's state")
+
+
+def _evaluate(scorer: Scorer, genomes: Genome, key: Any, generation: Any, state: Any) -> Evaluation:
+    key = jax.random.key(0) if key is None else key
+    state = replay_state(scorer.problem, key, generation) if state is None else state
+    return scorer.score(genomes, key, generation, state)
+
+
+_compiled = kernel(_evaluate)
 
 
 def evaluate(
     population: Genome | Model,
     problem: Problem,
-    key: Array | None = None,
+    key: Array | KeyAndState | None = None,
     generation: Array | int = 1,
-) -> Array:
-    """The fitness of every genome: float32 [P], or [] for a single one. Works under `jit`.
+    *,
+    details: bool = False,
+) -> Any:
+    """The fitness of every genome: [P], or [] for a single one. Works under `jit` and `grad`.
 
     Args:
         population: A `Model`, whose own scaling is applied, or bare genomes, taken literally.
         problem: What to measure.
-        key: The randomness of a noisy problem; `jax.random.key(0)` if None.
+        key: The randomness of a noisy problem; `jax.random.key(0)` if None. A result's `best_key`
+            also brings back the state of a problem that has one.
         generation: The generation, counted from 1, for a problem that moves.
+        details: Whether to return the whole `Evaluation`.
     """
     check_problem("problem", problem)
     model = population if isinstance(population, Model) else Model(population)
-    problem, scaling = problem.absorb(model.scaling, model.schema)
-    model = Model(model.genome.matching(*problem.arity), scaling)
-    return _evaluate(model, problem, key, jnp.asarray(generation, jnp.int32))
+    scorer, state = problem.scorer(model.scaling, model.schema), None
+    if isinstance(key, KeyAndState):
+        state = restore_state(scorer, key.state)
+        key = key.key
+    genomes = model.genome.matching(*scorer.problem.arity)
+    number = jnp.asarray(generation, jnp.int32) if is_traced(generation) else np.int32(generation)
+    evaluation = (_evaluate if problem.on_host else _compiled)(scorer, genomes, key, number, state)
+    return evaluation if details else evaluation.fitness

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from neuroevo_jax.genomes.model import Model
+from neuroevo_jax.models.model import Model
 from neuroevo_jax.problems.base import Problem
 from neuroevo_jax.problems.regression import squared_error
 

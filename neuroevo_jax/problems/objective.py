@@ -6,10 +6,12 @@ from typing import Any, ClassVar
 import jax.numpy as jnp
 from jax import Array
 
+from neuroevo_jax.core.evaluation import Evaluation
+from neuroevo_jax.core.precision import default_float
 from neuroevo_jax.core.pytree import static
 from neuroevo_jax.core.settings import check_choice, check_count
-from neuroevo_jax.genomes.base import Network
-from neuroevo_jax.genomes.model import Model
+from neuroevo_jax.genomes.network import Network
+from neuroevo_jax.models.model import Model
 from neuroevo_jax.problems.base import Problem
 
 
@@ -17,10 +19,10 @@ class Objective(Problem):
     """Any fitness written in JAX for one network. Higher is better.
 
     Attributes:
-        fn: `fn(network, key, generation)` returns a scalar. `network(x)` maps [..., I] to
-            [..., O]; `network.step`, `network.initial_state` and `network.genome` are there too.
-            Each genome gets its own key, and generations count from 1. With `data`, it is
-            `fn(network, key, generation, data)`.
+        fn: `fn(network, key, generation)` returns a scalar or an `Evaluation`. `network(x)` maps
+            [..., I] to [..., O]; `network.step`, `network.initial_state` and `network.genome` are
+            there too. Each genome gets its own key, and generations count from 1. With `data`, it
+            is `fn(network, key, generation, data)`.
         num_inputs: I.
         num_outputs: O.
         stationary: Whether `fn` ignores its key and generation. If so, `result.best` is the best
@@ -51,15 +53,17 @@ class Objective(Problem):
     def arity(self) -> tuple[int, int]:
         return self.num_inputs, self.num_outputs
 
-    def score(self, population: Model, key: Array, generation: Array, state: Any) -> Array:
+    def score(self, population: Model, key: Array, generation: Array, state: Any) -> Any:
         data = () if self.data is None else (self.data,)
 
-        def fitness(network: Network, own_key: Array) -> Array:
-            value = jnp.asarray(self.fn(network, own_key, generation, *data), jnp.float32)
-            if value.size != 1:
+        def evaluation(network: Network, own_key: Array) -> Evaluation:
+            score = Evaluation.of(self.fn(network, own_key, generation, *data))
+            score = score.map(lambda part: jnp.asarray(part, default_float()))
+            if score.fitness.size != 1:
                 raise ValueError(
-                    f"fn must return one number for a network, got shape {value.shape}"
+                    f"fn must return one number for a network, got shape {score.fitness.shape}; "
+                    "ne.Evaluation holds more"
                 )
-            return value.reshape(())
+            return score.replace(fitness=score.fitness.reshape(()))
 
-        return population.map(fitness, key)
+        return population.map(evaluation, key).simplified()

@@ -12,8 +12,8 @@ from neuroevo_jax.core import sums
 from neuroevo_jax.core.pytree import Pytree, where
 from neuroevo_jax.core.selection import finite_or_worst
 from neuroevo_jax.core.settings import Settings, count, number, rate
-from neuroevo_jax.genomes.model import Model
-from neuroevo_jax.genomes.schema import Schema
+from neuroevo_jax.models.model import Model
+from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.problems.base import Problem
 
 _PLACES, _HEIGHTS, _WIDTHS = (0.0, 100.0), (30.0, 70.0), (1.0, 12.0)
@@ -39,7 +39,7 @@ def _unit(vectors: Array) -> Array:
     return vectors / jnp.maximum(jnp.linalg.norm(vectors, axis=-1, keepdims=True), 1e-30)
 
 
-class MovingPeaks(Problem, Settings):
+class MovingPeaks(Settings, Problem):
     """Find the highest of some cones that move and change. The defaults are Branke's scenario 2.
 
     The network's outputs for the input 1, squashed by tanh into [0, 100], are the point; a model's
@@ -59,6 +59,7 @@ class MovingPeaks(Problem, Settings):
     """
 
     key_scope: ClassVar[Any] = "run"
+    replayable: ClassVar[bool] = True
 
     _: KW_ONLY
     num_dimensions: int = count(5)
@@ -121,7 +122,7 @@ class MovingPeaks(Problem, Settings):
     def observe(
         self, state: Landscape, fitness: Array, generation: Array
     ) -> tuple[Landscape, dict[str, Array]]:
-        best = jnp.maximum(jax.lax.cummax(finite_or_worst(fitness)), state.best)
+        best = jnp.maximum(jax.lax.cummax(finite_or_worst(fitness.astype(jnp.float32))), state.best)
         error = sums.masked_mean(state.heights.max() - best, jnp.isfinite(best))
         offline = state.offline_error + jnp.nan_to_num(error - state.offline_error) / generation
         return state.replace(best=best[-1], offline_error=offline), {"offline_error": offline}

@@ -7,13 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from neuroevo_jax.core.pytree import static
+from neuroevo_jax.core.compiling import kernel
+from neuroevo_jax.core.precision import check_survives_float32
+from neuroevo_jax.core.pytree import Pytree, static
 from neuroevo_jax.core.settings import check_choice
 from neuroevo_jax.genomes.base import Loss
-from neuroevo_jax.genomes.model import Model
-from neuroevo_jax.genomes.scaling import Affine, Scaling
-from neuroevo_jax.genomes.schema import Schema
-from neuroevo_jax.problems.rows import RowProblem, ScaledRows, check_columns, scaled_rows
+from neuroevo_jax.models.model import Model
+from neuroevo_jax.models.scaling import Affine, Scaling
+from neuroevo_jax.models.schema import Schema
+from neuroevo_jax.problems.rows import RowProblem, ScaledRows, as_float32, in_order
 
 _SPREAD_LIMITS = (1e-15, 1e15)
 
@@ -21,6 +23,15 @@ _SPREAD_LIMITS = (1e-15, 1e15)
 def squared_error(prediction: Array, target: Array) -> Array:
     """The default loss."""
     return (prediction - target) ** 2
+
+
+class _RowLoss(Pytree):
+    function: Loss = static()
+
+
+@kernel
+def _mean_loss(loss: _RowLoss, prediction: Array, y: Array) -> Array:
+    return jnp.mean(jax.vmap(loss.function)(prediction, y))
 
 
 class Regression(RowProblem):
@@ -73,24 +84,46 @@ class Regression(RowProblem):
             return Scaling()
         return Scaling(Affine.fit(self.x), Affine.fit(self.y))
 
-    def absorb(self, scaling: Scaling, schema: Schema) -> tuple[ScaledRows, Scaling]:
-        check_columns("y", self.y, self.output_names, schema.output_names, scaling.outputs)
-        x, y = self._scaled_inputs(scaling, schema), self.y
+    def targets(self, schema: Schema, affine: Affine | None = None) -> Any:
+        """y with its columns in the order of a model's outputs."""
+        return in_order("y", self.y, self.output_names, schema.output_names, affine)
+
+    def scale_rows(self, scaling: Scaling, schema: Schema) -> ScaledRows:
+        x, y = self._scaled_inputs(scaling, schema), self.targets(schema, scaling.outputs)
         offset, scale = np.zeros(y.shape[1]), np.ones(y.shape[1])
         if scaling.outputs is not None:
+            scaling.outputs.check_precision(y, "outputs")
             offset, scale = np.array(scaling.outputs.offset), np.array(scaling.outputs.scale)
         if self.loss is None:
             # Only the difference counts, so a large offset is taken out before rounding to float32.
             y, offset = y - offset, np.zeros_like(offset)
-        rows = scaled_rows(x, y, offset, scale, self.loss or squared_error, self.reciprocal)
-        return rows, Scaling()
+        elif jax.enable_x64.value:
+            return ScaledRows(x, y, offset, scale, self.loss, self.reciprocal)  # type: ignore[arg-type]
+        remedy = "subtract an offset from them first, or use scale=True and the default loss"
+        check_survives_float32("y", y, remedy)
+        y, offset, scale = map(as_float32, (y, offset, scale))
+        return ScaledRows(x, y, offset, scale, self.loss or squared_error, self.reciprocal)
 
     def error(self, model: Model) -> float:
-        prediction = model(self.x)
-        if self.loss is None:
-            return float(np.mean((prediction - self.y) ** 2))
+        prediction, y, loss = self.outputs(model), self.targets(model.schema), self.loss
+        if loss is None:
+            return float(np.mean((prediction - y) ** 2))
         with jax.enable_x64(True):
-            return float(jnp.mean(jax.vmap(self.loss)(prediction, self.y)))
+            return float(_mean_loss(_RowLoss(loss), prediction, y))
+
+    @property
+    def metric(self) -> str:
+        if self.loss in (None, squared_error):
+            return "mean squared error"
+        function: Any = getattr(self.loss, "func", self.loss)
+        name = getattr(function, "__name__", type(function).__name__)
+        if name == "<lambda>":
+            name = f"lambda on line {function.__code__.co_firstlineno}"
+        settings = getattr(self.loss, "keywords", {})
+        given = "".join(
+            f", {key}={value!r}" for key, value in settings.items() if np.isscalar(value)
+        )
+        return f"mean loss by {name}{given}"
 
     def __repr__(self) -> str:
         return "Regression({} rows, {} inputs, {} outputs)".format(len(self.x), *self.arity)

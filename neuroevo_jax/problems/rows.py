@@ -1,19 +1,24 @@
 """What problems made of rows of data share."""
 
 import abc
+import copy
+import dataclasses
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from neuroevo_jax.core.arrays import as_table, column_names
-from neuroevo_jax.core.pytree import is_traced, static
+from neuroevo_jax.core.precision import check_survives_float32
+from neuroevo_jax.core.pytree import static
+from neuroevo_jax.core.tracing import is_ours
 from neuroevo_jax.genomes.base import Loss
-from neuroevo_jax.genomes.model import Model
-from neuroevo_jax.genomes.scaling import Affine, Scaling
-from neuroevo_jax.genomes.schema import Schema
-from neuroevo_jax.problems.base import Problem
+from neuroevo_jax.models.model import Model
+from neuroevo_jax.models.scaling import Affine, Scaling
+from neuroevo_jax.models.schema import Schema
+from neuroevo_jax.problems.base import Problem, Scorer
 
 
 class ScaledRows(Problem):
@@ -35,6 +40,11 @@ class ScaledRows(Problem):
     def stationary(self) -> bool:
         return True
 
+    @property
+    def scaled_rows(self) -> "ScaledRows":
+        """Itself, as a `RowProblem` in a scorer has its own."""
+        return self
+
     def row_loss(self, outputs: Array, target: Array) -> Array:
         """One row's loss, from the network's own outputs [O]."""
         return jnp.mean(self.loss(outputs * self.scale + self.offset, target))
@@ -46,32 +56,42 @@ class ScaledRows(Problem):
         return -loss
 
 
-def scaled_rows(
-    x: Any, y: Any, offset: Any, scale: Any, loss: Loss, reciprocal: bool = False
-) -> ScaledRows:
-    """`ScaledRows` from float64 arrays."""
-    with np.errstate(over="ignore"):  # what overflows is reported as non-finite fitness
-        arrays: list[Any] = [
-            (a if is_traced(a) else np.asarray(a)).astype("f4") for a in (x, y, offset, scale)
-        ]
-    return ScaledRows(arrays[0], arrays[1], arrays[2], arrays[3], loss, reciprocal)
+def as_float32(values: Any) -> Any:
+    """What overflows here is later reported as non-finite fitness."""
+    with np.errstate(over="ignore"):
+        return (values if isinstance(values, jax.Array) else np.asarray(values)).astype("f4")
 
 
 class RowProblem(Problem):
     """Inputs x [R, I] in the user's units, with a target for each row."""
 
     x: Any
+    # Only the copy of a subclass in a scorer has these.
+    scaled_rows: Any = dataclasses.field(default=None, init=False)
 
     @abc.abstractmethod
-    def absorb(self, scaling: Scaling, schema: Schema) -> tuple[ScaledRows, Scaling]: ...
+    def scale_rows(self, scaling: Scaling, schema: Schema) -> ScaledRows:
+        """The rows for models with this scaling and schema, scaled in float64."""
 
     @property
     def stationary(self) -> bool:
         return True
 
-    def score(self, population: Model, key: Array, generation: Array, state: Any) -> Array:
-        rows, _ = self.absorb(population.scaling, population.schema)
+    def scorer(self, scaling: Scaling, schema: Schema) -> Scorer:
+        rows = self.scale_rows(scaling, schema)
+        if is_ours(type(self)):
+            return Scorer(rows)  # so that other data, names and scalings share one program
+        ready = copy.copy(self)
+        ready._normalise(scaled_rows=rows)
+        return Scorer(ready, scaling, schema)
+
+    def score(self, population: Model, key: Array, generation: Array, state: Any) -> Any:
+        rows = self.scaled_rows or self.scale_rows(population.scaling, population.schema)
         return rows.score(Model(population.genome), key, generation, state)
+
+    def outputs(self, model: Model) -> Any:
+        """The model's outputs for these rows."""
+        return model(self._inputs_for(model.schema, None))
 
     def _store_table(self, field: str, names_field: str) -> None:
         given, names = getattr(self, field), getattr(self, names_field)
@@ -79,28 +99,40 @@ class RowProblem(Problem):
         names = column_names(given) if names is None else tuple(names)
         if names is not None and len(names) != table.shape[1]:
             raise ValueError(f"{field} has {table.shape[1]} columns but {len(names)} {names_field}")
-        self._normalise(**{field: table, names_field: names})
+        self._normalise(**{field: table, names_field: names}, scaled_rows=None)
 
     def _check_rows(self, name: str, targets: Any) -> None:
         if len(targets) != len(self.x):
             raise ValueError(f"x has {len(self.x)} rows but {name} has {len(targets)}")
 
+    def _inputs_for(self, schema: Schema, affine: Affine | None) -> Any:
+        return in_order("x", self.x, self.schema.input_names, schema.input_names, affine)
+
     def _scaled_inputs(self, scaling: Scaling, schema: Schema) -> Any:
-        check_columns("x", self.x, self.schema.input_names, schema.input_names, scaling.inputs)
-        return scaling.encode(self.x)
+        x = scaling.encode(self._inputs_for(schema, scaling.inputs))
+        check_survives_float32("x", x, "use scale=True and a model that carries its scaling")
+        return as_float32(x)
 
 
-def check_columns(
+def has_own_score(problem: Problem) -> bool:
+    """Whether a subclass has made the fitness something other than the rows' mean loss."""
+    return type(problem).score not in (RowProblem.score, ScaledRows.score)
+
+
+def in_order(
     name: str,
     table: Any,
     names: tuple[str, ...] | None,
     trained_on: tuple[str, ...] | None,
     affine: Affine | None,
-) -> None:
-    """Refuse a table whose columns are not the ones that a model was trained on."""
+) -> Any:
+    """`table` with the columns that a model was trained on, in its order, or an error."""
     if names and trained_on and names != trained_on:
-        raise ValueError(f"{name} has the columns {names}, but the model has {trained_on}")
+        if sorted(names) != sorted(trained_on) or len(set(names)) < len(names):
+            raise ValueError(f"{name} has the columns {names}, but the model has {trained_on}")
+        table = table[:, [names.index(wanted) for wanted in trained_on]]
     if affine is not None and len(affine.scale) != table.shape[1]:
         raise ValueError(
             f"{name} has {table.shape[1]} columns, but the model has {len(affine.scale)}"
         )
+    return table

@@ -19,7 +19,7 @@ _DATE = r"[0-9]{1,4}([-./])(?:[0-9]{1,2}|[A-Za-z]{3})\1[0-9]{1,4}.*|[0-9]{1,2}:[
 _SUMMARY = r"(?:grand |sub)?totals?:?|sum|average|mean"
 
 
-def _plain(label: str) -> str:
+def _bare_spelling(label: str) -> str:
     """A label without its case, spacing and last full stop. A lone letter keeps its case."""
     label = " ".join(unicodedata.normalize("NFKC", label).split())
     return label.casefold().removesuffix(".") if len(label) > 1 else label
@@ -27,8 +27,8 @@ def _plain(label: str) -> str:
 
 def find_column(table: pd.DataFrame, name: str, role: str) -> str:
     """The column called `name`, whatever its case and spacing."""
-    wanted = _plain(name.replace("_", " ")).casefold()
-    alike = [c for c in table.columns if _plain(c.replace("_", " ")).casefold() == wanted]
+    wanted = _bare_spelling(name.replace("_", " ")).casefold()
+    alike = [c for c in table.columns if _bare_spelling(c.replace("_", " ")).casefold() == wanted]
     matches = [name] if name in table else alike
     if len(matches) == 1:
         return matches[0]
@@ -102,8 +102,10 @@ class Cells:
         """A column of texts. If the categories are `known`, any other is a fault."""
         counts = self.table[name].value_counts().sort_index().sort_values(kind="stable")
         # The commonest spelling, or the model's, stands for all that differ only in form.
-        spelling = {_plain(text): text for text in (*counts.index, *(known or ()))}
-        texts = self.table[name].map({text: spelling[_plain(text)] for text in counts.index})
+        spelling = {_bare_spelling(text): text for text in (*counts.index, *(known or ()))}
+        texts = self.table[name].map(
+            {text: spelling[_bare_spelling(text)] for text in counts.index}
+        )
         if known is not None:
             self._blame(name, ~texts.isin(known), f"is none of {', '.join(known)}")
         self._blame(name, texts == "", "")

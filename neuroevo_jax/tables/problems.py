@@ -6,12 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from neuroevo_jax.genomes.model import Model
-from neuroevo_jax.genomes.schema import Schema
+from neuroevo_jax.models.model import Model
+from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.problems import Classification, Regression
+from neuroevo_jax.problems.classification import MAX_CLASSES
 from neuroevo_jax.tables.columns import MAX_CATEGORIES, Cells, find_column
 
-MIN_ROWS, MAX_CLASSES = 10, 100
+MIN_ROWS = 10
 _LEFT_OUT = {
     "empty": "empty",
     "date": "dates or times; give the parts that matter columns of their own",

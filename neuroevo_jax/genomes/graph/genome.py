@@ -1,7 +1,4 @@
-"""The graph genome's data.
-
-Axes: L slots for link genes, N = I + 1 + H + O slots for nodes.
-"""
+"""The graph genome."""
 
 from typing import Any, Self
 
@@ -10,20 +7,57 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from neuroevo_jax.core.platform import by_platform
-from neuroevo_jax.core.pytree import static
-from neuroevo_jax.genomes.base import Genome, Loss, Network, Wiring
-from neuroevo_jax.genomes.graph import forward
+from neuroevo_jax.core.pytree import is_traced
+from neuroevo_jax.core.settings import check_choice
+from neuroevo_jax.genomes.activations import ACTIVATIONS
+from neuroevo_jax.genomes.base import Loss, fused_mean_loss
+from neuroevo_jax.genomes.graph import forward, structure
+from neuroevo_jax.genomes.graph.genes import GENE_ARRAYS, Genes
+from neuroevo_jax.genomes.graph.links import MarkedLinks
+from neuroevo_jax.genomes.links import Links
+from neuroevo_jax.genomes.network import Network, Wiring
 
 
-class GraphGenome(Genome):
+def _check_structure(genome: Genes) -> None:
+    """Refuse concrete genomes that are no network."""
+    # The weights may be traced, and say nothing about the structure.
+    genome = jax.tree.map(lambda a: np.empty(a.shape) if is_traced(a) else np.asarray(a), genome)
+    genome = genome if genome.is_population else genome[None]
+    for name, capacity in (("num_hidden", genome.max_hidden), ("num_genes", genome.max_links)):
+        counts = getattr(genome, name)
+        if (bad := counts[(counts < 0) | (counts > capacity)]).size:
+            raise ValueError(f"{name} must be from 0 to {capacity}, got {bad[0]}")
+    width = genome.num_genes.max(initial=0)
+    sources, targets = genome.sources[:, :width], genome.targets[:, :width]
+    present = np.arange(width) < genome.num_genes[:, None]
+
+    def refuse(faulty: np.ndarray, fault: str) -> None:
+        if faulty.any():
+            member, gene = place = np.unravel_index(faulty.argmax(), faulty.shape)
+            link = f"from slot {sources[place]} to slot {targets[place]}"
+            raise ValueError(f"gene {gene} of genome {member} runs {link}, {fault}")
+
+    rule = "" if genome.recurrent else ", that runs to a later slot and not from an output"
+    refuse(
+        present & ~genome.may_link(sources, targets),
+        f"but a link must join a live node to a live hidden node or an output{rule}",
+    )
+    pairs = np.where(present, sources.astype(np.int64) << 32 | targets, -1 - np.arange(width))
+    order = pairs.argsort(axis=1)
+    repeated = np.zeros_like(present)
+    same_as_last = np.diff(np.take_along_axis(pairs, order, axis=1), axis=1) == 0
+    np.put_along_axis(repeated, order[:, 1:], same_as_last, axis=1)
+    refuse(repeated, "and so does another of its genes")
+
+
+class GraphGenome(Genes, tag="graph-genome"):
     """A network of any shape, or a population of them. `NEAT` makes these.
 
     Node slots hold the inputs, the bias, the hidden nodes and the outputs, in that order, which is
     also the order of computation. In a feed-forward genome every link runs from an earlier slot to
     a later one and never from an output, so there can be no cycle. In a recurrent genome any other
     link carries its source's value from the step before, clipped to [-1, 1] if that is an
-    output. Genes are sorted by target.
+    output. Genes may be in any order; sorted by target, they are fastest.
 
     Attributes:
         weights: float32 [..., L].
@@ -41,65 +75,30 @@ class GraphGenome(Genome):
         recurrent: Whether the network keeps state from step to step.
     """
 
-    num_genes: Array
-    sources: Array
-    targets: Array
-    active: Array
-    markings: Array
-    hidden_ids: Array
-    num_inputs: int = static()
-    num_outputs: int = static()
-    hidden_activation: str = static(default="tanh")
-    output_activation: str = static(default="identity")
-    recurrent: bool = static(default=False)
-
     def __post_init__(self) -> None:
-        genes = (self.weights, self.sources, self.targets, self.active, self.markings)
-        if {array.shape for array in genes} != {(*self.num_genes.shape, self.max_links)}:
-            raise ValueError(f"the arrays of genes differ in shape: {[a.shape for a in genes]}")
+        counts = dict.fromkeys(("num_hidden", "num_genes", "hidden_ids"), "int32")
+        for name, dtype in (GENE_ARRAYS | counts).items():
+            value = getattr(self, name)
+            value = value if hasattr(value, "astype") else jnp.asarray(value)
+            self._normalise(**{name: value if value.dtype == dtype else value.astype(dtype)})
+        shapes = [getattr(self, name).shape for name in GENE_ARRAYS]
+        if set(shapes) != {(*self.num_genes.shape, self.max_links)}:
+            raise ValueError(f"the arrays of genes differ in shape: {shapes}")
+        for name in ("hidden_activation", "output_activation"):
+            check_choice(name, getattr(self, name), ACTIVATIONS)
+        if not is_traced((self.num_hidden, self.num_genes, self.sources, self.targets)):
+            _check_structure(self)
 
-    @property
-    def arity(self) -> tuple[int, int]:
-        return self.num_inputs, self.num_outputs
+    def network(self) -> Network:
+        return forward.prepare(self)
 
-    @property
-    def max_hidden(self) -> int:
-        return self.hidden_ids.shape[-1]
-
-    @property
-    def max_links(self) -> int:
-        """The number of slots for link genes."""
-        return self.weights.shape[-1]
-
-    @property
-    def first_hidden(self) -> int:
-        """The slot of the first hidden node."""
-        return self.num_inputs + 1
-
-    @property
-    def first_output(self) -> int:
-        """The slot of the first output."""
-        return self.first_hidden + self.max_hidden
-
-    @property
-    def present(self) -> Array:
-        """A mask [..., L] of the genes that are not padding."""
-        return jnp.arange(self.max_links) < self.num_genes[..., None]
-
-    @property
-    def enabled(self) -> Array:
-        return self.present & self.active
-
-    def network(self, depth: Array | int | None = None) -> Network:
+    def shallow_network(self, depth: Array) -> Network:
         return forward.prepare(self, depth)
 
     def mean_loss(self, x: Array, y: Array, loss: Loss) -> Array:
         if self.recurrent:
             return self.map(lambda network, _: forward.sequence_loss(network, x, y, loss))
-        return by_platform(lambda form: forward.mean_loss(form, self, x, y, loss))
-
-    def outputs(self, x: Array) -> Array:
-        return jax.vmap(lambda genome: genome.network()(x).T, out_axes=1)(self)
+        return fused_mean_loss(forward.mean_loss, self, x, y, loss)
 
     def narrowed(self, max_hidden: int) -> Self:
         return self.resized(max_hidden, self.max_links)
@@ -130,6 +129,25 @@ class GraphGenome(Genome):
         num_slots, enabled = self.first_output + self.num_outputs, np.asarray(self.enabled)
         weights = np.zeros((num_slots, num_slots))
         places = np.asarray(self.targets)[enabled], np.asarray(self.sources)[enabled]
-        weights[places] = np.asarray(self.weights)[enabled]
+        np.add.at(weights, places, np.asarray(self.weights)[enabled])
         live = np.r_[: self.first_hidden + int(self.num_hidden), self.first_output : num_slots]
         return Wiring(weights[np.ix_(live, live)], self.hidden_activation, self.output_activation)
+
+    def links(self) -> Links:
+        return MarkedLinks(self)
+
+    def with_link(self, source: Any, target: Any, weight: Any) -> Self:
+        """One genome with a new link between two node slots; unchanged if it cannot have it."""
+        return structure.add_link(self, source, target, weight)
+
+    def with_node(self, gene: Any) -> Self:
+        """One genome with a new node that splits the link of a gene; unchanged if there is no room.
+
+        The node gets weight 1 from that link's source, and the old weight to its target.
+        """
+        return structure.add_node(self, gene)
+
+    def tidied(self) -> Self:
+        order = jnp.argsort(jnp.where(self.present, self.targets, 2**30), stable=True)
+        genes = {name: jnp.take_along_axis(getattr(self, name), order, 1) for name in GENE_ARRAYS}
+        return self.replace(**genes).resized(self.max_hidden, self.max_links)

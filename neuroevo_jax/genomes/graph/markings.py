@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from neuroevo_jax.core.platform import Form, trip_count
 from neuroevo_jax.core.random import mix, redraw
-from neuroevo_jax.genomes.graph.genome import GraphGenome
+from neuroevo_jax.genomes.graph.genes import Genes
 
 _GENES_AT_ONCE = 16
 # Up to here, comparing all pairs of genes in vector registers beats searching.
@@ -35,14 +35,14 @@ def split_id(marking: Array, salt: Array) -> Array:
     return _hash_pair(marking, ~salt) | jnp.int32(-(2**31))
 
 
-def node_ids(genome: GraphGenome) -> Array:
+def node_ids(genome: Genes) -> Array:
     """The id [N] in each node slot of one genome."""
     fixed = jnp.arange(genome.first_hidden + genome.num_outputs, dtype=jnp.int32)
     cut = genome.first_hidden
     return jnp.concatenate([fixed[:cut], genome.hidden_ids, fixed[cut:]])
 
 
-def look_up(form: Form, markings: Array, other: GraphGenome, values: Array, missing: Any) -> Array:
+def look_up(form: Form, markings: Array, other: Genes, values: Array, missing: Any) -> Array:
     """For each of `markings` [P, L], the entry of `values` at that gene of `other`, or `missing`.
 
     `other` and `values` have a leading axis of P or of 1. Padding gets a value that means nothing.
@@ -71,9 +71,9 @@ def look_up(form: Form, markings: Array, other: GraphGenome, values: Array, miss
 
 
 def distance(
-    form: Form, population: GraphGenome, other: GraphGenome, weight_coefficient: Array | float
+    form: Form, population: Genes, other: Genes, weight_coefficient: Array | float
 ) -> Array:
-    """The compatibility distance [P] of each genome from one `other`.
+    """The compatibility distance [P] of each genome from `other`, with a leading axis of P or 1.
 
     It is the number of genes that only one of the two has, plus `weight_coefficient` times the
     mean difference in weight of those that both have.
@@ -88,7 +88,7 @@ def distance(
             for genes in (population.markings, population.weights)
         )
         slot = start + jnp.arange(block)
-        theirs = look_up(form, markings, other[None], other.weights[None], jnp.inf)
+        theirs = look_up(form, markings, other, other.weights, jnp.inf)
         shared = (
             (theirs < jnp.inf) & (slot >= index * block) & (slot < population.num_genes[:, None])
         )

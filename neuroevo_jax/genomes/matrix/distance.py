@@ -7,7 +7,7 @@ weight of zero, so it sees structure too.
 import jax.numpy as jnp
 from jax import Array
 
-from neuroevo_jax.genomes.base import matmul
+from neuroevo_jax.core.sums import matmul
 from neuroevo_jax.genomes.matrix.genome import MatrixGenome
 
 

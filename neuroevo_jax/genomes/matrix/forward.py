@@ -1,19 +1,19 @@
 """The matrix genome's forward pass: for one network, and in tiles for a population."""
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from neuroevo_jax.core.platform import Form
+from neuroevo_jax.core.sums import matmul
 from neuroevo_jax.core.tiling import map_population, mean_row_loss, tile_rows, tile_size
 from neuroevo_jax.genomes.activations import ACTIVATIONS
-from neuroevo_jax.genomes.base import Loss, Network, check_inputs, matmul
-
-if TYPE_CHECKING:
-    from neuroevo_jax.genomes.matrix.genome import MatrixGenome
+from neuroevo_jax.genomes.base import Loss
+from neuroevo_jax.genomes.matrix.columns import Columns
+from neuroevo_jax.genomes.network import Network, check_inputs
 
 _MAX_UNROLLED_INPUTS = 32
 # Columns in one kernel share their loads of x. Narrower blocks take what is left.
@@ -29,9 +29,6 @@ class MatrixNetwork(Network):
 
     incoming: Array  # [I + 1, H]
     outgoing: Array  # [O, H]
-
-    def initial_state(self, batch_shape: tuple[int, ...] = ()) -> Array:
-        return jnp.zeros((*batch_shape, 0), jnp.float32)
 
     def step(self, state: Array, x: Array) -> tuple[Array, Array]:
         x = jnp.asarray(x)
@@ -51,7 +48,7 @@ def _tanh(z: Array) -> Array:
     return z * above / below
 
 
-def _live_columns(tile: "MatrixGenome", x: Array) -> Array:
+def _live_columns(tile: Columns, x: Array) -> Array:
     """The CPU form: one fused kernel for each block of live columns. [I + 1, R] -> [O, T, R]."""
     # sigmoid(z) = (1 + tanh(z / 2)) / 2 is cheaper, and the halves fold into the weights.
     incoming, outgoing = (layer / 2 for layer in tile.layers())
@@ -83,7 +80,7 @@ def _live_columns(tile: "MatrixGenome", x: Array) -> Array:
     return loop[1]
 
 
-def _all_columns(tile: "MatrixGenome", x: Array) -> Array:
+def _all_columns(tile: Columns, x: Array) -> Array:
     """The GPU form: multiply-adds that XLA fuses with the loss. [I + 1, R] -> [O, T, R]."""
     incoming, outgoing = tile.layers()
     if len(x) > _MAX_UNROLLED_INPUTS:
@@ -94,7 +91,7 @@ def _all_columns(tile: "MatrixGenome", x: Array) -> Array:
     return (jax.nn.sigmoid(sums) * outgoing.transpose(1, 0, 2)[:, :, None]).sum(axis=-1)
 
 
-def outputs(population: "MatrixGenome", x: Array) -> Array:
+def outputs(population: Columns, x: Array) -> Array:
     """The form for gradients: one matrix product for all nodes. [R, I] -> [O, P, R]."""
     incoming, outgoing = population.layers()
     nodes = incoming.transpose(0, 2, 1).reshape(-1, incoming.shape[1])
@@ -103,7 +100,7 @@ def outputs(population: "MatrixGenome", x: Array) -> Array:
     return matmul(outgoing, hidden).transpose(1, 0, 2)
 
 
-def mean_loss(form: Form, population: "MatrixGenome", x: Array, y: Array, loss: Loss) -> Array:
+def mean_loss(form: Form, population: Columns, x: Array, y: Array, loss: Loss) -> Array:
     """Each genome's mean loss [P] over x [R, I] and y [R, Y]."""
     rows = tile_rows(x, y)
     values = rows[0].shape[-1] * population.arity[1]
@@ -115,7 +112,7 @@ def mean_loss(form: Form, population: "MatrixGenome", x: Array, y: Array, loss: 
         forward = _all_columns
         size = tile_size(form, values * population.max_hidden)
 
-    def on_tile(tile: "MatrixGenome") -> Array:
+    def on_tile(tile: Columns) -> Array:
         return mean_row_loss(form, functools.partial(forward, tile), loss, rows)
 
     return map_population(on_tile, population, size, population.narrow_first(form))

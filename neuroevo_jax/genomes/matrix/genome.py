@@ -1,4 +1,4 @@
-"""The matrix genome's data."""
+"""The matrix genome."""
 
 from typing import Any, Self
 
@@ -6,14 +6,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from neuroevo_jax.core.platform import by_platform
-from neuroevo_jax.core.pytree import is_traced, static
+from neuroevo_jax.core.pytree import is_traced
 from neuroevo_jax.core.settings import check_count
-from neuroevo_jax.genomes.base import Genome, Loss, Network, Wiring
+from neuroevo_jax.genomes.base import Loss, fused_mean_loss
 from neuroevo_jax.genomes.matrix import forward
+from neuroevo_jax.genomes.matrix.columns import Columns
+from neuroevo_jax.genomes.network import Network, WeightTable, Wiring
 
 
-class MatrixGenome(Genome):
+class MatrixGenome(Columns, tag="matrix-genome"):
     """A network with one sigmoid hidden layer and linear outputs, or a population of them.
 
     Attributes:
@@ -22,8 +23,6 @@ class MatrixGenome(Genome):
         num_hidden: int32 [...]. Columns from this one on are padding, and are ignored.
         num_outputs: How many rows are outputs. If None, the problem decides; without one, 1.
     """
-
-    num_outputs: int | None = static(default=None)
 
     def __post_init__(self) -> None:
         weights, num_hidden = jnp.asarray(self.weights, jnp.float32), jnp.asarray(self.num_hidden)
@@ -46,46 +45,22 @@ class MatrixGenome(Genome):
                 )
         self._normalise(weights=weights, num_hidden=num_hidden.astype(jnp.int32))
 
-    @property
-    def arity(self) -> tuple[int, int]:
-        num_outputs = self.num_outputs or 1
-        return self.weights.shape[-2] - 1 - num_outputs, num_outputs
-
-    @property
-    def max_hidden(self) -> int:
-        return self.weights.shape[-1]
-
-    @property
-    def live(self) -> Array:
-        """A mask [..., 1, H] of the columns that are not padding."""
-        return jnp.arange(self.max_hidden) < self.num_hidden[..., None, None]
-
-    @property
-    def enabled(self) -> Array:
-        # Flat, so that its users' kernels fill whole vectors and need not divide by H.
-        flat = self.weights.reshape(*self.num_hidden.shape, -1)
-        column = np.arange(flat.shape[-1], dtype=np.int32) % self.max_hidden
-        return ((flat != 0) & (self.num_hidden[..., None] > column)).reshape(self.weights.shape)
-
-    def layers(self) -> tuple[Array, Array]:
-        """Weights into the hidden nodes [..., I + 1, H] and out of them [..., O, H], unpadded."""
-        weights = jnp.where(self.live, self.weights, 0)
-        split = self.arity[0] + 1
-        return weights[..., :split, :], weights[..., split:, :]
-
     def matching(self, num_inputs: int, num_outputs: int) -> Self:
         if self.num_outputs is None and self.weights.shape[-2] == num_inputs + 1 + num_outputs:
             return self.replace(num_outputs=num_outputs)
         return super().matching(num_inputs, num_outputs)
 
-    def network(self, depth: Array | int | None = None) -> Network:
+    def network(self) -> Network:
         return forward.MatrixNetwork(self, *self.layers())
 
     def mean_loss(self, x: Array, y: Array, loss: Loss) -> Array:
-        return by_platform(lambda form: forward.mean_loss(form, self, x, y, loss))
+        return fused_mean_loss(forward.mean_loss, self, x, y, loss)
 
     def outputs(self, x: Array) -> Array:
         return forward.outputs(self, x)
+
+    def tidied(self) -> Self:
+        return self.replace(weights=jnp.where(self.live, self.weights, 0))
 
     def narrowed(self, max_hidden: int) -> Self:
         return self.replace(weights=self.weights[..., :max_hidden])
@@ -106,3 +81,9 @@ class MatrixGenome(Genome):
         weights[first:last, :first] = live[:first].T
         weights[last:, first:last] = live[first:]
         return Wiring(weights, "sigmoid", "identity")
+
+    def weight_table(self, inputs: list[str], outputs: list[str]) -> WeightTable:
+        """The matrix as it is stored, without its padding."""
+        hidden = self.wiring().hidden_names(self.arity)
+        weights, rows = np.asarray(self.weights)[:, : len(hidden)], [*inputs, "bias", *outputs]
+        return WeightTable(weights, rows, hidden, "input, bias or output", "hidden node")

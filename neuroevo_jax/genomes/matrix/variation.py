@@ -3,12 +3,13 @@
 The operators work on genomes flattened to [P, rows * H], which fills whole vector registers.
 """
 
+import chex
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from neuroevo_jax.core.platform import by_platform
-from neuroevo_jax.core.random import below, gene_bits, redraw, split, uniforms, unit
+from neuroevo_jax.core.random import below, gene_bits, genome_seeds, redraw, split, uniforms, unit
 from neuroevo_jax.core.tiling import update_where
 from neuroevo_jax.genomes.matrix.genome import MatrixGenome
 
@@ -38,7 +39,7 @@ def random_population(
     num_inputs, num_outputs = arity
     row, column = _loci(num_inputs + 1 + num_outputs, max_hidden)
     num_hidden = min_hidden + below(uniforms(width_key, size), max_hidden - min_hidden + 1)
-    bits = gene_bits(weight_key, size, len(row))
+    bits = gene_bits(genome_seeds(weight_key, size), len(row))
     enabled = (column < num_hidden[:, None]) & ((unit(bits) < link_rate) | (row >= num_inputs))
     weights = jnp.where(enabled, _random_weights(bits), 0)
     return MatrixGenome(weights.reshape(size, -1, max_hidden), num_hidden, num_outputs)
@@ -51,6 +52,8 @@ def splice(
 
     `left` and `right` index the population; all four are [children].
     """
+    chex.assert_equal_shape([left, right, cut, start])
+    chex.assert_type([left, right, cut, start], int)
     _, num_rows, max_hidden = population.weights.shape
     flat = population.weights.reshape(len(population), -1)
     _, column = _loci(num_rows, max_hidden)
@@ -75,7 +78,7 @@ def mutate(
     size, num_rows, max_hidden = population.weights.shape
     row, column = _loci(num_rows, max_hidden)
     weights = population.weights.reshape(size, -1)
-    bits = gene_bits(key, size, len(row))
+    bits = gene_bits(genome_seeds(key, size), len(row))
     chance, enabled = unit(bits), weights != 0
     # One number decides both: its range is cut at `disable`, and the rest is shared out again.
     disable = jnp.where(row < population.arity[0], disable_rate, 0)

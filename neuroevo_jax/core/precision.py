@@ -1,0 +1,79 @@
+"""Where float64 numbers meet JAX's float32: keeping what matters, or refusing."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+# Rounding matters once it exceeds this share of the values' spread.
+TOLERANCE = 1e-3
+# Below this size, float32 rounds by less than TOLERANCE.
+LARGE = 2.0**14
+_LAST_DENORMAL = 2**23 - 1
+
+
+def default_float() -> np.dtype:
+    """float32, or float64 where `jax_enable_x64` is on. Fitness has this type."""
+    return np.dtype(np.float64 if jax.enable_x64.value else np.float32)
+
+
+def too_fine(name: str, remedy: str) -> ValueError:
+    """The error for numbers that float32 would spoil."""
+    return ValueError(
+        f"{name} are so large for their spread, as timestamps are, that float32 would round "
+        f"their differences away; {remedy}"
+    )
+
+
+def check_survives_float32(name: str, values: Any, remedy: str) -> None:
+    """Refuse a float64 NumPy array with a column that rounding to float32 would spoil."""
+    if not isinstance(values, np.ndarray) or values.dtype != np.float64 or values.size < 2:
+        return
+    if not np.abs(values).max() > LARGE:
+        return
+    table = values.reshape(-1, values.shape[-1] if values.ndim > 1 else 1)
+    with np.errstate(all="ignore"):
+        rounding = np.abs(table - table.astype(np.float32)).max(axis=0)
+        spoilt = rounding > TOLERANCE * np.maximum(table.std(axis=0), 1)
+    if (spoilt & (table != table[0]).any(axis=0)).any():
+        raise too_fine(f"the values of {name}", remedy)
+
+
+def check_survives_jax(name: str, tree: Any) -> None:
+    """Refuse NumPy arrays that JAX would spoil by narrowing them to 32 bits."""
+    if jax.enable_x64.value:
+        return
+    remedy = "subtract an offset from them first, or turn on jax_enable_x64"
+    for path, leaf in jax.tree.leaves_with_path(tree):
+        place = name + jax.tree_util.keystr(path)
+        check_survives_float32(place, leaf, remedy)
+        is_wide = isinstance(leaf, np.ndarray) and leaf.dtype == np.int64
+        if is_wide and (leaf != leaf.astype(np.int32)).any():
+            raise ValueError(f"the values of {place} do not fit int32 or float32; {remedy}")
+
+
+def is_coarse(fitness: np.ndarray) -> bool:
+    """Whether float32 has few steps between the middle values of float64 `fitness`."""
+    distinct = np.unique(fitness[np.isfinite(fitness)])
+    if len(distinct) < 2:
+        return False
+    low, high = np.quantile(distinct, [0.25, 0.75])
+    return bool(max(abs(low), abs(high)) * 2.0**-24 > TOLERANCE * (high - low))
+
+
+def rounded_in_order(fitness: np.ndarray) -> np.ndarray:
+    """`fitness` as float32, with values that would merge moved to neighbouring floats."""
+    if (fitness[np.isfinite(fitness)] > np.finfo(np.float32).max / 2).any():
+        raise ValueError("fitness is too large for float32; scale it, or turn on jax_enable_x64")
+    with np.errstate(over="ignore"):  # a vast penalty becomes -inf, and still ranks last
+        rounded = fitness.astype(np.float32)
+    finite = np.isfinite(rounded)
+    levels, level_of = np.unique(fitness[finite], return_inverse=True)
+    # Floats are numbered in order, without the denormal ones, which XLA takes for zero.
+    sizes = np.abs(levels).astype(np.float32).view(np.int32).astype(np.int64)
+    numbers = np.sign(levels).astype(np.int64) * np.maximum(sizes - _LAST_DENORMAL, 0)
+    place = np.arange(len(levels))
+    numbers = np.maximum.accumulate(numbers - place) + place
+    sizes = (np.abs(numbers) + _LAST_DENORMAL).astype(np.int32)
+    rounded[finite] = (np.sign(numbers) * sizes.view(np.float32))[level_of]
+    return rounded

@@ -1,1 +1,0 @@
-"""The one compiled step, and the runs, results and files that are built on it."""

@@ -1,1 +1,0 @@
-"""A model in forms that need neither JAX nor this library."""

@@ -1,0 +1,71 @@
+"""Graph genomes' links as sets. Their loci are the markings that are enabled in some genome."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from neuroevo_jax.core.platform import Form, by_platform
+from neuroevo_jax.core.sums import total
+from neuroevo_jax.genomes.links import Links, count_runs
+
+
+def _starts_of_runs(markings: Array) -> Array:
+    """A mask of the first of each distinct link in sorted markings."""
+    return (markings != 0) & (markings != jnp.pad(markings[:-1], (1, 0)))
+
+
+class MarkedLinks(Links):
+    """Counting takes a sort, since a link may be at any place in a genome."""
+
+    def _on_sorted(self, function: Callable[[Array], Array], members: Any = True) -> Array:
+        """`function` of the sorted markings of the links of `members` [P], padded with 0."""
+        population = self.population
+        counted = jnp.asarray(members)[..., None] & population.enabled
+        markings = jnp.where(counted, population.markings, 0)
+
+        def on_first(width: int) -> Array:
+            return function(jnp.sort(markings[:, :width].ravel(), stable=False))
+
+        def in_form(form: Form) -> Array:
+            if form == "gpu":
+                return on_first(population.max_links)
+            # Sorting is slow on a CPU, and most slots are empty for most of a run.
+            short = population.max_links // 5 + 1
+            fits = population.num_genes.max() <= short
+            return lax.cond(fits, lambda: on_first(short), lambda: on_first(population.max_links))
+
+        return by_platform(in_form)
+
+    def count(self, members: Array) -> tuple[Array, Array]:
+        distinct = self._on_sorted(lambda m: _starts_of_runs(m).sum(dtype="int32"), members)
+        return distinct, total(jnp.where(members, self.population.num_links, 0))
+
+    def sum_over_loci(self, term: Callable[[Array], Array]) -> Array:
+        def add_up(markings: Array) -> Array:
+            place = jnp.arange(len(markings), dtype=jnp.int32)
+            start = lax.cummax(jnp.where(_starts_of_runs(markings), place, 0))
+            is_last = _starts_of_runs(markings[::-1])[::-1]
+            return total(term(jnp.where(is_last, place - start + 1, 0).astype(jnp.float32)))
+
+        return self._on_sorted(add_up)
+
+    def num_loci(self) -> Array:
+        return self.sum_over_loci(lambda count: count > 0)
+
+    def most_distinct(self) -> Array:
+        return total(self.population.num_links)
+
+    def differences_from(self, pivot: Any) -> Array:
+        def differences(markings: Array) -> Array:
+            first = jnp.searchsorted(markings, pivot.markings, "left")
+            end = jnp.searchsorted(markings, pivot.markings, "right")
+            counts = jnp.where(pivot.enabled, end - first, 0)
+            lacking = total(jnp.where(pivot.enabled, len(self.population) - counts, 0))
+            return lacking + (total(self.population.num_links) - total(counts))
+
+        return self._on_sorted(differences)
+
+    def count_distinct(self, levels: Array) -> Array:
+        return count_runs(*lax.sort((levels.ravel(), self.population.markings.ravel()), num_keys=2))

@@ -1,0 +1,120 @@
+"""A population's links as sets. A locus is a link that several genomes may have in common."""
+
+import abc
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from neuroevo_jax.core.sums import matmul, total
+from neuroevo_jax.core.tiling import map_tiles
+
+# The level of a link that is not enabled, in `count_distinct`.
+ABSENT = np.iinfo(np.int32).max
+
+
+@dataclasses.dataclass(frozen=True)
+class Links(abc.ABC):
+    """What the diversity measures ask of a `population`."""
+
+    population: Any
+
+    @abc.abstractmethod
+    def count(self, members: Array) -> tuple[Array, Array]:
+        """How many distinct links the `members` [P] have, and how many in all."""
+
+    @abc.abstractmethod
+    def sum_over_loci(self, term: Callable[[Array], Array]) -> Array:
+        """The sum of `term(genomes with that link)`, which must be 0 for a count of 0."""
+
+    @abc.abstractmethod
+    def num_loci(self) -> Array | int:
+        """The number of loci over which a measure is averaged."""
+
+    @abc.abstractmethod
+    def most_distinct(self) -> Array:
+        """The most distinct links that genomes of these sizes could hold."""
+
+    @abc.abstractmethod
+    def differences_from(self, pivot: Any) -> Array:
+        """The links in which a genome differs from the genome `pivot`, summed over the genomes."""
+
+    @abc.abstractmethod
+    def count_distinct(self, levels: Array) -> Array:
+        """The distinct pairs of a locus and its level in int32 `levels` [P, links]."""
+
+    def masses(self) -> tuple[Array, Array]:
+        """The links at each locus, in the order of the loci, and the links of each genome."""
+        raise ValueError("centre_of_mass needs matrix genomes, whose loci have an order")
+
+
+def count_runs(levels: Array, *other_keys: Array) -> Array:
+    """The distinct entries of sorted keys along the last axis, without those that are absent."""
+    differ = (key[..., 1:] != key[..., :-1] for key in (levels, *other_keys))
+    changes = functools.reduce(jnp.logical_or, differ)
+    first = jnp.concatenate([jnp.ones_like(levels[..., :1], bool), changes], axis=-1)
+    return total((first & (levels != ABSENT)).ravel())
+
+
+def _count_bits(words: Array) -> Array:
+    return lax.population_count(words).sum(axis=-1, dtype=jnp.int32)
+
+
+class FixedLinks(Links):
+    """For genomes in which each place of `weights` always stands for the same link."""
+
+    def num_loci(self) -> int:
+        return math.prod(self.population.weights.shape[1:])
+
+    @property
+    def _tile(self) -> int:
+        """Two million bits: as floats they fit a CPU's cache, and they still fill a card."""
+        return max(1, 2**21 // self.num_loci())
+
+    def _bit_sets(self) -> Array:
+        """Each genome's enabled links, packed 16 to a word: uint16 [P, words]."""
+
+        def pack(tile: Any) -> Array:
+            bits = tile.enabled.reshape(len(tile), -1).astype(jnp.float32)
+            bits = jnp.pad(bits, ((0, 0), (0, -bits.shape[1] % 16))).reshape(len(bits), -1, 16)
+            # A product with the powers of two is exact, and XLA vectorises it, unlike shifts.
+            return matmul(bits, np.exp2(np.arange(16, dtype=np.float32))).astype(jnp.uint16)
+
+        return map_tiles(pack, self.population, self._tile)
+
+    def _counts(self) -> Array:
+        """For each locus, the genomes with that link: float32 [loci]."""
+        sets, size = self._bit_sets(), min(len(self.population), self._tile)
+        tiles = jnp.pad(sets, ((0, -len(sets) % size), (0, 0))).reshape(-1, size, sets.shape[1], 1)
+
+        def count(words: Array) -> Array:
+            bits = (words >> np.arange(16, dtype=np.uint16) & 1).reshape(size, -1)
+            return matmul(jnp.ones(size, jnp.float32), bits.astype(jnp.float32))
+
+        return total(lax.map(count, tiles).T)[: self.num_loci()]
+
+    def count(self, members: Array) -> tuple[Array, Array]:
+        sets = jnp.where(members[:, None], self._bit_sets(), 0)
+        return _count_bits(lax.reduce_or(sets, (0,))), total(_count_bits(sets))
+
+    def sum_over_loci(self, term: Callable[[Array], Array]) -> Array:
+        return total(term(self._counts()))
+
+    def most_distinct(self) -> Array:
+        return jnp.minimum(total(self._counts()), self.num_loci())
+
+    def differences_from(self, pivot: Any) -> Array:
+        counts = self._counts()
+        return total(jnp.where(pivot.enabled.ravel(), len(self.population) - counts, counts))
+
+    def count_distinct(self, levels: Array) -> Array:
+        return count_runs(jnp.sort(levels.T, stable=False))
+
+    def masses(self) -> tuple[Array, Array]:
+        down_the_columns = self._counts().reshape(self.population.weights.shape[1:]).T.ravel()
+        return down_the_columns, _count_bits(self._bit_sets()).astype(jnp.float32)

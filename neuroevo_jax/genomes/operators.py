@@ -1,0 +1,109 @@
+"""How genomes are made, crossed, mutated and compared: a value that an algorithm holds."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from neuroevo_jax.core.pytree import take, where
+from neuroevo_jax.core.random import jax_keys, split
+from neuroevo_jax.core.settings import Settings, function
+from neuroevo_jax.genomes.base import Genome
+
+# For each capacity, by the name of its setting, how often it prevented a mutation.
+Overflows = dict[str, Array]
+
+
+def check_alike(name: str, genomes: Any, like: Genome) -> None:
+    """Refuse genomes of another type or shape."""
+
+    def shapes(tree: Any) -> list[Any]:
+        return [jnp.shape(leaf) for leaf in jax.tree.leaves(tree)]
+
+    if type(genomes) is not type(like) or shapes(genomes) != shapes(like):
+        raise ValueError(f"{name} must be shaped like {like!r}, got {genomes!r}")
+
+
+class Operators(Settings, tag="operators"):
+    """Operators for any genome type, from functions of single genomes that are written in JAX.
+
+    `MatrixOperators` and `GraphOperators` have operators of their own, and a function that is
+    given takes the place of one. An algorithm calls the methods, which work on populations.
+
+    Attributes:
+        first_fn: `first_fn(key, num_inputs, num_outputs)` makes a random genome.
+        cross_fn: `cross_fn(key, parent, mate)` makes a child.
+        mutate_fn: `mutate_fn(key, genome)` makes a mutant.
+        distance_fn: `distance_fn(a, b)` is 0 for clones and about 1 for unrelated genomes.
+    """
+
+    _: KW_ONLY
+    first_fn: Callable[..., Any] | None = function()
+    cross_fn: Callable[..., Any] | None = function()
+    mutate_fn: Callable[..., Any] | None = function()
+    distance_fn: Callable[..., Any] | None = function()
+
+    @property
+    def widths(self) -> range | None:
+        """The hidden counts, if they are few enough to be reported as species."""
+        return None
+
+    @property
+    def distance_scale(self) -> Array | float:
+        """About the distance between two unrelated genomes."""
+        return 1.0
+
+    def adopt(self, genomes: Any) -> Any:
+        """A population from elsewhere with these operators' capacities, or an error."""
+        return genomes.tidied()
+
+    def first(self, key: Array, size: int, arity: tuple[int, int]) -> Any:
+        """A random population."""
+        make = self._needed("first_fn")
+        genomes = jax.vmap(lambda own_key: make(own_key, *arity))(jax_keys(key, size))
+        if not isinstance(genomes, Genome):
+            raise ValueError(f"first_fn must return a genome, got {type(genomes).__name__}")
+        return self.adopt(genomes.matching(*arity))
+
+    def cross(self, key: Array, population: Any, parents: Array, mates: Array) -> Any:
+        """A child for each pair of indices. A parent that is its own mate is copied."""
+        pairs = population[parents], population[mates]
+        return self._where_wanted("cross_fn", key, parents != mates, *pairs)
+
+    def mutate(self, key: Array, children: Any, mutable: Array) -> tuple[Any, Overflows]:
+        """`children`, with those in the mask `mutable` [P] mutated."""
+        return self._where_wanted("mutate_fn", key, mutable, children), {}
+
+    def breed(
+        self, key: Array, population: Any, parents: Array, mates: Array, mutable: Array
+    ) -> tuple[Any, Overflows]:
+        """`cross`, then `mutate`."""
+        cross_key, mutation_key = split(key)
+        return self.mutate(mutation_key, self.cross(cross_key, population, parents, mates), mutable)
+
+    def distance(self, first: Any, second: Any) -> Array:
+        """The distance [P] between the genomes at each index of two populations."""
+        return jax.vmap(self._needed("distance_fn"))(first, second).astype(jnp.float32)
+
+    def distance_from(self, population: Any, other: Any) -> Array:
+        """The distance [P] of each genome from one `other`."""
+        return self.distance(population, take(other[None], jnp.zeros(len(population), int)))
+
+    def all_distances(self, first: Any, second: Any) -> Array:
+        """The distance [P, Q] between every two genomes."""
+        return lax.map(lambda genome: self.distance_from(second, genome), first)
+
+    def _needed(self, name: str) -> Callable[..., Any]:
+        if (given := getattr(self, name)) is None:
+            raise ValueError(f"this algorithm needs operators with a {name}")
+        return given
+
+    def _where_wanted(self, name: str, key: Array, wanted: Array, genomes: Any, *more: Any) -> Any:
+        made = jax.vmap(self._needed(name))(jax_keys(key, len(genomes)), genomes, *more)
+        check_alike(f"the genomes from {name}", made, genomes)
+        made = self.adopt(made.matching(*genomes.arity))
+        made = jax.tree.map(lambda new, old: new.astype(old.dtype), made, genomes)
+        return where(wanted, made, genomes)

@@ -1,0 +1,1 @@
+"""A generation, and the loop that makes a run of them."""

@@ -1,0 +1,114 @@
+"""Two ways to run the step: compiled whole, or with Python between its parts."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from neuroevo_jax.core.compiling import Pinned
+from neuroevo_jax.core.pytree import num_bytes, take
+from neuroevo_jax.core.tiling import spread_over
+from neuroevo_jax.loop import step
+from neuroevo_jax.loop.step import Constants, RunState
+from neuroevo_jax.results.records import Records
+
+# Generations in one call at most. The count itself is traced, so it never causes a compile.
+MAX_CHUNK = 128
+# A call makes fewer generations where their records would be larger than this.
+_MAX_RECORD_BYTES = 2**24
+
+
+class Layout(NamedTuple):
+    """How a program lies on its devices."""
+
+    stacked: bool = False  # several runs that share their data, along a leading axis
+    mesh: Any = None  # one run on several devices, each of which holds all of it
+
+
+class Chunk(NamedTuple):
+    """What a few generations leave. Their records are in the first rows of `records`."""
+
+    state: RunState
+    records: Records | None
+    at_target: Any  # whether the last of them had a fitness that high
+
+
+def advance(constants: Constants, state: RunState, num_generations: Array) -> Chunk:
+    """Up to `num_generations` steps in one compiled loop, which pauses at the target."""
+    one_step, first = jax.jit(lambda state: step.step(constants, state)), state.generation
+    shapes = one_step.eval_shape(state)[1]
+    num_rows = int(np.clip(_MAX_RECORD_BYTES // num_bytes(shapes), 1, MAX_CHUNK))
+
+    def goes_on(chunk: Chunk) -> Array:
+        num_done = chunk.state.generation - first
+        return (num_done < jnp.minimum(num_generations, num_rows)) & ~chunk.at_target
+
+    def body(chunk: Chunk) -> Chunk:
+        row = chunk.state.generation - first
+        state, records = one_step(chunk.state)
+        table = jax.tree.map(lambda rows, new: rows.at[row].set(new), chunk.records, records)
+        return Chunk(state, table, records.best_fitness >= constants.target_fitness)
+
+    table = jax.tree.map(lambda s: jnp.zeros((num_rows, *s.shape), s.dtype), shapes)
+    return lax.while_loop(goes_on, body, Chunk(state, table, jnp.zeros((), bool)))
+
+
+def _laid_out(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function(constants, ...)` of one run, as a program for a `Layout`."""
+
+    @functools.wraps(function)
+    def program(*arguments: Any, layout: Layout) -> Any:
+        def for_run(*arguments: Any) -> Any:
+            with spread_over(1 if layout.mesh is None else layout.mesh.size):
+                return function(*arguments)
+
+        def for_stack(shared: Constants, *arguments: Any) -> Any:
+            each = jax.vmap(lambda own, *rest: for_run(shared.replace(algorithm=own), *rest))
+            return each(shared.algorithm, *arguments)
+
+        whole: Any = for_stack if layout.stacked else for_run
+        if layout.mesh is not None:
+            everywhere = jax.P()
+            whole = jax.shard_map(
+                whole, mesh=layout.mesh, in_specs=everywhere, out_specs=everywhere, check_vma=False
+            )
+        return whole(*arguments)
+
+    return program
+
+
+_begin, _advance = _laid_out(step.begin), _laid_out(advance)
+
+
+class CompiledDriver:
+    """Runs many generations in each call of one program."""
+
+    def __init__(self) -> None:
+        self.begin, self._advance = Pinned(_begin), Pinned(_advance, donate=1)
+
+    def advance(self, constants: Constants, state: RunState, count: Any, layout: Layout) -> Chunk:
+        """Up to `count` generations. With 0 it only compiles. It uses `state` up."""
+        return self._advance(constants, state, count, layout=layout)
+
+
+class HostDriver:
+    """Runs a generation in each call, and scores it between two compiled programs."""
+
+    def __init__(self) -> None:
+        self.begin = Pinned(_begin)
+        self._propose, self._update = Pinned(step.propose), Pinned(step.update)
+
+    def advance(self, constants: Constants, state: RunState, count: Any, layout: Layout) -> Chunk:
+        """One generation, unless `count` is 0. If scoring fails, `state` is still whole."""
+        if not count:
+            return Chunk(state, None, False)
+        proposal = self._propose(constants, state)
+        scores = step.evaluate(constants, proposal)
+        state, records = self._update(constants, state.replace(evaluation=None), proposal, scores)
+        records = jax.device_get(records)
+        at_target = records.best_fitness >= np.asarray(constants.target_fitness)
+        return Chunk(state, take(records, None), at_target)

@@ -1,0 +1,173 @@
+"""The arguments of a run or a sweep, checked and made ready for the device."""
+
+import collections
+import dataclasses
+import functools
+import threading
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from neuroevo_jax.algorithms.base import Algorithm
+from neuroevo_jax.core.precision import default_float
+from neuroevo_jax.core.settings import check_choice, check_count, check_number
+from neuroevo_jax.genomes.base import Genome
+from neuroevo_jax.loop.drivers import CompiledDriver, HostDriver
+from neuroevo_jax.loop.finalists import Judge
+from neuroevo_jax.loop.measures import Record, name_measures
+from neuroevo_jax.loop.step import Constants
+from neuroevo_jax.models.model import Model
+from neuroevo_jax.models.scaling import Scaling
+from neuroevo_jax.models.schema import Schema
+from neuroevo_jax.problems.base import Problem
+from neuroevo_jax.problems.evaluation import check_problem
+from neuroevo_jax.refinement.descent import Refinement, check_refinable
+from neuroevo_jax.results.result import Result
+from neuroevo_jax.storage import archive
+from neuroevo_jax.storage.description import Description, describe
+from neuroevo_jax.storage.paths import PathLike
+
+Start = Model | Genome | Result | PathLike
+
+# A sweep goes through its shapes of algorithm in order, so it needs the programs of just a few.
+_MAX_KEPT_SHAPES = 4
+
+
+def check_algorithm(name: str, algorithm: Any) -> None:
+    """Refuse anything that is not an algorithm."""
+    if not isinstance(algorithm, Algorithm):
+        raise TypeError(f"{name} must be an algorithm such as ne.GASP(), got {algorithm!r}")
+
+
+def check_seed(seed: Any) -> int:
+    """`seed` as an int."""
+    return check_count("seed", seed, 0, 2**63 - 1)
+
+
+def _starting_model(start: Start | None) -> Model | None:
+    if start is None:
+        return None
+    value = start if isinstance(start, Model | Genome | Result) else archive.read(start)
+    if isinstance(value, Result):
+        # Crowding scores its children too, after its members.
+        return value.population[: value.algorithm.population_size]
+    if not isinstance(value, Model | Genome):
+        raise ValueError(f"start needs a model, a population or a result, but {start} is neither")
+    return value if isinstance(value, Model) else Model(value)
+
+
+def _strongly_typed(algorithm: Algorithm) -> Algorithm:
+    """So that a run's program does not depend on how its settings were written."""
+    kinds = {bool: np.bool_, int: np.int32, float: np.float32, np.float64: np.float32}
+    return jax.tree.map(lambda leaf: kinds.get(type(leaf), lambda same: same)(leaf), algorithm)
+
+
+def shape_of(algorithm: Algorithm) -> tuple[Any, ...]:
+    """What algorithms have in common if they can share a program."""
+    leaves, structure = jax.tree.flatten(_strongly_typed(algorithm))
+    return structure, *((leaf.shape, leaf.dtype) for leaf in leaves)
+
+
+class Programs(NamedTuple):
+    """What the runs of one shape of algorithm share."""
+
+    driver: CompiledDriver | HostDriver
+    judge: Judge
+
+
+@dataclasses.dataclass(frozen=True)
+class Experiment:
+    """What the runs of one call share."""
+
+    problem: Problem
+    test: Problem | None
+    target_fitness: float | None
+    start: Model | None
+    scaling: Scaling
+    schema: Schema
+    shared: Constants  # without an algorithm
+    _programs: Any = dataclasses.field(default_factory=collections.OrderedDict)
+    _lock: Any = dataclasses.field(default_factory=threading.Lock)
+
+    @functools.cached_property
+    def description(self) -> Description:
+        """What a checkpoint must share with this experiment."""
+        parts = {
+            "problem": self.problem,
+            "test": self.test,
+            "start": self.start,
+            "refine": self.shared.refinement,
+            "target_fitness": np.float32(self.shared.target_fitness),
+            "record": [name for name, _ in self.shared.record],
+        }
+        description = describe("lineage", self.shared.lineage, is_default=not self.shared.lineage)
+        for name, part in parts.items():
+            description |= describe(name, part)
+        return description
+
+    def constants(self, algorithm: Algorithm) -> Constants:
+        """The first argument of the step."""
+        return self.shared.replace(algorithm=_strongly_typed(algorithm))
+
+    def starting_genomes(self, algorithm: Algorithm) -> Genome | None:
+        """The first population, if it is given."""
+        return algorithm.starting_genomes(self.start, self.shared.train.problem.arity)
+
+    def programs(self, algorithm: Algorithm) -> Programs:
+        """The driver and the judge for algorithms of this one's shape."""
+        shape = shape_of(algorithm)
+        with self._lock:
+            if shape not in self._programs:
+                driver = HostDriver() if self.shared.on_host else CompiledDriver()
+                self._programs[shape] = Programs(driver, Judge(self.shared.train))
+                if len(self._programs) > _MAX_KEPT_SHAPES:
+                    self._programs.popitem(last=False)
+            return self._programs[shape]
+
+
+def _check_test_size(what: str, size: int, wanted: int) -> None:
+    if size != wanted:
+        raise ValueError(f"test has {size} {what}, but the problem has {wanted}")
+
+
+def make_experiment(
+    problem: Problem,
+    test: Problem | None = None,
+    target_fitness: float | None = None,
+    start: Start | None = None,
+    record: Record = (),
+    refine: Refinement | int | None = None,
+    lineage: bool = False,
+) -> Experiment:
+    """Check the arguments, and scale the data."""
+    check_problem("problem", problem)
+    if target_fitness is not None:
+        target_fitness = check_number("target_fitness", target_fitness)
+    model, schema = _starting_model(start), problem.schema
+    # A warm start keeps the scaling and the order of columns that its weights were evolved for.
+    scaling = problem.fit_scaling() if model is None else model.scaling
+    if model is not None:
+        kept = ["input_names", "columns"] * bool(model.schema.input_names and schema.input_names)
+        if model.schema.classes or (model.schema.output_names and schema.output_names):
+            kept += ["classes", "output_names"]
+        schema = schema.replace(**{name: getattr(model.schema, name) for name in kept})
+    train, tester = problem.scorer(scaling, schema), None
+    if test is not None:
+        check_problem("test", test)
+        _check_test_size("inputs", test.arity[0], problem.arity[0])
+        tester = test.scorer(scaling, schema)
+        _check_test_size("outputs", tester.problem.arity[1], train.problem.arity[1])
+    if refine is not None:
+        check_refinable(problem)
+        refine = refine if isinstance(refine, Refinement) else Refinement(refine)
+    shared = Constants(
+        algorithm=None,  # type: ignore[arg-type]
+        train=train,
+        test=tester,
+        target_fitness=default_float().type(np.inf if target_fitness is None else target_fitness),
+        refinement=refine,
+        record=name_measures(record),
+        lineage=check_choice("lineage", lineage, (False, True)),
+    )
+    return Experiment(problem, test, target_fitness, model, scaling, schema, shared)

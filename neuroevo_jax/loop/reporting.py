@@ -1,0 +1,46 @@
+"""Telling the user how a run is going: the progress bar and the warnings."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from neuroevo_jax.results.result import Result
+
+
+class EvolutionWarning(UserWarning):
+    """A run went on in spite of non-finite fitness, a full capacity, a failed save or Ctrl-C."""
+
+
+def progress_bar(show: bool | None, total: int, unit: str, description: str) -> Any:
+    """A bar for terminals and notebooks. If `show` is None, logs and pipes get none."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # a notebook without widgets gets the text bar
+        from tqdm.auto import tqdm
+
+    if show is None:
+        show = "ipykernel" in sys.modules or sys.stderr.isatty()
+    return tqdm(total=total, unit=unit, desc=description, disable=not show, leave=False)
+
+
+def warn(message: str, stacklevel: int = 3) -> None:
+    """Warn at the line that called `run` or `sweep`."""
+    warnings.warn(message, EvolutionWarning, stacklevel=stacklevel)
+
+
+def _num_nonfinite(result: Result) -> int:
+    fresh = result.judged.fresh
+    return int(result.records.num_nonfinite.sum()) + (fresh.num_nonfinite if fresh else 0)
+
+
+def warn_about(results: Sequence[Result]) -> None:
+    """One warning for each kind of trouble that the runs met."""
+    if num_bad := sum(map(_num_nonfinite, results)):
+        warn(f"{num_bad:,} evaluations gave a NaN or infinite fitness, and ranked last", 4)
+    overflows: dict[str, int] = {}
+    for result in results:
+        for setting, counts in result.records.overflows.items():
+            overflows[setting] = overflows.get(setting, 0) + int(counts.sum())
+    if reached := {setting: number for setting, number in overflows.items() if number}:
+        counted = ", ".join(f"{setting} {number:,} times" for setting, number in reached.items())
+        warn(f"capacity was reached ({counted}); raise {' and '.join(reached)} to allow more", 4)

@@ -1,0 +1,205 @@
+"""A single run."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from neuroevo_jax.algorithms.base import Algorithm
+from neuroevo_jax.loop import checkpoint as checkpoints
+from neuroevo_jax.loop import memory, reporting
+from neuroevo_jax.loop.code_check import CodeCheck
+from neuroevo_jax.loop.experiment import (
+    Experiment,
+    Start,
+    check_algorithm,
+    check_seed,
+    make_experiment,
+)
+from neuroevo_jax.loop.flight import Flight, make_result
+from neuroevo_jax.loop.measures import Record
+from neuroevo_jax.loop.progress import Limits, Progress
+from neuroevo_jax.loop.step import RunState
+from neuroevo_jax.problems.base import Problem
+from neuroevo_jax.refinement.descent import Refinement
+from neuroevo_jax.results.result import Result, StopReason
+from neuroevo_jax.runtime.devices import DeviceGroup, Devices
+from neuroevo_jax.runtime.signals import StopRequests, restore_termination
+from neuroevo_jax.storage.paths import PathLike, as_path, claimed
+
+Callback = Callable[[Result], Any]
+
+# Spreading adds an exchange to every generation, so small runs stay on one device.
+_MIN_GENOMES_TO_SPREAD = 16_384
+
+
+class _Runner:
+    """Takes one run from its checkpoint, or its start, to its end."""
+
+    def __init__(
+        self, experiment: Experiment, this: Progress, group: DeviceGroup, path: Path | None
+    ) -> None:
+        self.experiment, self.this, self.group, self.path = experiment, this, group, path
+        self.saver = checkpoints.Saver()
+        self._code = functools.cache(lambda: CodeCheck(experiment, this.algorithm))
+
+    def resume(self, stack: contextlib.ExitStack) -> RunState | None:
+        """Claim the checkpoint until `stack` closes, and return the state in it."""
+        if self.path is None:
+            return None
+        with self.group.failing_together():
+            if self.group.rank == 0:
+                stack.enter_context(claimed(self.path))
+            state = checkpoints.restore(self.path, self.experiment, self.this, self._code)
+            self._code()  # now, before anything that it reads can change
+        self.group.check_sees_the_same(self.path, self.this.generation)
+        self.this.clock = 0  # each call has its own `max_seconds`
+        return state
+
+    def _save(self, flight: Flight) -> Result:
+        (state,) = flight.states()
+        result = make_result(self.experiment, self.this, state)
+        if self.path and self.group.rank == 0:
+            whole = checkpoints.with_continuation(
+                result, self.experiment, self.this, state, self._code()
+            )
+            self.saver.save(whole, self.path)
+        return result
+
+    def _wants_to_stop(self, flight: Flight, callback: Callback | None) -> bool:
+        if callback is None:
+            return False
+        return bool(
+            callback(make_result(self.experiment, self.this, flight.states()[0], defer=True))
+        )
+
+    def evolve(
+        self, flight: Flight, schedule: checkpoints.Schedule, callback: Callback | None, bar: Any
+    ) -> Result:
+        """Advance `flight` to its end or to a request to stop, saving on the way."""
+        this, size = self.this, 1
+        with StopRequests(terminate=self.path is not None) as stop:
+            while not this.finished:
+                with self._saving_on_error(flight):
+                    flight.advance(1 if callback else schedule.limit(this.generation, size))
+                    asked = self._wants_to_stop(flight, callback)
+                bar.set_postfix_str(f"best {this.chunks[-1].best_fitness[-1]:.6g}", refresh=False)
+                bar.update(this.generation - bar.n)
+                is_due = self.path is not None and schedule.is_due(this.generation)
+                own = flight.chunk_size, stop.received, is_due, asked, this.seconds_left <= 0
+                agreed = self.group.gather(np.array(own, np.int32)).max(axis=0).tolist()
+                size, signal, is_due, asked, is_late = agreed
+                if not this.finished and (asked or is_late):
+                    this.stopped_by = StopReason.CALLBACK if asked else StopReason.MAX_SECONDS
+                if signal:
+                    stop.received = signal
+                    break
+                if is_due and not this.finished and self.group.rank == 0:
+                    self._save(flight)
+            result = self._save(flight)
+            self.group.gather(0)  # no process may leave, and end the job, while process 0 writes
+        return result
+
+    @contextlib.contextmanager
+    def _saving_on_error(self, flight: Flight) -> Iterator[None]:
+        """An error in the user's Python leaves the run whole, so it can still be saved."""
+        try:
+            yield
+        except Exception:
+            if self.path and self.this.generation:
+                with contextlib.suppress(Exception):  # the first error is the one to show
+                    self._save(flight)
+            raise
+
+
+def run(
+    algorithm: Algorithm,
+    problem: Problem,
+    generations: int = 100,
+    seed: int = 0,
+    *,
+    test: Problem | None = None,
+    target_fitness: float | None = None,
+    patience: int | None = None,
+    max_seconds: float | None = None,
+    callback: Callback | None = None,
+    start: Start | None = None,
+    record: Record = (),
+    lineage: bool = False,
+    refine: Refinement | int | None = None,
+    checkpoint: PathLike | None = None,
+    checkpoint_every: int | None = None,
+    devices: Devices = None,
+    progress: bool | None = None,
+) -> Result:
+    """Evolve networks on a problem.
+
+    Ctrl-C ends the run after the generations in flight, and returns the result so far with a
+    warning. A second Ctrl-C raises at once.
+
+    Args:
+        algorithm: Such as `ne.GASP()` or `ne.NEAT()`.
+        problem: Such as `ne.Regression(x, y)`.
+        generations: How many generations to score at most.
+        seed: The same seed gives the same run.
+        test: A problem on which each generation's best is scored too, with keys and a state of
+            its own. It steers nothing.
+        target_fitness: Stop at the first generation with a genome this fit. Where fitness depends
+            on the key, further keys must confirm it.
+        patience: Stop after this many generations without a new highest fitness.
+        max_seconds: Stop once this call has evolved for so long. Compiling does not count.
+        callback: Called with the `Result` so far after each generation; a true value stops the run.
+        start: A model, a population, a result or a file of one, to use as the first generation.
+            Its scaling is kept.
+        record: Further history columns: functions `fn(genomes)` or `fn(genomes, fitness)`, written
+            in JAX, in a list or by name in a dict. Those of `ne.diversity` may be given as text.
+        lineage: Whether to keep every genome's parents, for `result.lineage`.
+        refine: Gradient steps for every genome before it is scored, as a number or a
+            `Refinement`. Children inherit the learned weights.
+        checkpoint: A file that is saved at intervals, at the end, on Ctrl-C and on SIGTERM. The
+            same call goes on from it, and more `generations` extend it.
+        checkpoint_every: Generations between saves; by default a save is made every minute.
+        devices: A count or a list of devices over which to spread the evaluation. By default all
+            from 16,384 genomes on, and otherwise one.
+        progress: Whether to show a bar; by default in terminals and notebooks.
+    """
+    restore_termination()
+    check_algorithm("algorithm", algorithm)
+    if callback is not None and not callable(callback):
+        raise ValueError(f"callback must be a function of the result so far, got {callback!r}")
+    this = Progress(algorithm, check_seed(seed), Limits.checked(generations, patience, max_seconds))
+    experiment = make_experiment(problem, test, target_fitness, start, record, refine, lineage)
+    group, schedule = (
+        DeviceGroup.of(devices),
+        checkpoints.Schedule.checked(checkpoint, checkpoint_every),
+    )
+    memory.check_fits(experiment.constants(algorithm), group.local[0])
+    spread = devices is not None or algorithm.population_size >= _MIN_GENOMES_TO_SPREAD
+    used = group.devices if spread and not experiment.shared.on_host else group.local[:1]
+
+    runner = _Runner(experiment, this, group, None if checkpoint is None else as_path(checkpoint))
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(jax.default_device(group.local[0]))
+        state = runner.resume(stack)
+        if state is not None and this.finished:
+            result = make_result(experiment, this, state)
+        else:
+            shown = progress if group.rank == 0 else False
+            bar = reporting.progress_bar(
+                shown, this.limits.generations, "gen", type(algorithm).__name__
+            )
+            stack.enter_context(bar).update(this.generation)
+            flight = Flight(experiment, [this], used, [state])
+            del state
+            result = runner.evolve(flight, schedule, callback, bar)
+
+    result.best  # noqa: B018 (raises if no genome was ever finite)
+    runner.saver.warn()
+    reporting.warn_about([result])
+    if result.stop_reason == StopReason.INTERRUPTED:
+        reporting.warn(f"interrupted after generation {this.generation} of {generations}")
+    return result

@@ -1,0 +1,194 @@
+"""One generation in three parts: propose, evaluate and update. A driver puts them together."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from neuroevo_jax.algorithms.base import Algorithm, Info
+from neuroevo_jax.core.evaluation import Evaluation
+from neuroevo_jax.core.precision import default_float
+from neuroevo_jax.core.pytree import Pytree, static
+from neuroevo_jax.core.selection import finite_or_worst
+from neuroevo_jax.core.tracing import shapes_of
+from neuroevo_jax.genomes.base import Genome
+from neuroevo_jax.loop import measures
+from neuroevo_jax.problems.base import Scorer, score
+from neuroevo_jax.problems.keys import Purpose, genome_keys, key_for
+from neuroevo_jax.refinement.descent import Refinement, refine_population
+from neuroevo_jax.results.front import Front, empty_front, update_front
+from neuroevo_jax.results.records import Records
+
+
+class Constants(Pytree):
+    """Everything that stays the same through a run."""
+
+    algorithm: Algorithm
+    train: Scorer
+    test: Scorer | None
+    target_fitness: Any
+    refinement: Refinement | None
+    record: measures.Measures = static()
+    lineage: bool = static()
+
+    @property
+    def on_host(self) -> bool:
+        """Whether Python must be called in every generation."""
+        return any(scorer.problem.on_host for scorer in (self.train, self.test) if scorer)
+
+
+class RunState(Pytree):
+    """Everything that changes through a run."""
+
+    seed: Any  # uint32 [2], the data of the run's key
+    generation: Any  # the last that was scored
+    algorithm: Any
+    problem: Any
+    test: Any
+    front: Front
+    # The last generation, and the problem's state when it was scored.
+    population: Genome
+    evaluation: Evaluation
+    scored_in: Any
+
+
+class Proposal(Pytree):
+    """A generation that waits for its scores, with the key and the state of each problem."""
+
+    generation: Array
+    population: Genome
+    key: Array
+    state: Any
+    test_key: Any
+    test_state: Any
+
+
+class Scores(Pytree):
+    """The population's evaluation, and the fitness of its best on the test problem or None."""
+
+    evaluation: Evaluation
+    test_fitness: Any
+
+
+def first_algorithm_state(constants: Constants, key: Array, start: Genome | None) -> Any:
+    """`Algorithm.init` for the problem at hand."""
+    given: dict[str, Any] = {} if start is None else {"start": start}
+    return constants.algorithm.init(key, *constants.train.problem.arity, **given)
+
+
+def begin(constants: Constants, seed: Array, start: Genome | None) -> RunState:
+    """The state before the first generation."""
+    algorithm_state = first_algorithm_state(constants, key_for(Purpose.ALGORITHM, seed, 0), start)
+    population, key = constants.algorithm.ask(algorithm_state), key_for(Purpose.PROBLEM, seed, 0)
+    state, generation = constants.train.problem.init(key), jnp.zeros((), jnp.int32)
+    evaluation = Evaluation(jnp.zeros(len(population), default_float()))
+    if not constants.on_host:  # a compiled loop must know what its problem will return
+        shapes = shapes_of(score, constants.train, population, key, generation, state)
+        evaluation = shapes.map(jnp.zeros_like)
+    return RunState(
+        seed=seed,
+        generation=generation,
+        algorithm=algorithm_state,
+        problem=state,
+        test=constants.test and constants.test.problem.init(key_for(Purpose.TEST, seed, 0)),
+        front=empty_front(population),
+        population=population,
+        evaluation=evaluation,
+        scored_in=state,
+    )
+
+
+def propose(constants: Constants, state: RunState) -> Proposal:
+    """Move the problems on, and ask for the genomes."""
+    generation = state.generation + 1
+
+    def move_on(scorer: Scorer | None, purpose: Purpose, own_state: Any) -> tuple[Any, Any]:
+        if scorer is None:
+            return None, None
+        key = key_for(purpose, state.seed, generation, scorer.problem.key_scope)
+        return key, scorer.problem.advance(own_state, key, generation)
+
+    key, problem_state = move_on(constants.train, Purpose.PROBLEM, state.problem)
+    population = constants.algorithm.ask(state.algorithm)
+    if constants.refinement is not None:
+        population = refine_population(constants.refinement, population, constants.train, key)
+    test = move_on(constants.test, Purpose.TEST, state.test)
+    return Proposal(generation, population, key, problem_state, *test)
+
+
+def evaluate(constants: Constants, proposal: Proposal) -> Scores:
+    """Score the genomes, and test the best. This part may call plain Python."""
+    generation, population = proposal.generation, proposal.population
+    evaluation = score(constants.train, population, proposal.key, generation, proposal.state)
+    if (test := constants.test) is None:
+        return Scores(evaluation, None)
+    index = finite_or_worst(evaluation.fitness).argmax()
+    key = genome_keys(test.problem.key_scope, proposal.test_key, index)
+    tested = score(test, population[index], key, generation, proposal.test_state).fitness
+    return Scores(evaluation, jnp.where(jnp.isfinite(evaluation.fitness[index]), tested, jnp.nan))
+
+
+def tell(
+    constants: Constants, key: Array, state: Any, population: Genome, evaluation: Evaluation
+) -> tuple[Any, Info]:
+    """`Algorithm.tell`, given no more than there is to tell."""
+    changed = {} if constants.refinement is None else {"population": population}
+    ranked_last = evaluation.replace(fitness=finite_or_worst(evaluation.fitness)).simplified()
+    outcome = constants.algorithm.tell(key, state, ranked_last, **changed)
+    if not (isinstance(outcome, tuple) and len(outcome) == 2 and isinstance(outcome[1], Info)):
+        raise TypeError(f"{type(constants.algorithm).__name__} must return (state, ne.Info(...))")
+    return outcome
+
+
+def _with_floats_of(old: Any, new: Any) -> Any:
+    """`new` with the float types of `old`, which float64 fitness may have widened."""
+
+    def cast(before: Any, after: Any) -> Any:
+        dtypes = jnp.result_type(before), jnp.result_type(after)
+        are_floats = all(jnp.issubdtype(dtype, jnp.floating) for dtype in dtypes)
+        return jnp.asarray(after, dtypes[0]) if are_floats and dtypes[0] != dtypes[1] else after
+
+    return jax.tree.map(cast, old, new)
+
+
+def update(
+    constants: Constants, state: RunState, proposal: Proposal, scores: Scores
+) -> tuple[RunState, Records]:
+    """Show the scores to the problems, the algorithm, the front and the measures."""
+    generation, population, evaluation = proposal.generation, proposal.population, scores.evaluation
+    problem, test_state = constants.train.problem, proposal.test_state
+    problem_state, observed = problem.observe(proposal.state, evaluation.fitness, generation)
+    if constants.test is not None:
+        tested = scores.test_fitness[None]
+        test_state, _ = constants.test.problem.observe(test_state, tested, generation)
+    key = key_for(Purpose.ALGORITHM, state.seed, generation)
+    algorithm_state, info = tell(constants, key, state.algorithm, population, evaluation)
+    records = measures.measure(
+        population,
+        evaluation,
+        info,
+        observed={name: jnp.asarray(value) for name, value in observed.items()},
+        recorded=measures.record(constants.record, population, evaluation),
+        test_fitness=scores.test_fitness,
+        ancestry=measures.ancestry(population, evaluation, info) if constants.lineage else None,
+    )
+    front = update_front(
+        state.front, population, evaluation.fitness, generation, problem.stationary
+    )
+    return state.replace(
+        generation=generation,
+        algorithm=_with_floats_of(state.algorithm, algorithm_state),
+        problem=_with_floats_of(state.problem, problem_state),
+        test=_with_floats_of(state.test, test_state),
+        front=front,
+        population=population,
+        evaluation=evaluation,
+        scored_in=_with_floats_of(state.scored_in, proposal.state),
+    ), records
+
+
+def step(constants: Constants, state: RunState) -> tuple[RunState, Records]:
+    """A whole generation."""
+    proposal = propose(constants, state)
+    return update(constants, state, proposal, evaluate(constants, proposal))

@@ -1,0 +1,243 @@
+"""A genome with its scaling: raw rows in, outputs in the user's units out."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from neuroevo_jax.core.arrays import as_numbers, check_finite
+from neuroevo_jax.core.compiling import kernel
+from neuroevo_jax.core.platform import inside_trace
+from neuroevo_jax.core.precision import check_survives_jax
+from neuroevo_jax.core.pytree import Pytree, is_traced, static
+from neuroevo_jax.core.settings import check_choice
+from neuroevo_jax.genomes.base import Genome, Loss
+from neuroevo_jax.genomes.network import Network, check_inputs
+from neuroevo_jax.models import formula, onnx
+from neuroevo_jax.models.blueprint import Blueprint
+from neuroevo_jax.models.scaling import Scaling
+from neuroevo_jax.models.schema import Schema
+from neuroevo_jax.models.spaces import flat_observation
+from neuroevo_jax.storage import archive
+from neuroevo_jax.storage.paths import PathLike, replacing
+
+
+def _traced_inputs(x: Any, scaling: Scaling) -> Array:
+    """Raw inputs as a network under a trace takes them. NumPy's are scaled before they round."""
+    if not isinstance(x, jax.Array):
+        x = jnp.asarray(x) if is_traced(x) else np.asarray(x)
+    scaled = scaling.encode(x)
+    check_survives_jax("x", scaled)
+    return jnp.asarray(scaled)
+
+
+class ScaledNetwork(Network):
+    """A network that works in the user's units."""
+
+    inner: Network
+    scaling: Scaling = static()
+    schema: Schema = static()
+
+    def initial_state(self, batch_shape: tuple[int, ...] = ()) -> Array:
+        return self.inner.initial_state(batch_shape)
+
+    def _inputs(self, x: Any) -> Array:
+        return _traced_inputs(self.schema.select_inputs(x), self.scaling)
+
+    def step(self, state: Array, x: Array) -> tuple[Array, Array]:
+        state, outputs = self.inner.step(state, self._inputs(x))
+        return state, self.scaling.decode(outputs)
+
+    def __call__(self, x: Any) -> Array:
+        return self.scaling.decode(self.inner(self._inputs(x)))
+
+
+@kernel
+def _apply(genome: Genome, x: Array) -> Array:
+    if genome.is_population:
+        return genome.map(lambda network, _: network(x))
+    return genome.network()(x)
+
+
+@kernel
+def _step(genome: Genome, state: Array, x: Array) -> tuple[Array, Array]:
+    return genome.network().step(state, x)
+
+
+@kernel
+def _num_links(genome: Genome) -> Array:
+    return genome.num_links
+
+
+class Model(Pytree, tag="model"):
+    """A network ready for use or, if its genome has a leading axis, a population of them.
+
+    Attributes:
+        genome: Such as a `MatrixGenome` or a `GraphGenome`.
+        scaling: The map from the user's units, fitted on the training rows.
+        schema: The names and meanings of the inputs and outputs.
+    """
+
+    genome: Genome
+    scaling: Scaling = static(default=Scaling())
+    schema: Schema = static(default=Schema())
+
+    def __post_init__(self) -> None:
+        if isinstance(self.genome, archive.Unknown):
+            raise ValueError(f"the genome is a {self.genome.missing}; import that class, then load")
+        if not isinstance(self.genome, Genome):
+            raise TypeError(f"a Model needs a genome, got {type(self.genome).__name__}")
+
+    @property
+    def num_hidden(self) -> Any:
+        """The number of hidden nodes: an int, or [P] for a population."""
+        return self._count(self.genome.num_hidden)
+
+    @property
+    def num_links(self) -> Any:
+        """The number of enabled links: an int, or [P] for a population."""
+        return self._count(_num_links(self.genome))
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        """The inputs' names; x0, x1, ... if they have none."""
+        return self.schema.input_names or tuple(f"x{i}" for i in range(self.genome.arity[0]))
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        """The outputs' names; y0, y1, ... if they have none."""
+        return self.schema.output_names or tuple(f"y{i}" for i in range(self.genome.arity[1]))
+
+    def _count(self, value: Array) -> Any:
+        return value if value.ndim or is_traced(value) else int(value)
+
+    def __len__(self) -> int:
+        return len(self.genome)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: Any) -> "Model":
+        return self.replace(genome=self.genome[index])
+
+    def _run(self, function: Callable[..., Any], x: Any, *state: Any) -> Any:
+        """`function(genome, *state, scaled x)`: in float64 and as NumPy, unless under a trace."""
+        x = self.schema.select_inputs(x)
+        num_inputs = self.genome.arity[0]
+        traced = inside_trace((x, state, self.genome))
+        if isinstance(x, jax.Array) and self.scaling.inputs is not None:
+            self.scaling.inputs.check_precision(x, "inputs")
+        x = jnp.asarray(x) if is_traced(x) else as_numbers("x", x)
+        if num_inputs == 1 and x.ndim == 1 and len(x) > 1:
+            x = x[:, None]
+        check_inputs(x, num_inputs)
+        if traced:
+            return function(self.genome, *state, _traced_inputs(x, self.scaling))
+        check_finite("x", x.reshape(-1, num_inputs), self.schema.input_names)
+        with jax.enable_x64(True):
+            return jax.tree.map(np.array, function(self.genome, *state, self.scaling.encode(x)))
+
+    def __call__(self, x: Any) -> Any:
+        """Outputs [rows, O] for raw rows x [rows, I]; [P, rows, O] for a population.
+
+        Inputs that have names, as in a DataFrame, a Series or a dict, are matched by name. A
+        recurrent model reads the rows as time steps.
+        """
+        return self.scaling.decode(self._run(_apply, x))
+
+    def predict(self, x: Any) -> Any:
+        """Labels [rows] for a classifier, actions for a controller, else the outputs [rows, O]."""
+        return self.schema.decide(self(x))
+
+    def probabilities(self, x: Any) -> np.ndarray:
+        """A classifier's probabilities [rows, classes], in the order of `schema.classes`."""
+        if self.schema.classes is None:
+            raise ValueError("only a model with classes has probabilities")
+        scores = self(x)
+        return np.exp(scores - np.logaddexp.reduce(scores, axis=-1, keepdims=True))
+
+    def initial_state(self, batch_shape: tuple[int, ...] = ()) -> Array:
+        """The state to hand to the first `step` or `act`, for inputs [*batch_shape, I]."""
+        return self.single("initial_state").network().initial_state(batch_shape)
+
+    def step(self, state: Any, x: Any) -> tuple[Any, Any]:
+        """One time step: the next state, and outputs [..., O] for inputs [..., I]."""
+        self.single("step")
+        state, outputs = self._run(_step, x, state)
+        return state, self.scaling.decode(outputs)
+
+    def act(self, state: Any, observation: Any) -> tuple[Any, Any]:
+        """Like `step`, from the environment's own observation to its action."""
+        num_inputs, batch_shape = self.genome.arity[0], np.shape(state)[:-1]
+        x = flat_observation(self.schema.select_inputs(observation), num_inputs, batch_shape)
+        state, outputs = self.step(state, x)
+        return state, self.schema.action(outputs)
+
+    def single(self, purpose: str) -> Genome:
+        """The genome, for a `purpose` that a population cannot serve."""
+        if self.genome.is_population:
+            raise ValueError(f"{purpose} needs one network; pick one of the {len(self)} by index")
+        return self.genome
+
+    def mean_loss(self, x: Array, y: Array, loss: Loss) -> Array:
+        """`Genome.mean_loss` in the user's units."""
+        check_survives_jax("y", y)
+        x = _traced_inputs(self.schema.select_inputs(x), self.scaling).astype(jnp.float32)
+        check_inputs(x, self.genome.arity[0])
+        return self.genome.mean_loss(
+            x, jnp.asarray(y), lambda out, target: loss(self.scaling.decode(out), target)
+        )
+
+    def map(self, function: Callable[[Network, Any], Any], arguments: Any = None) -> Any:
+        """`Genome.map` in the user's units."""
+
+        def scaled(network: Network, argument: Any) -> Any:
+            return function(
+                ScaledNetwork(network.genome, network, self.scaling, self.schema), argument
+            )
+
+        return self.genome.map(scaled, arguments)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to an `.npz` file that `ne.load` reads."""
+        archive.save(self, path)
+
+    def _blueprint(self, purpose: str) -> Blueprint:
+        """The nodes and links, for a `purpose` that needs one network without state."""
+        if self.genome.recurrent:
+            raise ValueError(f"{purpose} needs a feed-forward network, and this one is recurrent")
+        wiring = self.single(purpose).wiring()
+        return Blueprint(wiring, self.scaling, self.schema, self.input_names, self.output_names)
+
+    def formula(self, digits: int = 7) -> str:
+        """The model as equations, one on each line, from raw inputs to what `predict` gives."""
+        return formula.formula(self._blueprint("a formula"), digits)
+
+    def to_onnx(self, path: PathLike | None = None, dtype: str | None = None) -> Any:
+        """The model as an ONNX graph, also written to `path` if given. Needs the `onnx` extra.
+
+        Its input `x` is [rows, I], raw, in the order of `input_names`. Its output `prediction` is
+        what `predict` gives; a classifier adds `probabilities`. `dtype` is "float32" by default,
+        but "float64" where a column, such as a timestamp, needs it.
+        """
+        graph = onnx.to_onnx(
+            self._blueprint("ONNX export"),
+            check_choice("dtype", dtype, (None, "float32", "float64")),
+        )
+        if path is not None:
+            with replacing(path) as file:
+                file.write(graph.SerializeToString())
+        return graph
+
+    def __repr__(self) -> str:
+        genome = self.genome
+        if is_traced(genome) or not hasattr(genome.weights, "__array__"):
+            return super().__repr__()
+        kind = "{}, {} inputs, {} outputs".format(type(genome).__name__, *genome.arity)
+        if genome.is_population:
+            widths = f"{genome.num_hidden.min()} to {genome.num_hidden.max()} hidden nodes"
+            return f"Model(population of {len(self)}, {kind}, {widths})"
+        return f"Model({kind}, {self.num_hidden} hidden nodes, {self.num_links} links)"

@@ -1,0 +1,103 @@
+"""A model as an ONNX graph."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from neuroevo_jax.core.extras import require
+from neuroevo_jax.genomes.activations import ACTIVATIONS
+from neuroevo_jax.models.blueprint import Blueprint
+
+_OPSET, _IR_VERSION = 17, 8
+# Past this, float32 rounds a column by more than 1e-4 of its standard deviation.
+_MAX_FLOAT32_OFFSET = 2000
+
+
+def _needs_float64(model: Blueprint) -> bool:
+    sides = (side for side in (model.scaling.inputs, model.scaling.outputs) if side is not None)
+    return any(side.exceeds(_MAX_FLOAT32_OFFSET) for side in sides)
+
+
+class _Builder:
+    def __init__(self, dtype: Any) -> None:
+        self.onnx, self.dtype = require("onnx", "onnx"), dtype
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+
+    def constant(self, values: Any, dtype: Any = None) -> str:
+        name = f"constant{len(self.constants)}"
+        array = np.asarray(values, dtype or self.dtype)
+        self.constants.append(self.onnx.numpy_helper.from_array(array, name))
+        return name
+
+    def add(self, operator: str, *inputs: Any, name: str | None = None, **attributes: Any) -> str:
+        """A node on named values and arrays; returns its output's name."""
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
+        name = name or f"value{len(self.nodes)}"
+        self.nodes.append(self.onnx.helper.make_node(operator, names, [name], **attributes))
+        return name
+
+    def layer(self, values: str, weights: np.ndarray, bias: int, activation: str) -> str:
+        function, gain = ACTIVATIONS[activation]
+        product = self.add("MatMul", values, gain * np.delete(weights, bias, axis=1).T)
+        return self.add(function.title(), self.add("Add", product, gain * weights[:, bias]))
+
+    def port(self, name: str, dtype: Any, *shape: int) -> Any:
+        kind = self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        return self.onnx.helper.make_tensor_value_info(name, kind, ["rows", *shape])
+
+
+def to_onnx(model: Blueprint, dtype: str | None) -> Any:
+    """See `Model.to_onnx`."""
+    wiring, scaling, schema = model.wiring, model.scaling, model.schema
+    (num_inputs, num_outputs), weights = model.arity, wiring.weights
+    graph = _Builder(dtype or ("float64" if _needs_float64(model) else "float32"))
+
+    values = "x"
+    if scaling.inputs is not None:
+        values = graph.add(
+            "Div", graph.add("Sub", "x", scaling.inputs.offset), scaling.inputs.scale
+        )
+    first, end = num_inputs + 1, len(weights) - num_outputs
+    while first < end:
+        # A layer is the next nodes that do not feed each other.
+        last = next((n for n in range(first + 1, end) if weights[n, first:n].any()), end)
+        layer = graph.layer(
+            values, weights[first:last, :first], num_inputs, wiring.hidden_activation
+        )
+        values, first = graph.add("Concat", values, layer, axis=1), last
+    values = graph.layer(values, weights[end:, :end], num_inputs, wiring.output_activation)
+    if scaling.outputs is not None:
+        values = graph.add(
+            "Add", graph.add("Mul", values, scaling.outputs.scale), scaling.outputs.offset
+        )
+
+    ports = [graph.port("prediction", graph.dtype, num_outputs)]
+    if schema.classes:
+        labels = np.asarray(schema.classes)
+        labels = labels.astype(object) if labels.dtype.kind == "U" else labels
+        likeliest = graph.add("ArgMax", values, axis=1, keepdims=0)
+        graph.add("Gather", graph.constant(labels, labels.dtype), likeliest, name="prediction")
+        graph.add("Softmax", values, name="probabilities")
+        ports = [
+            graph.port("prediction", labels.dtype),
+            graph.port("probabilities", graph.dtype, num_outputs),
+        ]
+    elif schema.bounds:
+        low, high = np.array(schema.bounds)
+        reach = graph.add("Mul", graph.add("Tanh", values), (high - low) / 2)
+        graph.add("Add", reach, (high + low) / 2, name="prediction")
+    else:
+        graph.add("Identity", values, name="prediction")
+
+    helper, inputs = graph.onnx.helper, [graph.port("x", graph.dtype, num_inputs)]
+    proto = helper.make_model(
+        helper.make_graph(graph.nodes, "network", inputs, ports, graph.constants),
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+        ir_version=_IR_VERSION,
+        producer_name="neuroevo-jax",
+    )
+    names = {"input_names": model.input_names, "output_names": model.output_names}
+    helper.set_model_props(proto, {key: json.dumps(value) for key, value in names.items()})
+    return proto

@@ -1,0 +1,108 @@
+"""What a model's inputs and outputs mean."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from neuroevo_jax.core.arrays import as_numbers, named_values
+from neuroevo_jax.core.pytree import is_traced, static
+from neuroevo_jax.core.settings import Settings
+from neuroevo_jax.models.spaces import Box
+
+
+def _refuse(message: str) -> None:
+    raise ValueError(message)
+
+
+def _indicators(
+    name: str, values: Any, levels: tuple[str, ...], on_unknown: Callable[[str], Any]
+) -> list[np.ndarray]:
+    """For each category, 1 where `values` has it and otherwise 0."""
+    texts = np.asarray(values, object).astype(str)
+    if (unknown := np.flatnonzero(~np.isin(texts, levels))).size:
+        text = str(texts.flat[unknown[0]])
+        on_unknown(f"column {name!r} has the unknown {text!r} at row {unknown[0]}")
+    return [np.asarray(texts == level, np.float64) for level in levels]
+
+
+class Schema(Settings, tag="schema"):
+    """Names and meanings that a problem passes on to the models evolved on it.
+
+    Attributes:
+        input_names: A name for each input, by which DataFrames are matched.
+        output_names: A name for each output.
+        classes: If given, the largest output chooses one of these labels or actions.
+        columns: If given, the table columns behind the inputs, as (name, categories or None).
+            Each category is an input of its own, 1 or 0.
+        bounds: If given, the lowest and highest values, [O] each, that outputs are squashed into.
+        box: If given, the space of the continuous actions that outputs stand for.
+    """
+
+    input_names: tuple[str, ...] | None = static(default=None)
+    output_names: tuple[str, ...] | None = static(default=None)
+    classes: tuple[Any, ...] | None = static(default=None)
+    bounds: tuple[tuple[float, ...], tuple[float, ...]] | None = static(default=None)
+    columns: tuple[tuple[str, tuple[str, ...] | None], ...] = static(default=())
+    box: Box | None = static(default=None)
+
+    @classmethod
+    def of_columns(cls, columns: Mapping[str, tuple[str, ...] | None]) -> "Schema":
+        """The schema for a table's columns, each with its categories or None for numbers."""
+        names = [
+            name if level is None else f"{name}={level}"
+            for name, levels in columns.items()
+            for level in levels or (None,)
+        ]
+        return cls(tuple(names), columns=tuple(columns.items()))
+
+    def select_inputs(self, x: Any, on_unknown: Callable[[str], Any] = _refuse) -> Any:
+        """A table or a row whose entries have names as the model's inputs. All else passes."""
+        if self.input_names is None:
+            return x
+        if getattr(x, "ndim", None) == 1 and self.input_names == (getattr(x, "name", None),):
+            return x  # the one input's column, whatever its rows are called
+        if (given := named_values(x)) is None:
+            return x
+        columns = self.columns or [(name, None) for name in self.input_names]
+        if all(name in given for name in self.input_names):
+            columns = [(name, None) for name in self.input_names]
+        if missing := [name for name, _ in columns if name not in given]:
+            raise ValueError(f"x lacks the columns {missing}; it has {list(given)}")
+        parts = []
+        for name, levels in columns:
+            values = given[name]
+            if levels is not None:
+                parts += _indicators(name, values, levels, on_unknown)
+            else:
+                parts.append(
+                    values if is_traced(values) else as_numbers(f"column {name!r}", values)
+                )
+        if len({part.shape for part in parts}) > 1:
+            raise ValueError(f"the columns of x differ in shape: {[part.shape for part in parts]}")
+        return (jnp if is_traced(parts) else np).stack(parts, axis=-1)
+
+    def decide(self, outputs: Any) -> Any:
+        """The label, action or value that outputs [..., O] stand for."""
+        xp: Any = jnp if is_traced(outputs) else np
+        if self.classes is not None:
+            mixed = len({isinstance(label, str) for label in self.classes}) > 1
+            return xp.asarray(self.classes, object if mixed else None)[outputs.argmax(axis=-1)]
+        if self.bounds is not None:
+            low, high = np.array(self.bounds)
+            return low + (high - low) * (1 + xp.tanh(outputs)) / 2
+        return outputs
+
+    def action(self, outputs: Any) -> Any:
+        """The action that outputs [..., O] stand for, as the environment takes it."""
+        if self.box is not None:
+            return self.box.action(self.decide(outputs))
+        if self.bounds is not None:
+            return Box(outputs.shape[-1:], "float32", *self.bounds).action(self.decide(outputs))
+        if self.classes is None:
+            raise ValueError(
+                "this model has no action space, since it was not evolved on a control task; "
+                "model.step gives its outputs"
+            )
+        return self.decide(outputs)

@@ -1,0 +1,1 @@
+"""Finishing weights by gradient descent."""

@@ -1,0 +1,38 @@
+"""The best genome of each size."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from neuroevo_jax.core.precision import default_float
+from neuroevo_jax.core.pytree import Pytree, where, zeros_like_rows
+from neuroevo_jax.core.selection import finite_or_worst, membership
+from neuroevo_jax.genomes.base import Genome
+
+
+class Front(Pytree, tag="front"):
+    """Entry h is the champion with h hidden nodes; its fitness is -inf if there is none."""
+
+    genomes: Genome
+    fitness: Array
+    generation: Array  # when it was scored
+    index: Array  # its place in that generation
+
+
+def empty_front(population: Genome) -> Front:
+    """A front without champions, for genomes like these."""
+    size = population.max_hidden + 1
+    genomes = zeros_like_rows(population, size)
+    zeros = jnp.zeros(size, jnp.int32)
+    return Front(genomes, jnp.full(size, -jnp.inf, default_float()), zeros, zeros)
+
+
+def update_front(
+    front: Front, population: Genome, fitness: Array, generation: Array, stationary: bool
+) -> Front:
+    """The front after a generation. Where fitness moves, old scores say nothing, and all go."""
+    members = membership(population.num_hidden, population.max_hidden + 1)
+    scores = jnp.where(members, finite_or_worst(fitness), -jnp.inf)
+    index, best = scores.argmax(axis=1).astype(jnp.int32), scores.max(axis=1)
+    challengers = Front(population[index], best, jnp.full_like(index, generation), index)
+    replaced = best > front.fitness if stationary else jnp.isfinite(best).any()
+    return where(replaced, challengers, front)

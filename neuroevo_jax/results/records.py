@@ -1,0 +1,68 @@
+"""What is measured in each generation."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import numpy as np
+
+from neuroevo_jax.core.pytree import Pytree, static
+
+COLUMNS = (
+    "generation",
+    "best_fitness",
+    "mean_fitness",
+    "test_fitness",
+    "diversity",
+    "num_species",
+    "best_hidden",
+    "mean_hidden",
+    "mean_links",
+    "num_nonfinite",
+)
+
+
+class Ancestry(Pytree, tag="ancestry"):
+    """Each genome's figures [P], and the `parents` [P, 2] of the next generation's."""
+
+    fitness: Any
+    num_hidden: Any
+    num_links: Any
+    parents: Any
+
+
+class Records(Pytree, tag="records"):
+    """One generation's figures or, with a leading axis, those of many. See `COLUMNS` and `Info`."""
+
+    best_fitness: Any
+    mean_fitness: Any
+    diversity: Any
+    best_hidden: Any
+    mean_hidden: Any
+    mean_links: Any
+    num_nonfinite: Any
+    recorded: dict[str, Any]  # by the functions in `record=`
+    observed: dict[str, Any]  # by the problem
+    overflows: dict[str, Any]
+    species_ids: Any
+    species_sizes: Any
+    by_width: bool = static()
+    metrics: dict[str, Any] = dataclasses.field(default_factory=dict)  # by the algorithm
+    test_fitness: Any = None
+    ancestry: Ancestry | None = None
+
+    def __post_init__(self) -> None:
+        names = [*COLUMNS, *self.recorded, *self.observed, *self.metrics]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"the history would have two columns named {twice[0]!r}")
+
+    @property
+    def num_generations(self) -> int:
+        """The length of the leading axis."""
+        return len(self.best_fitness)
+
+
+def join(chunks: list[Records]) -> Records:
+    """The records of consecutive stretches of generations as one."""
+    alike = (chunk.replace(by_width=chunks[-1].by_width) for chunk in chunks)
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *alike)

@@ -1,0 +1,312 @@
+"""What a run hands back."""
+
+import enum
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from neuroevo_jax.algorithms.base import Algorithm
+from neuroevo_jax.core.evaluation import Evaluation
+from neuroevo_jax.core.pytree import Pytree, static, take
+from neuroevo_jax.genomes.base import Genome
+from neuroevo_jax.models.model import Model
+from neuroevo_jax.models.scaling import Scaling
+from neuroevo_jax.models.schema import Schema
+from neuroevo_jax.problems.base import Problem
+from neuroevo_jax.problems.evaluation import KeyAndState
+from neuroevo_jax.problems.keys import KeyScope, Purpose, genome_keys, key_for, seed_data
+from neuroevo_jax.results import history
+from neuroevo_jax.results.continuation import Continuation
+from neuroevo_jax.results.front import Front
+from neuroevo_jax.results.records import Records
+from neuroevo_jax.storage import archive
+from neuroevo_jax.storage.leaves import Leaves
+from neuroevo_jax.storage.paths import PathLike
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class StopReason(enum.StrEnum):
+    """Why a run ended. Each equals its name in lower case."""
+
+    GENERATIONS = enum.auto()
+    TARGET = enum.auto()
+    PATIENCE = enum.auto()
+    MAX_SECONDS = enum.auto()
+    CALLBACK = enum.auto()
+    INTERRUPTED = enum.auto()  # or has not ended yet
+
+
+_STOP_NOTES = {
+    StopReason.TARGET: ", reached its target",
+    StopReason.PATIENCE: ", stopped improving",
+    StopReason.MAX_SECONDS: ", ran out of time",
+    StopReason.CALLBACK: ", stopped by the callback",
+    StopReason.INTERRUPTED: ", interrupted",
+}
+
+
+class Fresh(Pytree, tag="fresh"):
+    """The winner's fitness on keys that had no part in breeding or choosing it."""
+
+    mean: float
+    standard_error: float
+    num_nonfinite: int  # left out of the mean
+
+
+class Verdict(Pytree, tag="verdict"):
+    """Which networks won, and how good the winner is."""
+
+    front: Front
+    # For a noisy problem: the winner's place in the front, which its own score does not tell.
+    winner: int | None = None
+    fresh: Fresh | None = None
+    # The state that the last generation was scored in, and whether a key can bring it back.
+    problem_state: Leaves | None = None
+    replayable: bool = static(default=False)
+    train_error: float | None = None
+    test_error: float | None = None
+    train_metric: str = static(default="error")
+    test_metric: str = static(default="error")
+
+    @property
+    def best_hidden(self) -> int:
+        """The winner's hidden nodes. Of equally fit champions, the smallest wins."""
+        return int(np.argmax(self.front.fitness)) if self.winner is None else self.winner
+
+    def with_errors(
+        self, scaling: Scaling, schema: Schema, problem: Problem, test: Problem | None
+    ) -> "Verdict":
+        """With the winner's errors on these problems."""
+        if not np.isfinite(self.front.fitness[self.best_hidden]):
+            return self
+        best = Model(take(self.front.genomes, self.best_hidden), scaling, schema)
+        return self.replace(
+            train_error=problem.error(best),
+            train_metric=problem.metric,
+            test_error=None if test is None else test.error(best),
+            test_metric="error" if test is None else test.metric,
+        )
+
+
+class Result(Pytree, tag="result"):
+    """A run's history and the models that it found.
+
+    Attributes:
+        algorithm: The algorithm, with its settings. If its class was not known when the result was
+            loaded, a stand-in that has only those.
+        seed: The run's seed.
+        stationary: Whether fitness stayed put. If so, `best` and `front` are the best of the whole
+            run, and otherwise of its last generation.
+        stop_reason: "generations", "target", "patience", "max_seconds", "callback" or
+            "interrupted".
+        seconds: Time spent evolving, without compiling.
+        num_evaluations: Genomes scored to breed from.
+        evaluation: The last population's `Evaluation`, or None where a sweep did not keep it.
+    """
+
+    algorithm: Algorithm
+    seed: int
+    stationary: bool = static()
+    stop_reason: StopReason = static()
+    seconds: float
+    num_evaluations: int
+    records: Records
+    # A callback's result works it out only when asked, since that may score finalists again.
+    verdict: Verdict | Callable[[], Verdict]
+    key_scope: KeyScope = static()
+    scaling: Scaling = static()
+    schema: Schema = static()
+    genomes: Genome | None
+    evaluation: Evaluation | None
+    continuation: Continuation | None = None
+
+    def __post_init__(self) -> None:
+        self._normalise(stop_reason=StopReason(self.stop_reason))
+
+    @functools.cached_property
+    def judged(self) -> Verdict:
+        """The verdict, worked out."""
+        return self.verdict() if callable(self.verdict) else self.verdict
+
+    @property
+    def champions(self) -> Front:
+        """The genomes and scores behind `front`."""
+        return self.judged.front
+
+    @property
+    def fitness(self) -> Any:
+        """The last population's fitness [P], or None where a sweep did not keep it."""
+        return None if self.evaluation is None else self.evaluation.fitness
+
+    @property
+    def train_error(self) -> float | None:
+        """The mean loss of `best` on the training rows, in float64; None if there are no rows."""
+        return self.judged.train_error
+
+    @property
+    def test_error(self) -> float | None:
+        """The same on the `test` rows."""
+        return self.judged.test_error
+
+    @property
+    def train_metric(self) -> str:
+        """What `train_error` measures, in words."""
+        return self.judged.train_metric
+
+    @property
+    def test_metric(self) -> str:
+        """What `test_error` measures, in words."""
+        return self.judged.test_metric
+
+    @property
+    def noisy(self) -> bool:
+        """Whether fitness depended on the key. If so, `fresh_fitness` is the figure to quote."""
+        return self.judged.winner is not None
+
+    @property
+    def fresh_fitness(self) -> float:
+        """The mean fitness of `best` on keys that had no part in breeding or choosing it.
+
+        Without noise that is `best_fitness`. NaN where a file of format version 1 cannot tell.
+        """
+        return self._fresh.mean
+
+    @property
+    def fresh_standard_error(self) -> float:
+        """The standard error of `fresh_fitness`."""
+        return self._fresh.standard_error
+
+    @property
+    def _fresh(self) -> Fresh:
+        unmeasured = (
+            Fresh(self.best_fitness, 0.0, 0) if self.stationary else Fresh(np.nan, np.nan, 0)
+        )
+        return self.judged.fresh or unmeasured
+
+    def _champion(self, size: int) -> Model:
+        return jax.device_put(take(Model(self.champions.genomes, self.scaling, self.schema), size))
+
+    @property
+    def best_hidden(self) -> int:
+        """The hidden nodes of `best`. Of equally fit champions, the smallest wins."""
+        return self.judged.best_hidden
+
+    @property
+    def num_generations(self) -> int:
+        """The number of generations that were scored."""
+        return self.records.num_generations
+
+    @functools.cached_property
+    def best(self) -> Model:
+        """The winning network."""
+        if not np.isfinite(self.best_fitness):
+            raise ValueError(
+                f"no genome had a finite fitness in {self.num_generations} generations; "
+                "check the fitness function and the data for NaN and overflow"
+            )
+        return self._champion(self.best_hidden)
+
+    @property
+    def best_fitness(self) -> float:
+        """The fitness that `best` got in the run."""
+        return float(self.champions.fitness[self.best_hidden])
+
+    @property
+    def best_generation(self) -> int:
+        """The generation in which `best` was scored."""
+        return int(self.champions.generation[self.best_hidden])
+
+    @property
+    def best_key(self) -> Any:
+        """The key with which `best` was scored; `ne.evaluate` takes it, with `best_generation`.
+
+        Where a key alone cannot bring back the problem's state, this holds both, as `key` and
+        `state`.
+        """
+        seed, verdict = seed_data(self.seed), self.judged
+        key = key_for(Purpose.PROBLEM, seed, self.best_generation, self.key_scope)
+        key = genome_keys(self.key_scope, key, self.champions.index[self.best_hidden])
+        needs_state = verdict.problem_state and not verdict.replayable
+        return KeyAndState(key, verdict.problem_state or ()) if needs_state else key
+
+    @property
+    def mean_best_fitness(self) -> float:
+        """Each generation's best fitness, averaged over the run: the score where targets move."""
+        best = self.records.best_fitness.astype(np.float64)
+        return float(best[np.isfinite(best)].mean())
+
+    @functools.cached_property
+    def front(self) -> dict[int, Model]:
+        """The best network for each number of hidden nodes that occurred."""
+        return {size: self._champion(size) for size in self.front_fitness}
+
+    @property
+    def front_fitness(self) -> dict[int, float]:
+        """The fitness of each network in `front`."""
+        scores = self.champions.fitness.tolist()
+        return {size: score for size, score in enumerate(scores) if np.isfinite(score)}
+
+    @functools.cached_property
+    def population(self) -> Model:
+        """The last population that was scored, as a `Model` with a leading axis."""
+        if self.genomes is None:
+            raise ValueError("this sweep did not keep populations; pass keep_populations=True")
+        return jax.device_put(Model(self.genomes, self.scaling, self.schema))
+
+    @functools.cached_property
+    def history(self) -> "pd.DataFrame":
+        """A row for each generation, counted from 1."""
+        return history.table(self.records)
+
+    @functools.cached_property
+    def species_sizes(self) -> "pd.DataFrame":
+        """Members of each species: a row for each generation and a column for each species' id."""
+        return history.species_sizes(self.records)
+
+    @functools.cached_property
+    def species(self) -> "pd.DataFrame":
+        """A row for each species: its `id`, `birth`, `last` generation, `lifespan` and `sizes`."""
+        return history.species(self.records)
+
+    @functools.cached_property
+    def lineage(self) -> "pd.DataFrame":
+        """The line of descent of `best`, a row for each generation. Needs `lineage=True`.
+
+        `index` is the ancestor's place in its generation; `parent` and `mate` are places in the
+        generation before, or -1 in the first.
+        """
+        index = int(self.champions.index[self.best_hidden])
+        return history.lineage(self.records, self.best_generation, index)
+
+    @property
+    def evaluations_per_second(self) -> float:
+        """Genomes scored a second, breeding included and compiling not."""
+        return self.num_evaluations / self.seconds
+
+    def save(self, path: PathLike) -> None:
+        """Write the result to an `.npz` file that `ne.load` reads."""
+        archive.save(self.replace(verdict=self.judged), path)
+
+    def __repr__(self) -> str:
+        rows = {"generations": f"{self.num_generations}{_STOP_NOTES.get(self.stop_reason, '')}"}
+        if self.noisy:
+            fresh = f"{self.fresh_fitness:.6g} ± {self.fresh_standard_error:.2g}"
+            rows["fresh fitness"] = (
+                f"{fresh} (standard error), from generation {self.best_generation}"
+            )
+        elif np.isfinite(self.best_fitness):
+            rows["best fitness"] = f"{self.best_fitness:.6g} in generation {self.best_generation}"
+        if np.isfinite(self.best_fitness) and isinstance(self.champions.genomes, Genome):
+            rows["best network"] = f"{self.best_hidden} hidden nodes, {self.best.num_links} links"
+        if self.train_error is not None:
+            rows["train error"] = f"{self.train_error:.6g} ({self.train_metric})"
+        if self.test_error is not None:
+            rows["test error"] = f"{self.test_error:.6g} ({self.test_metric})"
+        rows["speed"] = f"{self.evaluations_per_second:,.0f} evaluations a second"
+        heading = f"Result of {self.algorithm!r}, seed {self.seed}"
+        return "\n".join([heading, *(f"  {name:14}{text}" for name, text in rows.items())])

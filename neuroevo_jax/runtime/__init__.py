@@ -1,0 +1,1 @@
+"""What a run runs on: devices, processes, the limits of the machine, and signals."""

@@ -1,0 +1,1 @@
+"""Files: their format, its migrations, and writing them safely."""

@@ -1,0 +1,73 @@
+"""Describing settings and data, so that a checkpoint can tell whether it belongs to a call."""
+
+import dataclasses
+import hashlib
+from typing import Any
+
+import jax
+import numpy as np
+
+from neuroevo_jax.core.pytree import Node, key_data
+from neuroevo_jax.core.settings import Setting, flat_settings
+
+
+@dataclasses.dataclass(frozen=True)
+class Description:
+    """A text for each setting by its path, and the paths of those that have their defaults."""
+
+    texts: dict[str, str]
+    defaults: frozenset[str] = frozenset()
+
+    def __or__(self, other: "Description") -> "Description":
+        return Description(self.texts | other.texts, self.defaults | other.defaults)
+
+    def added_since(self, saved: dict[str, str]) -> set[str]:
+        """The settings that did not exist when `saved` was written, and have their defaults."""
+        return set(self.defaults - saved.keys())
+
+    def differences(self, saved: dict[str, str]) -> str:
+        """The first few settings that differ from the `saved` texts, in words; empty if none."""
+        added = self.added_since(saved)
+        names = (name for name in saved | self.texts if name not in added)
+        changed = [name for name in names if saved.get(name) != self.texts.get(name)]
+        # Where a class differs, its fields say nothing more.
+        roots = [name for name in changed if name.rpartition(".")[0] not in changed]
+        texts = [
+            f"{name} is {saved.get(name, 'absent')} there and {self.texts.get(name, 'absent')} here"
+            for name in roots[:4]
+        ]
+        return "; ".join(texts) + (f"; and {len(roots) - 4} more" if len(roots) > 4 else "")
+
+
+def describe(name: str, value: Any, is_default: bool = False) -> Description:
+    """The settings in `value`. Arrays are described by a hash, and functions not at all."""
+    texts: dict[str, str] = {}
+    parts: dict[str, Setting] = {}
+    if isinstance(value, Node):
+        texts, parts = {name: type(value).__name__}, flat_settings(value)
+    elif isinstance(value, dict):
+        parts = {key: Setting(part, False) for key, part in value.items()}
+    elif isinstance(value, tuple | list) and not all(map(np.isscalar, value)):
+        parts = {str(index): Setting(part, False) for index, part in enumerate(value)}
+    else:
+        texts = {name: _describe_leaf(value)}
+    description = Description(texts, frozenset(texts if is_default else ()))
+    for key, part in parts.items():
+        description |= describe(f"{name}.{key}", part.value, is_default or part.is_default)
+    return description
+
+
+def _digest(data: Any) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+def _describe_leaf(value: Any) -> str:
+    value = key_data(value)
+    if isinstance(value, np.ndarray | jax.Array):
+        digest = _digest(np.ascontiguousarray(value, np.float64).data)
+        return f"data of shape {value.shape} with SHA-256 {digest}"
+    if value is None or np.isscalar(value) or isinstance(value, tuple | list):
+        text = repr(value.item() if isinstance(value, np.generic) else value)
+        return text if len(text) <= 80 else f"{text[:40]}... with SHA-256 {_digest(text.encode())}"
+    # A repr would hold an address.
+    return "a function" if callable(value) else f"a {type(value).__name__}"

@@ -1,0 +1,99 @@
+"""Bringing the `content` of an older file's header up to the next format version."""
+
+from collections.abc import Callable
+from typing import Any
+
+Json = Any
+
+_TAGS_OF_VERSION_1 = {
+    "Affine": "affine",
+    "Continuation": "continuation",
+    "Crowding": "crowding",
+    "DeterministicCrowding": "deterministic-crowding",
+    "DynNEAT": "dynneat",
+    "FitnessSharing": "fitness-sharing",
+    "Front": "front",
+    "GASP": "gasp",
+    "GraphGenome": "graph-genome",
+    "MatrixGenome": "matrix-genome",
+    "Model": "model",
+    "NEAT": "neat",
+    "ProbabilisticCrowding": "probabilistic-crowding",
+    "Result": "result",
+    "SGA": "sga",
+    "Scaling": "scaling",
+    "Schema": "schema",
+    "Study": "study",
+}
+
+
+def _tagged(tag: str, **fields: Json) -> Json:
+    return {"tag": tag, "fields": fields}
+
+
+def _arrays_by_path(node: Json, path: str) -> list[list[Json]]:
+    """The arrays in `node`, each with the path that `storage.leaves` gives it."""
+    if isinstance(node, list):
+        children = list(enumerate(node))
+    elif not isinstance(node, dict):
+        return []
+    elif "array" in node:
+        return [[path, node]]
+    else:
+        children = node["dict"] if "dict" in node else list(node["fields"].items())
+    return [pair for name, child in children for pair in _arrays_by_path(child, f"{path}.{name}")]
+
+
+def _result(old: Json) -> Json:
+    front, continuation = old.pop("champions"), old.pop("continuation")
+    by_width = front["fields"]["genomes"]["tag"] == "matrix-genome"
+    records = _tagged("records", **dict(old.pop("records")["dict"]), by_width=by_width)
+    errors = {name: old.pop(name) for name in ("train_error", "test_error")}
+    fitness = old.pop("fitness")
+    if continuation is not None:
+        saved = continuation["fields"]
+        continuation = _tagged(
+            "continuation",
+            settings=saved["settings"],
+            algorithm_state={"dict": _arrays_by_path(saved["algorithm_state"], "")},
+            problem_state=saved["problem_state"],
+            front=front,
+            clock=old["seconds"],
+        )
+    return old | {
+        "records": records,
+        "evaluation": fitness and _tagged("evaluation", fitness=fitness),
+        "verdict": _tagged("verdict", front=front, **errors),
+        "continuation": continuation,
+    }
+
+
+def _study(old: Json) -> Json:
+    def outcome(node: Json) -> Json:
+        if not isinstance(node, str):
+            return node
+        return _tagged("no-result", failure=None if node == "not started" else node)
+
+    target = dict(old["settings"]["dict"])["target_fitness"]
+    return old | {
+        "outcomes": [outcome(node) for node in old["outcomes"]],
+        "target_fitness": None if target == "inf" else float(target),
+    }
+
+
+def _from_version_1(node: Json) -> Json:
+    """Class names become tags, results get typed parts, and states become leaves by path."""
+    if isinstance(node, list):
+        return [_from_version_1(item) for item in node]
+    if not isinstance(node, dict) or "array" in node:
+        return node
+    if "dict" in node:
+        return {"dict": [[key, _from_version_1(item)] for key, item in node["dict"]]}
+    tag = _TAGS_OF_VERSION_1.get(node["class"], node["class"])
+    fields = {name: _from_version_1(item) for name, item in node["fields"].items()}
+    rearrange = {"Result": _result, "Study": _study}.get(node["class"])
+    return {"tag": tag, "fields": rearrange(fields) if rearrange else fields}
+
+
+# By the version that each one reads.
+MIGRATIONS: dict[int, Callable[[Json], Json]] = {1: _from_version_1}

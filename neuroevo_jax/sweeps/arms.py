@@ -1,0 +1,87 @@
+"""The arms of a sweep: algorithms by name."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from neuroevo_jax.algorithms.base import Algorithm
+from neuroevo_jax.core.settings import flat_settings
+from neuroevo_jax.loop.experiment import check_algorithm
+from neuroevo_jax.storage.archive import Unknown
+
+Arms = Mapping[str, Algorithm] | Iterable[Algorithm] | Algorithm
+
+
+def _unique(pairs: Iterable[tuple[str, Algorithm]]) -> dict[str, Algorithm]:
+    arms: dict[str, Algorithm] = {}
+    for name, algorithm in pairs:
+        check_algorithm(f"arm {name!r}", algorithm)
+        if name in arms:
+            raise ValueError(f"the arm {name!r} is given twice")
+        arms[name] = algorithm
+    if not arms:
+        raise ValueError("a sweep needs at least one arm")
+    return arms
+
+
+def name_arms(arms: Arms) -> dict[str, Algorithm]:
+    """`arms` as a dict. Arms without names are called by their class, or their settings too."""
+    if isinstance(arms, Mapping):
+        return _unique((str(name), algorithm) for name, algorithm in arms.items())
+    listed = list(arms) if isinstance(arms, Iterable) else [arms]
+    by_class = len({type(algorithm) for algorithm in listed}) == len(listed)
+    return _unique((type(each).__name__ if by_class else repr(each), each) for each in listed)
+
+
+def _label(value: Any) -> Any:
+    """A setting's value as a name or a table shows it."""
+    if value is None or np.isscalar(value):
+        return value
+    return getattr(value, "__name__", None) or repr(value)
+
+
+def grid(algorithms: Arms, **settings: Iterable[Any]) -> dict[str, Algorithm]:
+    """An arm for every combination of the settings' values, named like "mutation_rate=0.01".
+
+    Args:
+        algorithms: One algorithm or several, whose other settings the arms keep.
+        **settings: The values to try for each setting.
+    """
+    bases = name_arms(algorithms)
+    for name, values in settings.items():
+        if isinstance(values, str) or not isinstance(values, Iterable):
+            raise ValueError(f"{name} needs a list of values to try, got {values!r}")
+        for base in bases.values():
+            known = list(flat_settings(base))
+            if name not in known:
+                raise ValueError(f"{type(base).__name__} has no {name}; it has {', '.join(known)}")
+
+    def arm(base: str, values: tuple[Any, ...]) -> tuple[str, Algorithm]:
+        algorithm = bases[base].replace(**dict(zip(settings, values, strict=True)))
+        shown = {name: getattr(algorithm, name) for name in settings}
+        parts = [
+            f"{n}={v:.10g}" if isinstance(v, float) else f"{n}={_label(v)}"
+            for n, v in shown.items()
+        ]
+        return ", ".join(parts if len(bases) == 1 and parts else [base, *parts]), algorithm
+
+    combinations = list(itertools.product(*settings.values()))
+    return _unique(arm(base, values) for base in bases for values in combinations)
+
+
+def shown_settings(algorithm: Algorithm | Unknown) -> dict[str, Any]:
+    """An arm's settings as a table shows them."""
+    if isinstance(algorithm, Unknown):
+        return {name: _label(value) for name, value in algorithm.flat_fields().items()}
+    return {name: _label(setting.value) for name, setting in flat_settings(algorithm).items()}
+
+
+def varied_settings(arms: Mapping[str, Algorithm]) -> list[str]:
+    """The settings that have more than one value among the arms that have them."""
+    values: dict[str, set[Any]] = {}
+    for algorithm in arms.values():
+        for name, value in shown_settings(algorithm).items():
+            values.setdefault(name, set()).add(value)
+    return [name for name, seen in values.items() if len(seen) > 1]

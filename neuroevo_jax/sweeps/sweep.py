@@ -1,0 +1,163 @@
+"""Many runs: every arm with every seed."""
+
+import contextlib
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from neuroevo_jax.core.settings import check_count
+from neuroevo_jax.loop import memory, reporting
+from neuroevo_jax.loop.checkpoint import Schedule
+from neuroevo_jax.loop.experiment import Start, check_seed, make_experiment
+from neuroevo_jax.loop.measures import Record
+from neuroevo_jax.loop.progress import Limits, Progress
+from neuroevo_jax.problems.base import Problem
+from neuroevo_jax.refinement.descent import Refinement
+from neuroevo_jax.runtime.devices import DeviceGroup, Devices
+from neuroevo_jax.runtime.signals import StopRequests, restore_termination
+from neuroevo_jax.storage.paths import PathLike, as_path, claimed
+from neuroevo_jax.sweeps.arms import Arms, name_arms
+from neuroevo_jax.sweeps.ledger import Ledger
+from neuroevo_jax.sweeps.scheduler import Scheduler
+from neuroevo_jax.sweeps.study import NoResult, Study
+
+# A sweep keeps its last populations by default if together they are smaller than this.
+_MAX_KEPT_BYTES = 2**27
+
+
+def _check_seeds(seeds: int | Iterable[int]) -> tuple[int, ...]:
+    if not isinstance(seeds, Iterable):
+        return tuple(range(check_count("seeds", seeds)))
+    listed = tuple(map(check_seed, seeds))
+    if not listed or len(set(listed)) < len(listed):
+        raise ValueError(f"seeds must be a count, or distinct seeds; got {listed}")
+    return listed
+
+
+def _resume(
+    ledger: Ledger, runs: dict[int, Progress], group: DeviceGroup, stack: contextlib.ExitStack
+) -> dict[int, Progress]:
+    """Claim the checkpoint until `stack` closes, and return the runs that it has not finished."""
+    if ledger.path is None:
+        return runs
+    with group.failing_together():
+        if group.rank == 0:
+            stack.enter_context(claimed(ledger.path))
+        pending = ledger.resume(runs)
+    group.check_sees_the_same(ledger.path, len(pending))
+    with group.failing_together():
+        if group.rank == 0:
+            ledger.open()
+    return pending
+
+
+def _work(scheduler: Scheduler, group: DeviceGroup, bar: Any) -> None:
+    """Do the runs, a slice of time at a time, until all have ended or a signal comes."""
+    ledger, schedule = scheduler.ledger, Schedule(None)
+    saves = ledger.path is not None and group.rank == 0
+    with StopRequests(terminate=ledger.path is not None) as stop:
+        busy, signal = True, 0
+        while busy and not signal:
+            for outcomes in group.exchange(scheduler.work(stop)):
+                ledger.enter(outcomes)
+            if saves and schedule.is_due(0):
+                ledger.save()
+            runs = scheduler.runs.values()
+            done = sum(r.limits.generations if r.finished else r.generation for r in runs)
+            status = np.array(group.exchange((not scheduler.idle, stop.received, done)), np.int64)
+            busy, signal = status[:, :2].max(axis=0).tolist()
+            bar.update(int(status[:, 2].sum()) - bar.n)
+        for outcomes in group.exchange(scheduler.abandon()):
+            ledger.enter(outcomes)
+        if saves:
+            ledger.save()
+        stop.received = stop.received or signal
+        group.gather(0)  # no process may leave, and end the job, while process 0 still writes
+
+
+def sweep(
+    arms: Arms,
+    problem: Problem,
+    generations: int = 100,
+    seeds: int | Iterable[int] = 10,
+    *,
+    test: Problem | None = None,
+    target_fitness: float | None = None,
+    patience: int | None = None,
+    max_seconds: float | None = None,
+    start: Start | None = None,
+    record: Record = (),
+    lineage: bool = False,
+    refine: Refinement | int | None = None,
+    checkpoint: PathLike | None = None,
+    checkpoint_every: int | None = None,
+    devices: Devices = None,
+    batch_size: int | None = None,
+    keep_populations: bool | None = None,
+    progress: bool | None = None,
+) -> Study:
+    """Run every arm with every seed, on all devices.
+
+    Arms that differ only in rates and other real numbers share one compiled program. A run that
+    fails is marked in the study, and the others go on. Ctrl-C returns the study so far.
+
+    Args:
+        arms: Algorithms: one, a list, or a dict by name such as `ne.grid` makes.
+        problem: As for `run`.
+        generations: As for `run`.
+        seeds: A count, for the seeds from 0, or the seeds themselves. All arms share them.
+        test: As for `run`.
+        target_fitness: As for `run`.
+        patience: As for `run`.
+        max_seconds: The time that each run may evolve for, in all its calls together.
+        start: As for `run`.
+        record: As for `run`.
+        lineage: As for `run`.
+        refine: As for `run`.
+        checkpoint: As for `run`. The runs' states go in a folder with this name plus ".runs".
+        checkpoint_every: As for `run`.
+        devices: A count or a list of devices; by default all, on every process.
+        batch_size: Runs in flight on each device; by default what its memory and cores allow.
+        keep_populations: Whether each result keeps its last population; by default if they come
+            to less than 128 MiB in all.
+        progress: As for `run`.
+    """
+    restore_termination()
+    named, all_seeds = name_arms(arms), _check_seeds(seeds)
+    limits, group = Limits.checked(generations, patience, max_seconds), DeviceGroup.of(devices)
+    experiment = make_experiment(problem, test, target_fitness, start, record, refine, lineage)
+    Schedule.checked(checkpoint, checkpoint_every)
+    batch_size = None if batch_size is None else check_count("batch_size", batch_size)
+    population_bytes = 0
+    for algorithm in named.values():
+        experiment.starting_genomes(algorithm)
+        constants = experiment.constants(algorithm)
+        memory.check_fits(constants, group.local[0])
+        population_bytes += memory.state_bytes(constants, group.local[0]) // 2 * len(all_seeds)
+    keep = population_bytes < _MAX_KEPT_BYTES if keep_populations is None else keep_populations
+
+    pairs = itertools.product(named.values(), all_seeds)
+    runs = {number: Progress(*pair, limits) for number, pair in enumerate(pairs)}
+    empty = Study(named, all_seeds, {}, (NoResult(),) * len(runs), experiment.target_fitness)
+    ledger = Ledger(experiment, empty, None if checkpoint is None else as_path(checkpoint), keep)
+    with contextlib.ExitStack() as stack:
+        pending = _resume(ledger, runs, group, stack)
+        own = dict(list(pending.items())[group.rank :: group.size])
+        scheduler = Scheduler(ledger, own, group.local, batch_size, checkpoint_every)
+        shown, total = progress if group.rank == 0 else False, len(pending) * limits.generations
+        with reporting.progress_bar(shown, total, "gen", "sweep") as bar:
+            _work(scheduler, group, bar)
+
+    study = ledger.study()
+    if failures := study.failures:
+        first = next(iter(failures.values()))
+        if len(failures) == len(runs):
+            raise scheduler.first_error or ValueError(f"every run failed: {first}")
+        reporting.warn(f"{len(failures)} of {len(runs)} runs failed; see study.failures. {first}")
+    if study.interrupted:
+        reporting.warn("interrupted; the runs that did not finish are left out of the statistics")
+    ledger.saver.warn()
+    reporting.warn_about([result for arm in study for result in study[arm] if result is not None])
+    return study
