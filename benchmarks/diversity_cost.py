@@ -6,7 +6,7 @@ import jax
 
 import neuroevo_jax as ne
 from neuroevo_jax.bench.timing import describe_machine, time_side_by_side
-from neuroevo_jax.core.compiling import kernel
+from neuroevo_jax.runtime.compiling import kernel
 
 MEASURES = ["hamming", "entropy", "neighbourhood", "centre_of_mass", "linguistic_complexity"]
 

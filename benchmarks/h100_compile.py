@@ -1,20 +1,24 @@
-"""Compile whole generations for an H100 on a machine without one; report memory and kernels.
+"""Compile whole generations for an H100 on a machine without one; count memory, launches and bytes.
 
-Needs `jax-cuda13-plugin` and `jax-cuda13-pjrt` at jaxlib's version, and `ptxas` on the PATH.
-Nothing is run, so this says nothing about speed.
+Loops and switches that depend on data are counted by running the same generation, in the same form,
+on the CPU. Nothing is run on a card, so this says nothing about speed. Needs `jax-cuda13-plugin`
+and `jax-cuda13-pjrt` at jaxlib's version, `ptxas` on the PATH, and the `control` extra.
 """
 
-import re
+import argparse
 
 import jax
 import numpy as np
+from gpu_traffic import traffic
 from jax.experimental import topologies
+from trip_counts import TripCounter
 
 import neuroevo_jax as ne
-from neuroevo_jax.core.platform import COMPILER_OPTIONS
-from neuroevo_jax.loop import drivers, step
+from neuroevo_jax.core.platform import COMPILER_OPTIONS, forced_form
+from neuroevo_jax.loop import drivers
 from neuroevo_jax.loop.experiment import make_experiment
-from neuroevo_jax.problems.keys import seed_data
+from neuroevo_jax.loop.flight import Flight
+from neuroevo_jax.loop.progress import Limits, Progress
 
 # An H100 SXM with 80 GB, as XLA describes a card.
 CARD = {
@@ -51,36 +55,73 @@ TARGET = (
 WITHOUT_A_CARD = {"xla_gpu_enable_cub_radix_sort": False, "xla_gpu_enable_triton_gemm": False}
 
 
-def report(algorithm, mesh):
-    constants = make_experiment(ne.datasets.simulated_building()[0]).constants(algorithm)
-    state = jax.eval_shape(step.begin, constants, seed_data(0), None)
+def state_after(generations, algorithm, experiment):
+    flight = Flight(experiment, [Progress(algorithm, 0, Limits(100))], jax.devices(), [None])
+    while flight.generation < generations:
+        flight.advance(1)
+    return flight.states()[0]
+
+
+def report(name, algorithm, problem, mesh, start=None):
+    """The first generation or, from `start`, the fourth, by when its species have formed."""
+    experiment = make_experiment(problem, start=start)
+    state = state_after(0 if start is None else 3, algorithm, experiment)
+    arguments = experiment.constants(algorithm), state, np.int32(1)
     on_card = jax.NamedSharding(mesh, jax.P())
-    arguments = jax.tree.map(
-        lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=on_card),
-        (constants, state, np.int32(1)),
+    shapes = jax.tree.map(
+        lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=on_card), arguments
     )
-    with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
-        lowered = jax.jit(drivers.advance, donate_argnums=1).lower(*arguments)
-        compiled = lowered.compile(COMPILER_OPTIONS | WITHOUT_A_CARD)
-    sizes, text = compiled.memory_analysis(), compiled.as_text()
+    counter = TripCounter()
+    with forced_form("gpu"):
+        with counter.installed(counting=True):
+            jax.block_until_ready(jax.jit(drivers.advance)(*arguments))
+        with counter.installed(counting=False), jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
+            lowered = jax.jit(drivers.advance, donate_argnums=1).lower(*shapes)
+            compiled = lowered.compile(COMPILER_OPTIONS | WITHOUT_A_CARD)
+    launches, moved = traffic(compiled.as_text(), counter.trips, counter.shares)
+    sizes, hidden = compiled.memory_analysis(), state.algorithm.population.num_hidden
     held = sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
-    loops = re.findall(r".* while\(.*", text)
-    counts = {
-        "kernels": len(re.findall(r" (?:fusion|sort|custom-call)\(.*", text)),
-        "loops in a generation": len(loops) - 1,
-        "of them without a fixed trip count": sum("known_trip_count" not in s for s in loops) - 1,
-        "conditionals": text.count(" conditional("),
-        "host calls": len(re.findall(r"callback| (?:in|out)feed\(| send\(| recv\(", text)),
-    }
-    print(f"{algorithm!r}: {(held + sizes.temp_size_in_bytes) / 1e9:.2f} GB", end=" ")
-    print(f"({held / 1e9:.2f} of state, {sizes.temp_size_in_bytes / 1e9:.2f} of scratch)")
-    print("  " + ", ".join(f"{number} {name}" for name, number in counts.items()))
+    print(
+        f"| {name} | {hidden.mean():.1f} ({hidden.max()}) | {launches:,.0f} | "
+        f"{moved / len(hidden) / 1e3:,.0f} | {(held + sizes.temp_size_in_bytes) / 1e9:.2f} |",
+        flush=True,
+    )
+
+
+def grown(problem, is_enough):
+    """A thousand genomes from a real run."""
+    return ne.run(ne.NEAT(population_size=1000), problem, 1000, callback=is_enough).population
+
+
+def gasp(mesh):
+    rows, _ = ne.datasets.simulated_building()
+    report("GASP, 1,000,000, first", ne.GASP(population_size=1_000_000), rows, mesh)
+
+
+def neat(mesh):
+    rows, algorithm = ne.datasets.simulated_building()[0], ne.NEAT(population_size=100_000)
+    report("NEAT, 100,000, first", algorithm, rows, mesh)
+    start = grown(rows, lambda result: result.genomes.num_hidden.max() >= 10)
+    report("NEAT, 100,000, grown to 10 nodes", algorithm, rows, mesh, start)
+    start = grown(rows, lambda result: result.genomes.num_hidden.mean() >= 10)
+    report("NEAT, 100,000, grown to a mean of 10", algorithm, rows, mesh, start)
+
+
+def control(mesh):
+    task, algorithm = ne.problems.Control("CartPole-v1"), ne.NEAT(population_size=10_000)
+    report("NEAT on CartPole, 10,000, first", algorithm, task, mesh)
+    start = grown(task, lambda result: result.num_generations == 30)
+    report("NEAT on CartPole, 10,000, after 30 generations", algorithm, task, mesh, start)
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["gasp", "neat", "control"])
     jax.config.update("jax_platforms", "cpu")
     topology = topologies.get_topology_desc(platform="cuda", target_config=TARGET, topology="1x1x1")
-    card = topologies.make_mesh(topology, (1,), ("card",))
-    print(f"JAX {jax.__version__}, 14 inputs, 1,400 rows")
-    report(ne.GASP(population_size=1_000_000), card)
-    report(ne.NEAT(population_size=100_000), card)
+    print(f"JAX {jax.__version__}; 1,400 rows of 14 inputs, or 16 episodes")
+    print("| Genomes | Mean (most) hidden nodes | Launches | kB a genome | Memory, GB |")
+    for part in parser.parse_args().parts:
+        {"gasp": gasp, "neat": neat, "control": control}[part](
+            topologies.make_mesh(topology, (1,), ("card",))
+        )

@@ -17,16 +17,17 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 def pytest_configure(config):
     """Compiling is most of the suite's time, so workers and subprocesses share what is compiled."""
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+    if "NEUROEVO_JAX_CACHE" not in os.environ:
         cache = tempfile.TemporaryDirectory()
         config.add_cleanup(cache.cleanup)
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = cache.name
-    jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
+        os.environ["NEUROEVO_JAX_CACHE"] = cache.name
 
 
 @pytest.fixture(params=["cpu", "gpu"])
 def form(request):
     """Run the test with each form of the kernels, whatever the device."""
+    if request.param == "cpu" and jax.default_backend() != "cpu":
+        pytest.skip("the native kernels need a CPU")
     with forced_form(request.param):
         yield request.param
 

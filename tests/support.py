@@ -11,6 +11,7 @@ import chex
 import jax
 import numpy as np
 import pytest
+from scipy import special
 
 import neuroevo_jax as ne
 from neuroevo_jax.cli import main
@@ -40,6 +41,67 @@ def matrix_outputs(weights, num_hidden, x):
     num_inputs = x.shape[1]
     hidden = 1 / (1 + np.exp(-(x @ live[:num_inputs] + live[num_inputs])))
     return hidden @ live[num_inputs + 1 :].T
+
+
+def random_graphs(seed, size, most_hidden, max_hidden, recurrent=False):
+    """Genomes of 3 inputs and 2 outputs, each with 70 random links or all it can have, unsorted."""
+    random, first_output, genomes = np.random.default_rng(seed), 4 + max_hidden, []
+    for num_hidden in [most_hidden, *random.integers(0, most_hidden + 1, size - 1)]:
+        live = [*range(4 + num_hidden), first_output, first_output + 1]
+        pairs = [(s, t) for s in live for t in live[4:] if recurrent or s < min(t, first_output)]
+        pairs = random.permutation(pairs)[:70]
+        genes = np.pad(pairs, ((0, 70 - len(pairs)), (0, 0))).T
+        weights, active = random.normal(0, 0.6, 70), random.random(70) < 0.9
+        markings, ids = 1 + 100 * genes[0] + genes[1], -1 - np.arange(max_hidden)
+        genomes.append((weights, num_hidden, len(pairs), *genes, active, markings, ids))
+    arrays = map(np.array, zip(*genomes, strict=True))
+    return ne.GraphGenome(*arrays, 3, 2, recurrent=recurrent)
+
+
+ACTIVATIONS = {
+    "identity": lambda z: z,
+    "tanh": np.tanh,
+    "sigmoid": special.expit,
+    "steep_sigmoid": lambda z: special.expit(4.9 * z),
+    "steep_tanh": lambda z: 2 * special.expit(4.9 * z) - 1,
+    "relu": lambda z: np.maximum(z, 0),
+    "sin": np.sin,
+    "abs": np.abs,
+}
+
+
+def genes(genome):
+    """(source, target, weight, enabled) for each gene."""
+    columns = genome.sources, genome.targets, genome.weights, genome.active
+    return list(zip(*(c[: genome.num_genes].tolist() for c in columns), strict=True))
+
+
+def graph_outputs(genome, rows):
+    """A plain graph walk. A feed-forward one recurses from the outputs, and trusts no order."""
+    genome, rows = jax.device_get(genome), np.asarray(rows, np.float64)
+    links = [gene[:3] for gene in genes(genome) if gene[3]]
+    outputs = range(genome.first_output, genome.first_output + genome.num_outputs)
+
+    def node_value(node, value_of):
+        name = genome.output_activation if node in outputs else genome.hidden_activation
+        return ACTIVATIONS[name](sum(w * value_of(s) for s, t, w in links if t == node))
+
+    def recurse(node):
+        if node not in values:
+            values[node] = node_value(node, recurse)
+        return values[node]
+
+    if not genome.recurrent:
+        values = dict(enumerate([*rows.T, np.ones(len(rows))]))
+        return np.column_stack([np.broadcast_to(recurse(node), len(rows)) for node in outputs])
+    results, values = [], collections.defaultdict(float)
+    for row in rows:
+        values.update(enumerate([*row, 1.0]))
+        for node in range(genome.first_hidden, genome.first_hidden + genome.num_hidden):
+            values[node] = node_value(node, values.__getitem__)
+        results.append([node_value(node, values.__getitem__) for node in outputs])
+        values.update(zip(outputs, np.clip(results[-1], -1, 1), strict=True))
+    return np.array(results)
 
 
 def assert_frequency(hits, trials, probability):

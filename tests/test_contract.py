@@ -15,9 +15,9 @@ import pandas as pd
 import pytest
 
 import neuroevo_jax as ne
-from neuroevo_jax.core import compiling
 from neuroevo_jax.core.settings import flat_settings
 from neuroevo_jax.loop.flight import Flight
+from neuroevo_jax.runtime import compiling
 from support import assert_same_bits, assert_same_run, compilations, small_regression
 
 SIZE = 31
@@ -297,7 +297,8 @@ def test_inputs_are_matched_by_name_in_every_container(algorithm):
     train = small_regression(input_names=("a", "b", "c"))
     best = ne.run(algorithm, train, 5, test=small_regression(1)).best
     frame, wanted = pd.DataFrame(train.x, columns=["a", "b", "c"])[["c", "a", "b"]], best(train.x)
-    for table in (frame, frame.to_dict("list"), frame.to_records(index=False)):
+    rows = frame.to_dict("records"), list(frame.itertuples()), [row for _, row in frame.iterrows()]
+    for table in (frame, frame.to_dict("list"), frame.to_records(index=False), *rows):
         np.testing.assert_array_equal(best(table), wanted)
     for row in (frame.iloc[0], frame.iloc[0].to_dict(), next(frame.itertuples())):
         np.testing.assert_allclose(best(row), wanted[0], rtol=1e-12)

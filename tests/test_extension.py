@@ -9,6 +9,7 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from matplotlib.figure import Figure
 
@@ -23,6 +24,7 @@ from support import (
     assert_same_run,
     grown_population,
     matrix_outputs,
+    random_graphs,
     small_regression,
 )
 
@@ -174,6 +176,7 @@ def test_settings_of_the_operators_are_the_algorithms_own():
     assert ne.GASP(max_hidden=3) == ne.GASP(operators=ne.MatrixOperators(max_hidden=3))
     assert Bold().operators.mutation_rate == 0.5
     assert Bold().replace(mutation_rate=0.2).operators.mutation_rate == 0.2
+    assert Bold(operators=ne.MatrixOperators(mutation_rate=0.3)).mutation_rate == 0.3
     graphs = ne.Crowding(operators=ne.GraphOperators(), add_node_rate=0.2)
     assert repr(graphs) == "Crowding(operators=GraphOperators(add_node_rate=0.2))"
     assert list(ne.grid(graphs, weight_step=[1, 2])) == ["weight_step=1", "weight_step=2"]
@@ -233,3 +236,57 @@ def test_the_host_driver_runs_the_same_generations(tmp_path):
     with pytest.raises(RuntimeError, match="the simulator broke"):
         ne.run(GASP, InNumPy(fails_at=4), 9, checkpoint=tmp_path / "b")
     assert ne.load(tmp_path / "b").num_generations == 3
+
+
+@pytest.mark.slow
+def test_a_simulator_that_stays_broken_loses_nothing_and_saves_cost_no_scores(tmp_path):
+    calls = []
+
+    class Remote(ne.Problem):
+        on_host, arity = True, (3, 1)
+
+        def score(self, population, key, generation, state):
+            calls.append(int(generation))
+            if len(calls) > 4:
+                raise ConnectionError
+            return np.arange(len(population), dtype=float)
+
+    for generations, every in ((9, 1), (9, None), (4, None)):
+        path = tmp_path / f"{generations} {every}"
+        with pytest.raises(ConnectionError):
+            ne.run(GASP, Remote(), generations, checkpoint=path, checkpoint_every=every)
+        assert calls[:4] == [1, 2, 3, 4]
+        assert ne.load(path).num_generations == 4
+        calls.clear()
+
+
+def test_what_an_operator_leaves_impossible_is_tidied_and_what_it_fills_is_counted(tmp_path):
+    def rewire(key, genome):
+        sources = genome.sources.at[:2].set(genome.sources[2]).at[3].set(genome.first_output)
+        return genome.replace(sources=sources, targets=genome.targets.at[:2].set(genome.targets[2]))
+
+    before = random_graphs(0, 5, 3, 3)
+    operators = ne.GraphOperators(
+        hidden_activation="tanh", max_hidden=3, max_links=70, mutate_fn=rewire
+    )
+    after, overflows = jax.jit(operators.mutate)(KEY, before, np.ones(5, bool))
+    assert (before.num_genes - after.replace().num_genes).tolist() == [3] * 5
+    assert overflows["max_hidden"] == (before.num_hidden == 3).sum() > 0
+
+    untidy = ne.Model(jax.jit(jax.vmap(rewire, (None, 0)))(KEY, before))
+    untidy.save(tmp_path / "model.npz")
+    assert_same_bits(ne.load(tmp_path / "model.npz"), untidy)
+
+
+@pytest.mark.slow
+def test_a_grid_of_optimizers_resumes_also_from_its_saved_study(tmp_path):
+    def sweep(generations):
+        optimizers = [optax.adam(0.1, mu_dtype=jnp.bfloat16), optax.sgd(0.1)]
+        arms = ne.grid(STRATEGY, optimizer=optimizers)
+        return ne.sweep(arms, ROWS, generations, 1, checkpoint=tmp_path / "sweep.npz")
+
+    sweep(2).save(tmp_path / "sweep.npz")
+    resumed = sweep(4)
+    assert [arm.split()[-1] for arm in resumed] == ["1", "2"]
+    for arm, algorithm in resumed.arms.items():
+        assert_same_run(resumed[arm][0], ne.run(algorithm, ROWS, 4))

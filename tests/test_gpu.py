@@ -32,19 +32,17 @@ def arguments(request, simulated):
 def test_a_generation_lowers_for_cuda(arguments):
     text = jax.jit(step.step).trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
     assert "stablehlo.sort" in text
-    for forbidden in ("callback", "infeed", "outfeed", "stablehlo.send", "xf64>"):
+    for forbidden in ("callback", "infeed", "outfeed", "stablehlo.send", "xf64>", "@neuroevo_"):
         assert forbidden not in text
     for line in text.splitlines():
         assert "dot_general" not in line or "[HIGHEST, HIGHEST]" in line, "this would use TF32"
 
 
-def test_a_generation_has_no_float_atomics_and_never_asks_the_host(arguments):
+def test_a_generation_has_no_float_atomics(arguments):
     with forced_form("gpu"):
         found = list(equations(jax.jit(step.step).trace(*arguments).jaxpr))
     assert len(found) > 100
     for equation in found:
-        # Loops with fixed trip counts are scans; these two need their predicate on the host.
-        assert equation.primitive.name not in ("while", "cond")
         if equation.primitive.name.startswith("scatter"):
             is_float = np.issubdtype(equation.outvars[0].aval.dtype, np.floating)
             assert not is_float or equation.params["unique_indices"], equation

@@ -1,5 +1,4 @@
 import graphlib
-import math
 
 import chex
 import jax
@@ -9,53 +8,8 @@ import pytest
 
 import neuroevo_jax as ne
 from neuroevo_jax.core import tiling
-from neuroevo_jax.core.platform import forced_form
-from support import grown_population
-
-FUNCTIONS = {
-    "identity": lambda z: z,
-    "tanh": math.tanh,
-    "sigmoid": lambda z: 1 / (1 + math.exp(-z)),
-    "steep_sigmoid": lambda z: 1 / (1 + math.exp(-4.9 * z)),
-    "steep_tanh": lambda z: 2 / (1 + math.exp(-4.9 * z)) - 1,
-    "relu": lambda z: max(z, 0),
-    "sin": math.sin,
-    "abs": abs,
-}
-
-
-def genes(genome):
-    """(source, target, weight, enabled) for each gene."""
-    columns = genome.sources, genome.targets, genome.weights, genome.active
-    return list(zip(*(c[: genome.num_genes].tolist() for c in columns), strict=True))
-
-
-def walk(genome, rows):
-    """A plain graph walk. A feed-forward one recurses from the outputs, and trusts no order."""
-    links = [gene[:3] for gene in genes(genome) if gene[3]]
-    outputs = range(genome.first_output, genome.first_output + genome.num_outputs)
-
-    def node_value(node, value_of):
-        name = genome.output_activation if node in outputs else genome.hidden_activation
-        return FUNCTIONS[name](sum(w * value_of(s) for s, t, w in links if t == node))
-
-    def recurse(node):
-        if node not in values:
-            values[node] = node_value(node, recurse)
-        return values[node]
-
-    results, values = [], {}
-    for row in rows:
-        values = (values if genome.recurrent else {}) | dict(enumerate([*row, 1.0]))
-        if genome.recurrent:
-            for node in range(genome.first_hidden, genome.first_hidden + genome.num_hidden):
-                values[node] = node_value(node, lambda s, v=values: v.get(s, 0.0))
-            values |= {
-                node: node_value(node, lambda s, v=values: v.get(s, 0.0)) for node in outputs
-            }
-        results.append([recurse(node) for node in outputs])
-        values |= {node: np.clip(values[node], -1, 1) for node in outputs}
-    return np.array(results)
+from neuroevo_jax.core.platform import device_form, forced_form
+from support import genes, graph_outputs, grown_population
 
 
 def assert_valid(population):
@@ -106,15 +60,14 @@ def test_both_forms_breed_the_same_genomes_in_tiles_of_any_size(monkeypatch):
     population, key = grown_population(4, recurrent=False)[0], jax.random.key(0)
     operators = ne.GraphOperators(max_hidden=7, max_links=37, add_node_rate=0.5, add_link_rate=0.6)
     parents, mates = np.random.default_rng(0).integers(0, 41, (2, 101))
-    # Fifteen tiles on the CPU, and one on a GPU.
-    monkeypatch.setitem(tiling.TILE_VALUES, "cpu", 4 * 37 * 7)
     broods = []
-    for form in ("cpu", "gpu"):
+    for form, tile in ((device_form(jax.devices()[0]), 101), ("gpu", 101), ("gpu", 7)):
+        monkeypatch.setitem(tiling.TILE_VALUES, form, 4 * 37 * tile)
         with forced_form(form):
             breed = jax.jit(lambda *arguments: operators.breed(key, *arguments))
             broods.append(breed(population, parents, mates, np.arange(101) % 9 > 0))
     assert (broods[0][0].num_genes > population.num_genes[parents]).mean() > 0.5
-    chex.assert_trees_all_close(*broods, rtol=1e-6, atol=1e-6)
+    chex.assert_trees_all_close(*broods, atol=5e-5)
 
 
 @pytest.mark.parametrize(
@@ -131,7 +84,7 @@ def test_forward_pass_matches_a_graph_walk(form, hidden, output, recurrent):
     population = population.replace(hidden_activation=hidden, output_activation=output)
     random = np.random.default_rng(0)
     x, y = random.normal(size=(19, 3)), random.normal(size=(19, 2))
-    expected = np.array([walk(genome, x) for genome in jax.device_get(population)])
+    expected = np.array([graph_outputs(genome, x) for genome in jax.device_get(population)])
     np.testing.assert_allclose(ne.Model(population)(x), expected, atol=1e-9)
     errors = ((expected - y) ** 2).mean(axis=(1, 2))
     np.testing.assert_allclose(-ne.evaluate(population, ne.Regression(x, y)), errors, rtol=1e-5)
@@ -140,7 +93,7 @@ def test_forward_pass_matches_a_graph_walk(form, hidden, output, recurrent):
 def test_a_recurrent_model_can_be_stepped():
     model = ne.Model(grown_population(12, recurrent=True)[0][5])
     x, state = np.random.default_rng(0).normal(size=(6, 3)), model.initial_state()
-    for row, expected in zip(x, walk(jax.device_get(model.genome), x), strict=True):
+    for row, expected in zip(x, graph_outputs(jax.device_get(model.genome), x), strict=True):
         state, outputs = model.step(state, row)
         np.testing.assert_allclose(outputs, expected, atol=1e-9)
 

@@ -1,6 +1,7 @@
 """Callbacks, ways to stop, recorded measures and lines of descent."""
 
 import itertools
+import sys
 
 import jax.numpy as jnp
 import numpy as np
@@ -29,6 +30,9 @@ def test_a_callback_stops_the_run_and_its_checkpoint_goes_on(tmp_path):
     with pytest.raises(ZeroDivisionError):
         ne.run(GASP, ROWS, 9, checkpoint=path, callback=lambda r: 0 / (r.num_generations - 6))
     assert ne.load(path).num_generations == 6
+    with pytest.raises(SystemExit):
+        ne.run(GASP, ROWS, 9, checkpoint=path, callback=sys.exit)
+    assert ne.load(path).num_generations == 7
     assert_same_run(ne.run(GASP, ROWS, 9, checkpoint=path), ne.run(GASP, ROWS, 9))
 
 

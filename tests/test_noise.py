@@ -369,3 +369,44 @@ def test_arms_are_compared_in_pairs_by_seed(untargeted):
     for row in untargeted.compare().itertuples():
         scores = [figures(untargeted, arm, "best_fitness") for arm in (row.arm, row.other)]
         assert row.p_value == pytest.approx(stats.ttest_rel(*scores).pvalue, abs=0, rel=1e-6)
+
+
+class Minibatch(ne.Problem):
+    """The noise is drawn in `advance`, beside a level that wanders."""
+
+    arity = (1, 1)
+
+    def init(self, key):
+        return {"level": jnp.float32(100), "luck": jnp.float32(0)}
+
+    def advance(self, state, key, generation):
+        walk, luck = jax.random.normal(key, (2,))
+        return {"level": state["level"] + 10 * walk, "luck": luck}
+
+    def score(self, population, key, generation, state):
+        return jnp.full(len(population), state["level"] + state["luck"])
+
+    def observe(self, state, fitness, generation):
+        return state, {"level": state["level"]}
+
+
+@slow
+def test_luck_that_is_kept_in_the_state_is_luck_too():
+    result = ne.run(GASP, Minibatch(), 5)
+    assert result.fresh_standard_error == pytest.approx(1 / 8, rel=0.3)
+    assert result.fresh_fitness == pytest.approx(result.history.level.iloc[-1], abs=0.5)
+    assert score_again(result, Minibatch()) == result.best_fitness
+
+
+@slow
+def test_a_winners_failures_count_against_it():
+    def fitness(network, key, generation):
+        return jnp.where(jax.random.bernoulli(key), -jnp.inf, network(jnp.ones(1))[0])
+
+    with pytest.warns(ne.EvolutionWarning, match="NaN or infinite"):
+        result = ne.run(GASP, ne.Objective(fitness, 1, 1), 1)
+    worst = result.fitness[np.isfinite(result.fitness)].min()
+    assert (result.fresh_fitness - worst) / (result.best_fitness - worst) == pytest.approx(
+        0.5, abs=0.3
+    )
+    assert "gave no finite fitness" in repr(result)

@@ -386,3 +386,27 @@ def test_a_traced_count_stays_an_integer(rank):
     wanted = np.sort(ne.run(algorithm, ROWS, 1).fitness)[::-1][rank % 31]
     np.testing.assert_allclose(ne.run(algorithm, ROWS, 2).fitness, wanted, 1e-5)
     np.testing.assert_allclose(ne.sweep(algorithm, ROWS, 2, 1)["Clone"][0].fitness, wanted, 1e-5)
+
+
+@pytest.mark.parametrize(
+    "data", [np.r_[np.nan, 1.7e9 + np.arange(9)], [1.7e9 + 1, 1.7e9 + 2], 1.7e9 + 7], ids=type
+)
+def test_timestamps_in_any_form_of_data_are_refused(data):
+    genome = ne.MatrixGenome(np.ones((3, 1)), 1)
+    with pytest.raises(ValueError, match="float32"):
+        ne.evaluate(genome, ne.Objective(lambda *_: 0.0, 1, 1, data=data))
+    assert ne.evaluate(genome, ne.Objective(lambda *_: 0.0, 1, 1, data=[1e30, 123456.789])) == 0
+
+
+def test_scores_from_the_host_keep_their_order_or_are_refused():
+    class Fine(ne.Problem):
+        offset: float = ne.static()
+        on_host, arity = True, (1, 1)
+
+        def score(self, population, key, generation, state):
+            return self.offset * (1 + 1e-9 * np.array([3, 1, -np.inf, 2]))
+
+    genomes = ne.MatrixGenome(np.ones((4, 3, 1)), np.ones(4))
+    assert np.argsort(ne.evaluate(genomes, Fine(1.0))).tolist() == [2, 1, 3, 0]
+    with pytest.raises(ValueError, match="float32"):
+        ne.evaluate(genomes, Fine(1e9))

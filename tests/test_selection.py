@@ -64,9 +64,9 @@ def test_shuffling_is_uniform_inside_blocks():
 
 
 @pytest.mark.parametrize("limit", [15, 2**30])
-def test_stable_order(limit):
+def test_stable_order(form, limit):
     values = np.random.default_rng(0).integers(0, limit, 1001)
-    order = selection.stable_order(jnp.array(values), limit)
+    order = selection.stable_order(jnp.array(values))
     np.testing.assert_array_equal(order, np.argsort(values, kind="stable"))
 
 

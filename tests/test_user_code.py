@@ -465,3 +465,41 @@ def test_a_subclasses_penalty_counts_in_fit():
     )
     assert plain.num_hidden > 1
     assert thrifty.num_hidden == 1
+
+
+def physics(total, output):
+    return total - (output - KNOB) ** 2, None
+
+
+@jax.jit
+def compiled_by_the_user(output):
+    return -((output - KNOB) ** 2)
+
+
+@pytest.mark.parametrize(
+    "simulate",
+    [
+        lambda outputs: jax.lax.scan(physics, jnp.float32(0), outputs)[0],
+        lambda outputs: compiled_by_the_user(outputs[0]),
+    ],
+    ids=["scan", "jit"],
+)
+def test_functions_that_jax_would_remember_are_read_again(simulate, turn):
+    problem = ne.Objective(lambda network, *_: simulate(network(jnp.ones(1))), 1, 1)
+    for goal in (0.5, 5.0):
+        turn(goal)
+        wanted = true_closeness(GENOMES, goal)
+        np.testing.assert_allclose(ne.evaluate(GENOMES, problem), wanted, rtol=1e-4)
+
+
+def test_a_gradient_follows_the_users_own_rule():
+    def slope_with(gain):
+        step = jax.custom_jvp(lambda z: jnp.sign(z))
+        step.defjvp(lambda primals, tangents: (step(*primals), gain * tangents[0]))
+        problem = ne.Objective(lambda network, *_: step(network(jnp.ones(1))[0]), 1, 1)
+        total = jax.grad(lambda w: ne.evaluate(GENOMES.replace(weights=w), problem).sum())
+        return total(GENOMES.weights)
+
+    slope = slope_with(1.0)
+    assert slope.any()
+    np.testing.assert_allclose(slope_with(10.0), 10 * slope, rtol=1e-5)

@@ -4,21 +4,18 @@ import dataclasses
 from dataclasses import KW_ONLY
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from neuroevo_jax.core import precision
-from neuroevo_jax.core.compiling import kernel
 from neuroevo_jax.core.evaluation import Evaluation
-from neuroevo_jax.core.pytree import Pytree, is_traced, static
+from neuroevo_jax.core.pytree import Pytree, static
 from neuroevo_jax.core.selection import finite_or_worst
 from neuroevo_jax.core.settings import Settings, check_count, count
 from neuroevo_jax.core.tracing import is_ours
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.operators import check_alike
 from neuroevo_jax.models.model import Model
+from neuroevo_jax.runtime.compiling import kernel
 
 
 class Info(Pytree):
@@ -113,29 +110,12 @@ class Algorithm(Settings):
 
         `population` hands back those genomes changed, for example by gradient descent.
         """
-        evaluation, asked = Evaluation.of(fitness), self.ask(state)
-        precision.check_survives_jax("evaluation", evaluation.replace(fitness=None))
-        evaluation = evaluation.replace(fitness=self._in_jax_precision(evaluation.fitness))
-        evaluation = evaluation.map(lambda part: jnp.asarray(part, precision.default_float()))
-        evaluation.check_size(len(asked))
+        asked, may_shift = self.ask(state), self.ignores_offset and is_ours(type(self))
+        evaluation = Evaluation.of(fitness).checked(len(asked), may_shift)
         if population is not None:
             check_alike("population", population, asked)
             state = self.with_population(state, population.matching(*asked.arity))
         return _next_state(self, key, state, evaluation)
-
-    def _in_jax_precision(self, fitness: Any) -> Any:
-        """Where JAX has only float32, float64 fitness with the same order."""
-        if is_traced(fitness) or jax.enable_x64.value or getattr(fitness, "dtype", 0) == "float32":
-            return fitness
-        exact = np.asarray(fitness, np.float64)
-        if precision.is_coarse(exact):
-            best = exact[np.isfinite(exact)].max()
-            if self.ignores_offset and is_ours(type(self)):
-                exact = exact - best
-            elif abs(best) > precision.LARGE:
-                remedy = "subtract a constant from them, or turn on jax_enable_x64"
-                raise precision.too_fine("the values of fitness", remedy)
-        return precision.rounded_in_order(exact.ravel()).reshape(exact.shape)
 
 
 @kernel

@@ -1,12 +1,11 @@
 """NEAT's species: sorting genomes by their distance from representatives."""
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from neuroevo_jax.algorithms.offspring import empty_history
 from neuroevo_jax.core import selection
-from neuroevo_jax.core.platform import Form, by_platform
-from neuroevo_jax.core.pytree import Pytree, where, zeros_like_rows
+from neuroevo_jax.core.pytree import Pytree, zeros_like_rows
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.operators import Operators
 
@@ -32,33 +31,6 @@ def no_species(population: Genome, num_slots: int, threshold: Array | float) -> 
     )
 
 
-def _assign(
-    form: Form, species: Species, population: Genome, operators: Operators
-) -> tuple[Array, Array]:
-    """Each genome's slot, and whether it is within the threshold of that slot's representative."""
-    representatives, threshold = species.representatives, species.threshold
-
-    def compare(slot: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        slots, nearest = carry
-        placed = nearest < threshold
-        # Past the old species, the first genome that is still unplaced founds a new one.
-        other = where(species.ids[slot] > 0, representatives[slot], population[placed.argmin()])
-        gap = operators.distance_from(population, other)
-        closer = ~placed & (gap < nearest)
-        return jnp.where(closer, slot, slots).astype(jnp.int32), jnp.where(closer, gap, nearest)
-
-    carry = jnp.zeros(len(population), jnp.int32), jnp.full(len(population), jnp.inf, jnp.float32)
-    if form == "cpu":
-        _, carry = lax.while_loop(
-            lambda loop: (loop[0] < len(representatives)) & (loop[1][1] >= threshold).any(),
-            lambda loop: (loop[0] + 1, compare(*loop)),
-            (jnp.int32(0), carry),
-        )
-    else:
-        carry = lax.fori_loop(0, len(representatives), compare, carry)
-    return carry[0], carry[1] < threshold
-
-
 def speciate(
     species: Species, population: Genome, operators: Operators
 ) -> tuple[Species, Array, Array]:
@@ -68,13 +40,16 @@ def speciate(
     full it joins the nearest species instead. Returns the species, which need new representatives,
     each genome's slot [P], and how many genomes found the slots full.
     """
-    slots, placed = by_platform(lambda form: _assign(form, species, population, operators))
+    num_old = (species.ids > 0).sum(dtype=jnp.int32)
+    slots, placed = operators.assign_species(
+        population, species.representatives, num_old, species.threshold
+    )
     alive = selection.species_sizes(slots, len(species.ids)) > 0
     founded = alive & (species.ids == 0)
     ids = jnp.where(
         founded, species.num_created + jnp.cumsum(founded, dtype=jnp.int32), species.ids
     )
-    survivors = selection.stable_order(~alive, 2)
+    survivors = selection.stable_order(~alive)
     species = species.replace(
         ids=jnp.where(alive, ids, 0)[survivors],
         history=jnp.where(alive & ~founded, species.history, -jnp.inf)[:, survivors],

@@ -11,13 +11,13 @@ from neuroevo_jax import datasets
 from neuroevo_jax.algorithms import GASP, NEAT
 from neuroevo_jax.bench import timing
 from neuroevo_jax.bench.stages import stage_calls
-from neuroevo_jax.core.compiling import kernel
 from neuroevo_jax.core.sums import matmul
 from neuroevo_jax.loop import memory
 from neuroevo_jax.loop.experiment import Experiment, make_experiment
 from neuroevo_jax.loop.flight import Flight
 from neuroevo_jax.loop.progress import Limits, Progress
 from neuroevo_jax.problems import Regression
+from neuroevo_jax.runtime.compiling import kernel
 from neuroevo_jax.runtime.limits import available_bytes
 
 

@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 
 from neuroevo_jax.algorithms import GASP, NEAT
-from neuroevo_jax.core.compiling import kernel
 from neuroevo_jax.diversity import set_union
 from neuroevo_jax.problems import Problem
 from neuroevo_jax.problems.evaluation import evaluate
+from neuroevo_jax.runtime.compiling import kernel
 
 STAGES = ("evaluation", "selection", "crossover", "mutation", "speciation", "diversity")
 

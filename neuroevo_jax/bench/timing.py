@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 from neuroevo_jax import __version__
+from neuroevo_jax.native.library import build_in_use
 from neuroevo_jax.runtime.limits import num_cores
 
 
@@ -82,6 +83,7 @@ def machine() -> dict[str, Any]:
         "device": device.device_kind,
         "processor": names[0] if names else platform.machine(),
         "cores": num_cores(),
+        "kernels": (device.platform == "cpu" and build_in_use()) or "xla",
         "system": f"{platform.system()} {platform.machine()}",
         "python": platform.python_version(),
         "neuroevo_jax": __version__,
@@ -91,4 +93,5 @@ def machine() -> dict[str, Any]:
 
 def describe_machine() -> str:
     """`machine` in one line."""
-    return "{device}; {processor}, {cores} cores; Python {python}, JAX {jax}".format(**machine())
+    line = "{device}; {processor}, {cores} cores, {kernels} kernels; Python {python}, JAX {jax}"
+    return line.format(**machine())

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import jax.numpy as jnp
+
+from neuroevo_jax.core import precision
 from neuroevo_jax.core.pytree import Pytree
 
 
@@ -32,10 +35,14 @@ class Evaluation(Pytree, tag="evaluation"):
         parts = self.fitness, self.objectives, self.behaviour
         return Evaluation(*(None if part is None else function(part) for part in parts))
 
-    def check_size(self, size: int) -> None:
-        """Refuse an evaluation that is not of `size` genomes."""
-        if self.fitness.shape != (size,):
-            raise ValueError(f"fitness must have shape ({size},), got {self.fitness.shape}")
+    def checked(self, size: int, may_shift: bool = False) -> "Evaluation":
+        """As JAX's floats, if it is of `size` genomes. See `precision.narrowed_fitness`."""
+        precision.check_survives_jax("evaluation", self.replace(fitness=None))
+        narrowed = self.replace(fitness=precision.narrowed_fitness(self.fitness, may_shift))
+        checked = narrowed.map(lambda part: jnp.asarray(part, precision.default_float()))
+        if checked.fitness.shape != (size,):
+            raise ValueError(f"fitness must have shape ({size},), got {checked.fitness.shape}")
         for name in ("objectives", "behaviour"):
-            if (part := getattr(self, name)) is not None and part.shape[:1] != (size,):
+            if (part := getattr(checked, name)) is not None and part.shape[:1] != (size,):
                 raise ValueError(f"{name} must have shape ({size}, ...), got {part.shape}")
+        return checked

@@ -1,7 +1,6 @@
-"""The one place that chooses between a kernel's CPU form and its GPU form.
+"""The one place that chooses how a kernel runs.
 
-A CPU wants small tiles and loops that stop at the live part of a genome. A GPU wants large
-batches and fixed trip counts, since a loop that depends on data asks the host when to stop.
+A CPU has the native kernels if they were built. Everything else has XLA's, in tiles that suit it.
 """
 
 from collections.abc import Callable
@@ -9,8 +8,10 @@ from typing import Any, Literal, TypeVar
 
 import jax
 from jax import lax
+from jax.extend.core import find_top_trace
 
 from neuroevo_jax.core.pytree import is_traced
+from neuroevo_jax.native.library import build_in_use
 
 T = TypeVar("T")
 Form = Literal["cpu", "gpu"]
@@ -40,11 +41,23 @@ def device_form(device: Any) -> Form:
     return forced_form.value or ("cpu" if device.platform == "cpu" else "gpu")
 
 
-def trip_count(form: Form, live: jax.Array, capacity: int) -> jax.Array | int:
-    """How far a loop over padded slots runs."""
-    return live if form == "cpu" else capacity
+def is_native(form: Form) -> bool:
+    """Whether this form has the native kernels."""
+    return form == "cpu" and build_in_use() is not None
+
+
+@jax.custom_batching.custom_vmap
+def highest(values: jax.Array) -> jax.Array:
+    """The largest of whole numbers or flags, over any `vmap` around the call too.
+
+    It bounds the work on a tile. Under `vmap`, a bound for each run would make every branch run.
+    """
+    return values.max()
+
+
+highest.def_vmap(lambda size, is_batched, values: (highest(values), False))
 
 
 def inside_trace(arguments: Any) -> bool:
     """Whether a call with these arguments is being traced, even if all of them are constants."""
-    return is_traced(arguments) or is_traced(lax.iota("int32", 1))
+    return is_traced(arguments) or type(find_top_trace(())).__name__ != "EvalTrace"

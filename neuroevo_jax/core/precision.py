@@ -1,9 +1,12 @@
 """Where float64 numbers meet JAX's float32: keeping what matters, or refusing."""
 
+import warnings
 from typing import Any
 
 import jax
 import numpy as np
+
+from neuroevo_jax.core.pytree import is_traced
 
 # Rounding matters once it exceeds this share of the values' spread.
 TOLERANCE = 1e-3
@@ -26,16 +29,22 @@ def too_fine(name: str, remedy: str) -> ValueError:
 
 
 def check_survives_float32(name: str, values: Any, remedy: str) -> None:
-    """Refuse a float64 NumPy array with a column that rounding to float32 would spoil."""
-    if not isinstance(values, np.ndarray) or values.dtype != np.float64 or values.size < 2:
+    """Refuse float64 numbers that rounding to float32 would spoil: a column of them, or one."""
+    if not isinstance(values, np.ndarray | float) or np.result_type(values) != np.float64:
         return
-    if not np.abs(values).max() > LARGE:
+    table = np.reshape(
+        values, (-1, np.shape(values)[-1] if np.ndim(values) > 1 and np.size(values) else 1)
+    )
+    if not (np.abs(table) > LARGE).any():
         return
-    table = values.reshape(-1, values.shape[-1] if values.ndim > 1 else 1)
-    with np.errstate(all="ignore"):
-        rounding = np.abs(table - table.astype(np.float32)).max(axis=0)
-        spoilt = rounding > TOLERANCE * np.maximum(table.std(axis=0), 1)
-    if (spoilt & (table != table[0]).any(axis=0)).any():
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        table = np.where(np.isfinite(table.astype(np.float32)), table, np.nan)
+        rounding = np.nanmax(np.abs(table - table.astype(np.float32)), axis=0)
+        spread = np.nanstd(table - np.nanmin(table, axis=0), axis=0)
+        spoilt = (spread > 0) & (rounding > TOLERANCE * np.maximum(spread, 1))
+    if table.size == 1:  # it has no spread, so it counts if it loses units that were written out
+        spoilt = (rounding >= 0.5) & (float(str(np.float32(table.item()))) != table.item())
+    if spoilt.any():
         raise too_fine(f"the values of {name}", remedy)
 
 
@@ -52,7 +61,7 @@ def check_survives_jax(name: str, tree: Any) -> None:
             raise ValueError(f"the values of {place} do not fit int32 or float32; {remedy}")
 
 
-def is_coarse(fitness: np.ndarray) -> bool:
+def _is_coarse(fitness: np.ndarray) -> bool:
     """Whether float32 has few steps between the middle values of float64 `fitness`."""
     distinct = np.unique(fitness[np.isfinite(fitness)])
     if len(distinct) < 2:
@@ -61,7 +70,7 @@ def is_coarse(fitness: np.ndarray) -> bool:
     return bool(max(abs(low), abs(high)) * 2.0**-24 > TOLERANCE * (high - low))
 
 
-def rounded_in_order(fitness: np.ndarray) -> np.ndarray:
+def _rounded_in_order(fitness: np.ndarray) -> np.ndarray:
     """`fitness` as float32, with values that would merge moved to neighbouring floats."""
     if (fitness[np.isfinite(fitness)] > np.finfo(np.float32).max / 2).any():
         raise ValueError("fitness is too large for float32; scale it, or turn on jax_enable_x64")
@@ -77,3 +86,21 @@ def rounded_in_order(fitness: np.ndarray) -> np.ndarray:
     sizes = (np.abs(numbers) + _LAST_DENORMAL).astype(np.int32)
     rounded[finite] = (np.sign(numbers) * sizes.view(np.float32))[level_of]
     return rounded
+
+
+def narrowed_fitness(fitness: Any, may_shift: bool = False) -> Any:
+    """Where JAX has only float32, float64 fitness from the host as float32 in the same order.
+
+    If it `may_shift`, fitness with a large offset is measured from its best instead of refused.
+    """
+    if is_traced(fitness) or jax.enable_x64.value or getattr(fitness, "dtype", 0) == "float32":
+        return fitness
+    exact = np.asarray(fitness, np.float64)
+    if _is_coarse(exact):
+        best = exact[np.isfinite(exact)].max()
+        if may_shift:
+            exact = exact - best
+        elif abs(best) > LARGE:
+            remedy = "subtract a constant from them, or turn on jax_enable_x64"
+            raise too_fine("the values of fitness", remedy)
+    return _rounded_in_order(exact.ravel()).reshape(exact.shape)

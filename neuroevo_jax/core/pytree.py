@@ -53,6 +53,11 @@ class Node:
         jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
         TAGGED[cls.file_tag] = cls
 
+    @classmethod
+    def from_file(cls, fields: dict[str, Any]) -> Self:
+        """The object with these saved fields."""
+        return cls(**fields)
+
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed, checked like a new one."""
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]

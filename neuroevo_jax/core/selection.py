@@ -5,10 +5,14 @@ Species are contiguous blocks of one sorted array, so that all are handled at on
 
 from typing import NamedTuple
 
+import chex
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from neuroevo_jax.core.platform import Form, by_platform, is_native
 from neuroevo_jax.core.random import random_bits, uniforms
+from neuroevo_jax.native import library
 
 
 class Blocks(NamedTuple):
@@ -49,55 +53,42 @@ def finite_or_worst(fitness: Array) -> Array:
     return jnp.where(jnp.isfinite(fitness), fitness, -jnp.inf)
 
 
-def _index_bits(size: int) -> int:
-    return max(1, (size - 1).bit_length())
+def stable_order(values: Array) -> Array:
+    """A stable argsort, int32, of flags or of whole numbers that fit uint32."""
+    chex.assert_rank(values, 1)
+    keys = values.astype(jnp.uint32)
 
+    def in_form(form: Form) -> Array:
+        if is_native(form):
+            return library.call("stable_order", jax.ShapeDtypeStruct(keys.shape, "int32"), [keys])
+        return jnp.argsort(keys, stable=True).astype(jnp.int32)
 
-def stable_order(values: Array, limit: int) -> Array:
-    """A stable argsort of whole numbers in [0, limit)."""
-    index = jnp.arange(len(values), dtype=jnp.uint32)
-    shift = _index_bits(len(values))
-    if limit << shift > 2**32:
-        return jnp.argsort(values, stable=True).astype(jnp.int32)
-    # XLA sorts one plain array several times as fast as keys with a payload.
-    packed = lax.sort((values.astype(jnp.uint32) << shift) | index, is_stable=False)
-    return (packed & jnp.uint32((1 << shift) - 1)).astype(jnp.int32)
+    return by_platform(in_form)
 
 
 def group(order: Array, species: Array, num_species: int) -> tuple[Array, Blocks]:
     """`order` regrouped by its entries' `species`, each in the order given; and that layout."""
     layout = blocks(species_sizes(species, num_species), len(order))
-    return order[stable_order(species, num_species)], layout
-
-
-def _radix_sort(order: Array | None, keys: Array, num_bits: int) -> Array:
-    """`order` stably sorted by the low bits of uint32 `keys`, a digit of `stable_order` a time."""
-    room = 32 - _index_bits(len(keys))
-    step = room if room >= 11 else 32
-    for low in range(0, num_bits, step):
-        digits = (keys >> low) & jnp.uint32(2**step - 1)
-        moves = stable_order(digits if order is None else digits[order], 2**step)
-        order = moves if order is None else order[moves]
-    assert order is not None
-    return order
+    return order[stable_order(species)], layout
 
 
 def permutation(key: Array, size: int) -> Array:
     """A random order of `size` indices."""
     # Six bits more than the indices have leave fewer than one in 64 of them tied with another.
-    return _radix_sort(None, random_bits(key, size), min(32, _index_bits(size) + 6))
+    num_bits = min(32, max(1, (size - 1).bit_length()) + 6)
+    return stable_order(random_bits(key, size) & jnp.uint32(2**num_bits - 1))
 
 
 def best_first(key: Array, fitness: Array) -> Array:
     """Indices [P] from the fittest down. Ties fall at random, and non-finite fitness last."""
+    shuffled = permutation(key, len(fitness))
     if fitness.dtype == jnp.float64:
-        shuffled = permutation(key, len(fitness))
         return shuffled[jnp.argsort(-finite_or_worst(fitness)[shuffled], stable=True)]
     bits = lax.bitcast_convert_type(finite_or_worst(fitness).astype(jnp.float32), jnp.uint32)
     bits = jnp.where(fitness == 0, 0, bits)  # minus zero too
     # As integers, negative floats already run downwards, and lie above the positive ones.
     descending = jnp.where(bits >> 31 == 1, bits, bits ^ jnp.uint32(2**31 - 1))
-    return _radix_sort(permutation(key, len(fitness)), descending, 32)
+    return shuffled[stable_order(descending[shuffled])]
 
 
 def rank_scores(fitness: Array) -> Array:
@@ -142,7 +133,7 @@ def universal_sample(
 def shuffle_within(key: Array, layout: Blocks) -> Array:
     """A random permutation [P] that keeps every position in its block."""
     order = permutation(key, len(layout.species))
-    return order[stable_order(layout.species[order], len(layout.sizes))]
+    return order[stable_order(layout.species[order])]
 
 
 def partners(layout: Blocks) -> Array:

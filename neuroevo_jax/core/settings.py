@@ -118,6 +118,12 @@ def is_default(value: Any, default: Any) -> bool:
     return value is default or (comparable and not np.shape(same := value == default) and same)
 
 
+def label(value: Any) -> str:
+    """A setting's value in words that are the same in every process."""
+    text = getattr(value, "__name__", None) or repr(value)
+    return type(value).__name__ if " at 0x" in text else text
+
+
 def flat_settings(settings: Any) -> dict[str, Setting]:
     """Every setting by name, with those of the parts. A part itself is its class's name."""
     flat: dict[str, Setting] = {}
@@ -140,9 +146,14 @@ def _hand_down(kind: Any, given: dict[str, Any]) -> dict[str, Any]:
         value, wanted = given.get(field.name, field.default), field.metadata["part"]
         if not isinstance(value, wanted):
             raise ValueError(f"{field.name} must be of the class {wanted.__name__}, got {value!r}")
-        names = flat_settings(value).keys() - {field.name}
+        settings = flat_settings(value)
+        names = settings.keys() - {field.name}
         # A subclass may declare one of the part's settings again, to change its default.
-        redeclared = {name: fields[name].default for name in names & fields.keys()}
+        redeclared = {
+            name: fields[name].default if settings[name].is_default else settings[name].value
+            for name in names & fields.keys()
+        }
+        own = redeclared | own
         theirs = redeclared | {name: given[name] for name in names & given.keys()}
         own[field.name], known = value.replace(**theirs) if theirs else value, known | names
     if unknown := sorted(given.keys() - known):
@@ -214,8 +225,5 @@ class Settings(Node):
 
     def __repr__(self) -> str:
         """The call that makes this value, without the settings left at their defaults."""
-        shown = (
-            f"{name}={getattr(value, '__name__', None) or repr(value)}"
-            for name, value in self._changed().items()
-        )
+        shown = (f"{name}={label(value)}" for name, value in self._changed().items())
         return f"{type(self).__name__}({', '.join(shown)})"

@@ -1,13 +1,13 @@
 """Sending populations and rows through a function in tiles, so that scratch memory is bounded."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from neuroevo_jax.core.platform import Form, by_platform
+from neuroevo_jax.core.platform import Form, by_platform, highest
 from neuroevo_jax.core.pytree import take
 from neuroevo_jax.core.selection import stable_order
 from neuroevo_jax.core.tracing import jaxprs_in
@@ -15,6 +15,7 @@ from neuroevo_jax.core.tracing import jaxprs_in
 # Values in a tile's largest scratch array: a megabyte or two of cache, or enough to fill a card.
 TILE_VALUES = {"cpu": 400_000, "gpu": 2**27}
 MAX_TILE_ROWS = 2048
+WHOLE_VECTORS = 32
 
 # Inside a `shard_map` over DEVICE_AXIS in which every device holds everything,
 # `with spread_over(num_devices):` makes each device do its share of `map_population`'s tiles.
@@ -29,19 +30,33 @@ def tile_size(form: Form, values_per_genome: int) -> int:
     return max(1, TILE_VALUES[form] // max(1, values_per_genome))
 
 
-def fixed_tile_size(values_per_genome: int) -> int:
-    """A CPU tile of whole vectors, or of one genome, that does not depend on the population.
+def exact_tile_size(total: int, jaxpr: Any) -> int:
+    """A CPU tile in which each of `total` genomes gets the bits from `jaxpr` that it gets alone.
 
-    XLA rounds differently for another shape, and in the odd lanes at a loop's end. A chaotic task
-    makes a different fitness of that.
+    XLA rounds differently in the odd lanes at a loop's end, so a tile is whole vectors or one
+    genome. It may for another shape too. A chaotic task would tell, so a long one has one shape.
     """
-    return next(size for size in (32, 16, 1) if size <= tile_size("cpu", values_per_genome))
+    limit = tile_size("cpu", largest_array(jaxpr))
+    if limit < WHOLE_VECTORS or _is_long(jaxpr):
+        return next(size for size in (WHOLE_VECTORS, 16, 1) if size <= limit)
+    size = equal_tiles(total, limit)
+    return size + -size % WHOLE_VECTORS
+
+
+def share_of_devices(total: int) -> int:
+    """The tile for a kernel that needs no scratch: everything, or a few tiles for each device."""
+    return total if spread_over.value == 1 else -(-total // (4 * spread_over.value))
 
 
 def _divide(total: int, limit: int) -> tuple[int, int]:
     """The fewest equal tiles of at most `limit` that cover `total`: their number and size."""
     num_tiles = -(-total // limit)
     return num_tiles, -(-total // num_tiles)
+
+
+def equal_tiles(total: int, limit: int) -> int:
+    """The size of the fewest equal tiles of at most `limit` that cover `total`."""
+    return _divide(total, limit)[1]
 
 
 def _map_on_devices(function: Callable[[Array], Any], tiles: Array, num_devices: int) -> Any:
@@ -71,7 +86,7 @@ def map_tiles(
     total = len(jax.tree.leaves(items)[0])
     num_tiles, size = _divide(total, max_tile)
     size = max_tile if full else size
-    if size == total and not full:
+    if size == total:
         return function(items)
     index = jnp.minimum(jnp.arange(num_tiles * size), total - 1)
     tiles = (index if order is None else order[index]).reshape(num_tiles, size)
@@ -79,7 +94,7 @@ def map_tiles(
     def on_tile(tile: Array) -> Any:
         chosen = take(items, tile)
         # Or XLA would see that the tile holds copies of one item, and compute just that one.
-        return function(lax.optimization_barrier(chosen) if full and total == 1 else chosen)
+        return function(lax.optimization_barrier(chosen) if total == 1 else chosen)
 
     def restore(results: Array) -> Array:
         results = results.reshape(-1, *results.shape[2:])[:total]
@@ -113,13 +128,13 @@ def map_each(function: Callable[[Any], Any], items: Any) -> Any:
 def update_where(form: Form, mask: Array, function: Callable[[Any, Array], Any], items: Any) -> Any:
     """Replace the few items in `mask` [P] by `function(those items, their indices)`.
 
-    A CPU picks them out in small tiles and a GPU runs all, so the others must come out unchanged.
+    They are picked out in tiles, which others fill up, so those must come out unchanged.
     """
-    if form == "gpu":
-        return function(items, jnp.arange(len(mask)))
     total = len(mask)
-    size = min(total, max(16, total // 32))
-    order = stable_order(~mask, 2)
+    size = max(16, total // 32) if form == "cpu" else max(4096, total // 8)
+    if size >= total:
+        return function(items, jnp.arange(total))
+    order = stable_order(~mask)
     index = jnp.concatenate([order, total + jnp.arange(size, dtype=order.dtype)])
 
     def update(tile: Array, items: Any) -> Any:
@@ -130,7 +145,7 @@ def update_where(form: Form, mask: Array, function: Callable[[Any, Array], Any],
             function(take(items, rows), rows),
         )
 
-    return lax.fori_loop(0, -(-mask.sum(dtype=jnp.int32) // size), update, items)
+    return lax.fori_loop(0, -(-highest(mask.sum(dtype=jnp.int32)) // size), update, items)
 
 
 def tile_rows(x: Array, y: Array) -> tuple[Array, Array, Array]:
@@ -175,10 +190,19 @@ def mean_row_loss(
     return lax.map(total, rows).sum(axis=0) / rows[2].sum(dtype=jnp.int32)
 
 
+def _equations(jaxpr: Any) -> Iterator[Any]:
+    for equation in jaxpr.eqns:
+        yield equation
+        for inner in jaxprs_in(equation.params):
+            yield from _equations(inner)
+
+
+def _is_long(jaxpr: Any) -> bool:
+    names = [equation.primitive.name for equation in _equations(jaxpr)]
+    return len(names) > 300 or "scan" in names or "while" in names
+
+
 def largest_array(jaxpr: Any) -> int:
     """The size of the largest array that a traced function makes."""
-    sizes = [1]
-    for equation in jaxpr.eqns:
-        sizes += [getattr(variable.aval, "size", 1) for variable in equation.outvars]
-        sizes += map(largest_array, jaxprs_in(equation.params))
-    return max(sizes)
+    results = (variable for equation in _equations(jaxpr) for variable in equation.outvars)
+    return max([1, *(getattr(variable.aval, "size", 1) for variable in results)])

@@ -1,16 +1,20 @@
 """Telling what users' code computes now, from its trace."""
 
+import contextlib
 import dataclasses
 import enum
 import hashlib
+import itertools
 import re
 import sys
 import weakref
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+from jax._src.interpreters import partial_eval
 from jax.extend.core import Literal
 from jax.interpreters.partial_eval import dce_jaxpr
 
@@ -20,6 +24,24 @@ _PLAIN = (type(None), bool, int, float, str, bytes, np.generic, enum.Enum)
 # What a name or an address says does not change what is computed.
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _LABELS = {"name", "debug_info"}
+_TRUSTED_FOLDERS = tuple(str(Path(file).parent) for file in (jax.__file__, Path(__file__).parent))
+
+# JAX remembers the trace of every function that it meets in a `jit`, a `scan` or a `cond`, under a
+# key that holds this value. With a new one it reads them all again.
+reading = jax.make_user_context(0)
+_readings = itertools.count(1)
+_READINGS_KEPT = 200
+
+
+def afresh() -> Any:
+    """A context in which no trace from before it is reused."""
+    if reading.value:
+        return contextlib.nullcontext()
+    number = next(_readings)
+    if number % _READINGS_KEPT == 0:
+        # That memory has no limit. The public way to empty it drops the user's programs too.
+        getattr(getattr(partial_eval, "trace_to_jaxpr", None), "cache_clear", jax.clear_caches)()
+    return reading(number)
 
 
 def is_ours(thing: Any) -> bool:
@@ -55,10 +77,12 @@ class Digest:
     Attributes:
         text: A hash of its operations and constants, which is the same in another process.
         callbacks: The Python functions that it calls while it runs, which no trace sees into.
+        has_own_rules: Whether it has derivative rules of the user's, which `text` leaves out.
     """
 
     text: str
     callbacks: tuple[Any, ...]
+    has_own_rules: bool
 
 
 # JAX hands out the same inner jaxprs again and again, and some are thousands of lines long.
@@ -69,12 +93,18 @@ class _Hasher:
     def __init__(self) -> None:
         self.hash = hashlib.sha256()
         self.callbacks: list[Any] = []
+        self.has_own_rules = False
 
     def result(self) -> Digest:
-        return Digest(self.hash.hexdigest()[:32], tuple(self.callbacks))
+        return Digest(self.hash.hexdigest()[:32], tuple(self.callbacks), self.has_own_rules)
 
     def text(self, text: str) -> None:
         self.hash.update(f"{text};".encode())
+
+    def include(self, inner: Digest) -> None:
+        self.text(inner.text)
+        self.callbacks += inner.callbacks
+        self.has_own_rules |= inner.has_own_rules
 
     def array(self, value: Any) -> None:
         array = np.asarray(key_data(value))
@@ -83,9 +113,7 @@ class _Hasher:
 
     def parameter(self, value: Any, is_callback: bool) -> None:
         if hasattr(value, "eqns"):
-            inner = digest(value)
-            self.text(inner.text)
-            self.callbacks += inner.callbacks
+            self.include(digest(value))
         elif isinstance(value, tuple | list):
             self.text(f"{len(value)} items")
             for item in value:
@@ -116,6 +144,8 @@ class _Hasher:
             name = equation.primitive.name
             self.text(name)
             variables(*equation.invars, *equation.outvars)
+            if name.startswith("custom_"):
+                self.has_own_rules |= not all(map(_is_trusted, jaxprs_in(equation.params)))
             for label, value in sorted(equation.params.items()):
                 # A rule for derivatives shows in the trace wherever a derivative is taken.
                 is_rule = name.startswith("custom_") and not jaxprs_in(value)
@@ -123,6 +153,12 @@ class _Hasher:
                     self.text(label)
                     self.parameter(value, is_callback="callback" in label)
         variables(*jaxpr.outvars)
+
+
+def _is_trusted(traced: Any) -> bool:
+    """Whether a jaxpr is of a function in JAX or in this library."""
+    source = getattr(traced, "jaxpr", traced).debug_info.func_filename
+    return (source or "").startswith(_TRUSTED_FOLDERS)
 
 
 def jaxprs_in(parameters: Any) -> list[Any]:
@@ -137,8 +173,7 @@ def digest(traced: Any) -> Digest:
         operations = _Hasher()
         operations.jaxpr(jaxpr)
         _known[jaxpr] = operations.result()
-    hasher.text(_known[jaxpr].text)
-    hasher.callbacks += _known[jaxpr].callbacks
+    hasher.include(_known[jaxpr])
     for constant in getattr(traced, "consts", ()):
         hasher.array(constant)
     return hasher.result()
@@ -147,28 +182,37 @@ def digest(traced: Any) -> Digest:
 def shapes_of(function: Callable[..., Any], *arguments: Any) -> Any:
     """`jax.eval_shape`, without its cache, which would miss changes to users' code."""
     leaves, structure = jax.tree.flatten(arguments)
-    return jax.eval_shape(lambda *flat: function(*jax.tree.unflatten(structure, flat)), *leaves)
+    with afresh() if holds_user_code(structure) else contextlib.nullcontext():
+        return jax.eval_shape(lambda *flat: function(*jax.tree.unflatten(structure, flat)), *leaves)
 
 
-def _trace_live(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Any, list[bool]]:
-    """The trace without its dead operations, its constants, and the leaves that it reads."""
+def _trace(function: Callable[..., Any], *arguments: Any) -> Any:
     leaves, structure = jax.tree.flatten(arguments)
-    traced = jax.make_jaxpr(lambda *flat: function(*jax.tree.unflatten(structure, flat)))(*leaves)
-    live, used = dce_jaxpr(traced.jaxpr, [True] * len(traced.jaxpr.outvars))
-    return live, traced.consts, list(used[len(used) - len(leaves) :])
+    with afresh() if holds_user_code(structure) else contextlib.nullcontext():
+        return jax.make_jaxpr(lambda *flat: function(*jax.tree.unflatten(structure, flat)))(*leaves)
 
 
-def reads_first_argument(function: Callable[..., Any], *arguments: Any) -> bool:
-    """Whether the result may depend on the first argument, which is one array."""
-    return _trace_live(function, *arguments)[2][0]
+def _live(traced: Any, outputs: list[bool]) -> tuple[Any, list[bool]]:
+    """The operations that these outputs need, and whether they read each leaf of the arguments."""
+    live, used = dce_jaxpr(traced.jaxpr, outputs)
+    return live, list(used[len(used) - len(traced.in_avals) :])
+
+
+def dependencies(function: Callable[..., Any], *arguments: Any) -> np.ndarray:
+    """Whether each leaf of the result may depend on each leaf of the arguments."""
+    traced = _trace(function, *arguments)
+    each = np.eye(len(traced.out_avals), dtype=bool).tolist()
+    reads = [_live(traced, output)[1] for output in each]
+    return np.reshape(reads, (len(each), len(traced.in_avals))).astype(bool)
 
 
 def live_digest(function: Callable[..., Any], *arguments: Any) -> Digest:
     """The digest of `function`, which leaves of the arguments that it ignores do not change."""
-    live, constants, used = _trace_live(function, *arguments)
+    traced = _trace(function, *arguments)
+    live, used = _live(traced, [True] * len(traced.out_avals))
     hasher = _Hasher()
     hasher.parameter(live, is_callback=False)
-    for constant in constants:
+    for constant in traced.consts:
         hasher.array(constant)
     for (path, _), is_used in zip(jax.tree.leaves_with_path(arguments), used, strict=True):
         if is_used:

@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from neuroevo_jax.core.compiling import kernel
 from neuroevo_jax.core.pytree import is_traced
 from neuroevo_jax.core.settings import check_count
 from neuroevo_jax.core.sums import total
 from neuroevo_jax.diversity.union import as_population
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.models.model import Model
+from neuroevo_jax.runtime.compiling import kernel
 
 
 @kernel

@@ -3,13 +3,13 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from neuroevo_jax.core.compiling import kernel
 from neuroevo_jax.core.selection import membership
 from neuroevo_jax.core.settings import check_number
 from neuroevo_jax.core.sums import total
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.links import ABSENT
 from neuroevo_jax.models.model import Model
+from neuroevo_jax.runtime.compiling import kernel
 
 
 def as_population(population: Genome | Model) -> Genome:
@@ -20,12 +20,13 @@ def as_population(population: Genome | Model) -> Genome:
     return genome
 
 
-def _diversity(population: Genome, members: Array) -> Array:
-    """D of the genomes in the mask `members` [P]."""
+def diversity_and_links(population: Genome, members: Array) -> tuple[Array, Array]:
+    """D of the genomes in the mask `members` [P], and their mean number of links."""
     union, links = population.links().count(members)
     size = members.sum(dtype=jnp.int32)
     # Genomes without any link are clones.
-    return jnp.where(size == 0, jnp.nan, jnp.where(links == 0, 1, union * (size / links)))
+    diversity = jnp.where(links == 0, 1, union * (size / links))
+    return jnp.where(size == 0, jnp.nan, diversity), links / size
 
 
 @kernel
@@ -35,7 +36,7 @@ def set_union(population: Genome | Model) -> Array:
     A float32 scalar from 1, for clones, to P, for genomes that share no link.
     """
     genomes = as_population(population)
-    return _diversity(genomes, jnp.ones(len(genomes), bool))
+    return diversity_and_links(genomes, jnp.ones(len(genomes), bool))[0]
 
 
 def set_union_by_species(
@@ -55,7 +56,7 @@ def set_union_by_species(
     if num_species is None or jnp.shape(species) != (len(genomes),):
         raise ValueError(f"species must have shape ({len(genomes)},), and comes with num_species")
     members = membership(jnp.asarray(species), num_species)
-    return lax.map(lambda mask: _diversity(genomes, mask), members)
+    return lax.map(lambda mask: diversity_and_links(genomes, mask)[0], members)
 
 
 @kernel

@@ -7,7 +7,6 @@ import jax
 import numpy as np
 
 from neuroevo_jax.algorithms import GASP, Algorithm
-from neuroevo_jax.core.compiling import kernel
 from neuroevo_jax.core.pytree import take
 from neuroevo_jax.core.settings import check_count, check_number
 from neuroevo_jax.fitting.splits import Split, split_rows, subset
@@ -20,6 +19,7 @@ from neuroevo_jax.problems.evaluation import evaluate
 from neuroevo_jax.problems.rows import ScaledRows, has_own_score
 from neuroevo_jax.refinement.descent import Budgets, Refinement, check_refinable, refine_population
 from neuroevo_jax.results.result import StopReason
+from neuroevo_jax.runtime.compiling import kernel
 from neuroevo_jax.runtime.signals import restore_termination
 
 if TYPE_CHECKING:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-_FUNCTIONS: dict[str, Callable[[Array], Array]] = {
+# In the order of `Function` in network.h.
+FUNCTIONS: dict[str, Callable[[Array], Array]] = {
     "identity": lambda z: z,
     "tanh": jnp.tanh,
     "sigmoid": lambda z: 0.5 + 0.5 * jnp.tanh(0.5 * z),
@@ -23,10 +24,10 @@ class Activation(NamedTuple):
     gain: float = 1.0
 
     def __call__(self, z: Array) -> Array:
-        return _FUNCTIONS[self.function](self.gain * z)
+        return FUNCTIONS[self.function](self.gain * z)
 
 
-ACTIVATIONS = {name: Activation(name) for name in _FUNCTIONS} | {
+ACTIVATIONS = {name: Activation(name) for name in FUNCTIONS} | {
     "steep_sigmoid": Activation("sigmoid", 4.9),  # Stanley and Miikkulainen's
     "steep_tanh": Activation("tanh", 2.45),  # the same, stretched to (-1, 1)
 }

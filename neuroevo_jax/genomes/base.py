@@ -4,6 +4,7 @@ Axes: P genomes, T genomes in a tile, R rows, I inputs, O outputs, H hidden node
 """
 
 import abc
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,13 +15,12 @@ import numpy as np
 from jax import Array
 
 from neuroevo_jax.core import sums, tiling
-from neuroevo_jax.core.platform import Form, by_platform, trip_count
+from neuroevo_jax.core.platform import Form, by_platform, highest, is_native
 from neuroevo_jax.core.pytree import Pytree, take
 from neuroevo_jax.core.selection import stable_order
 from neuroevo_jax.genomes.links import FixedLinks, Links
+from neuroevo_jax.genomes.losses import BUILT_IN, Loss, ScaledLoss
 from neuroevo_jax.genomes.network import Network, WeightTable, Wiring
-
-Loss = Callable[[Array, Array], Array]
 
 
 class Genome(Pytree, abc.ABC):
@@ -91,8 +91,8 @@ class Genome(Pytree, abc.ABC):
         """A population that is cheaper to compute, given that none has more hidden nodes."""
         return self
 
-    def shallow_network(self, depth: Array) -> Network:
-        """`network`, given a bound on `num_hidden` that all of a tile share."""
+    def fast_network(self, form: Form, depth: Array) -> Network:
+        """`network` for a tile, given a bound on `num_hidden` that all of the tile share."""
         return self.network()
 
     def weight_table(self, inputs: list[str], outputs: list[str]) -> WeightTable:
@@ -140,9 +140,9 @@ class Genome(Pytree, abc.ABC):
             )
         return self
 
-    def narrow_first(self, form: Form) -> Array | None:
-        """The order in which to fill tiles: on a CPU, a tile costs as much as its widest genome."""
-        return stable_order(self.num_hidden, self.max_hidden + 1) if form == "cpu" else None
+    def narrow_first(self) -> Array:
+        """The order in which to fill tiles, each of which costs as much as its widest genome."""
+        return stable_order(self.num_hidden)
 
     def map(self, function: Callable[[Network, Any], Any], arguments: Any = None) -> Any:
         """`function(network, argument)` for each genome and its row of `arguments`, in tiles."""
@@ -151,25 +151,37 @@ class Genome(Pytree, abc.ABC):
         def in_form(form: Form) -> Any:
             @jax.jit
             def single(genome: Genome, argument: Any, depth: Array) -> Any:
-                network = genome.shallow_network(depth) if form == "cpu" else genome.network()
-                return function(network, argument)
+                return function(genome.fast_network(form, depth), argument)
 
             def on_tile(tile: tuple[Genome, Any]) -> Any:
-                depth = trip_count(form, tile[0].num_hidden.max(), self.max_hidden)
-                return jax.vmap(single, in_axes=(0, 0, None))(*tile, jnp.asarray(depth, "int32"))
+                depth = highest(tile[0].num_hidden.astype(jnp.int32))
+                return jax.vmap(single, in_axes=(0, 0, None))(*tile, depth)
 
-            first = take((self, arguments), 0)
-            scratch = tiling.largest_array(single.trace(*first, np.int32(0)).jaxpr)
-            fixed = form == "cpu" and not tiling.lone_genomes.value
-            size = tiling.fixed_tile_size(scratch) if fixed else tiling.tile_size(form, scratch)
-            order = self.narrow_first(form) if len(self) > size else None
-            return tiling.map_population(on_tile, (self, arguments), size, order, full=fixed)
+            jaxpr = single.trace(*take((self, arguments), 0), np.int32(0)).jaxpr
+            if exact := form == "cpu" and not tiling.lone_genomes.value:
+                size = tiling.exact_tile_size(len(self), jaxpr)
+            else:
+                size = tiling.tile_size(form, tiling.largest_array(jaxpr))
+            order = None if is_native(form) or len(self) <= size else self.narrow_first()
+            return tiling.map_population(on_tile, (self, arguments), size, order, full=exact)
 
         return by_platform(in_form)
 
 
 def _network_loss(network: Network, x: Array, y: Array, loss: Loss) -> Array:
     return sums.mean(jax.vmap(loss)(network(x), y))
+
+
+def _traced_loss(loss: Loss, num_outputs: int, y: Array) -> tuple[Any, Callable[[Any], Loss]]:
+    """The values that `loss` closes over, and the loss as a function of those."""
+    outputs = jax.ShapeDtypeStruct((num_outputs,), jnp.float32)
+    target = jax.ShapeDtypeStruct(y.shape[1:], y.dtype)
+    traced = jax.make_jaxpr(lambda *row: loss(*row))(outputs, target)
+
+    def loss_with(constants: Any) -> Loss:
+        return lambda *row: jax.core.eval_jaxpr(traced.jaxpr, constants, *row)[0]
+
+    return traced.consts, loss_with
 
 
 def fused_mean_loss(
@@ -183,12 +195,13 @@ def fused_mean_loss(
     chex.assert_shape([x, y], (len(x), None))
     chex.assert_axis_dimension(x, 1, population.arity[0])
     chex.assert_type([population.weights, x], float)
-    outputs = jax.ShapeDtypeStruct(population.arity[1:], jnp.result_type(x, "float32"))
+    x = x.astype(jnp.float32)
     # A rule for derivatives may not close over traced values, so the loss hands its own over.
-    traced = jax.make_jaxpr(loss)(outputs, jax.ShapeDtypeStruct(y.shape[1:], y.dtype))
-
-    def loss_with(constants: Any) -> Loss:
-        return lambda *row: jax.core.eval_jaxpr(traced.jaxpr, constants, *row)[0]
+    if isinstance(loss, ScaledLoss) and loss.function in BUILT_IN:
+        constants, structure = jax.tree.flatten(loss)
+        loss_with: Callable[[Any], Loss] = functools.partial(jax.tree.unflatten, structure)
+    else:
+        constants, loss_with = _traced_loss(loss, population.arity[1], y)
 
     @jax.custom_jvp
     def fast(population: Genome, x: Array, y: Array, constants: Any) -> Array:
@@ -202,4 +215,4 @@ def fused_mean_loss(
         return tiling.map_tiles(jax.checkpoint(jax.vmap(single)), population, size)
 
     fast.defjvp(lambda primals, tangents: jax.jvp(plain, primals, tangents))
-    return fast(population, x, y, traced.consts)
+    return fast(population, x, y, constants)

@@ -10,8 +10,9 @@ from neuroevo_jax.core import tiling
 from neuroevo_jax.core.platform import by_platform
 from neuroevo_jax.core.pytree import static, take
 from neuroevo_jax.core.settings import Settings
-from neuroevo_jax.genomes.base import Genome, Loss
+from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.links import Links
+from neuroevo_jax.genomes.losses import Loss
 from neuroevo_jax.genomes.network import Network, WeightTable, Wiring
 
 

@@ -67,6 +67,36 @@ class Network(Pytree, abc.ABC):
         return jnp.moveaxis(jax.lax.scan(self.step, state, sequence)[1], 0, -2)
 
 
+class FastNetwork(Network):
+    """A `kernel` that stops at the live part of a genome, and so has neither gradient nor float64.
+
+    Those go through the genome's plain network.
+    """
+
+    kernel: Network
+
+    def initial_state(self, batch_shape: tuple[int, ...] = ()) -> Array:
+        return self.kernel.initial_state(batch_shape)
+
+    def step(self, state: Array, x: Array) -> tuple[Array, Array]:
+        x = jnp.asarray(x)
+        if jnp.result_type(x, state, "float32") != jnp.float32:
+            return _plain_step(self, state, x)
+        return _fast_step(self, state, x.astype(jnp.float32))
+
+
+def _plain_step(network: FastNetwork, state: Array, x: Array) -> tuple[Array, Array]:
+    return network.genome.network().step(state, x)
+
+
+@jax.custom_jvp
+def _fast_step(network: FastNetwork, state: Array, x: Array) -> tuple[Array, Array]:
+    return network.kernel.step(state, x)
+
+
+_fast_step.defjvp(lambda primals, tangents: jax.jvp(_plain_step, primals, tangents))
+
+
 def check_inputs(x: Any, num_inputs: int) -> None:
     """Refuse inputs whose last axis does not fit the network."""
     if x.shape[-1:] != (num_inputs,):

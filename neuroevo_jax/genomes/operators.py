@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from neuroevo_jax.core.platform import highest
 from neuroevo_jax.core.pytree import take, where
 from neuroevo_jax.core.random import jax_keys, split
 from neuroevo_jax.core.settings import Settings, function
@@ -95,6 +96,32 @@ class Operators(Settings, tag="operators"):
     def all_distances(self, first: Any, second: Any) -> Array:
         """The distance [P, Q] between every two genomes."""
         return lax.map(lambda genome: self.distance_from(second, genome), first)
+
+    def assign_species(
+        self, population: Any, representatives: Any, num_old: Array, threshold: Array
+    ) -> tuple[Array, Array]:
+        """Each genome's slot [P], and whether it is within `threshold` of that slot's genome.
+
+        A genome takes the first slot that is so near. The first `num_old` have `representatives`.
+        In each later one the first genome that is still unplaced is the founder. A genome that is
+        near to none takes the nearest.
+        """
+
+        def goes_on(loop: tuple[Array, Array, Array]) -> Array:
+            return (loop[0] < len(representatives)) & highest(loop[2] >= threshold)
+
+        def compare(loop: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            slot, slots, nearest = loop
+            placed = nearest < threshold
+            other = where(slot < num_old, representatives[slot], population[placed.argmin()])
+            gap = self.distance_from(population, other)
+            closer = ~placed & (gap < nearest)
+            return slot + 1, jnp.where(closer, slot, slots), jnp.where(closer, gap, nearest)
+
+        size = len(population)
+        start = jnp.int32(0), jnp.zeros(size, jnp.int32), jnp.full(size, jnp.inf, jnp.float32)
+        _, slots, nearest = lax.while_loop(goes_on, compare, start)
+        return slots, nearest < threshold
 
     def _needed(self, name: str) -> Callable[..., Any]:
         if (given := getattr(self, name)) is None:

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from neuroevo_jax.algorithms.base import Algorithm
-from neuroevo_jax.core.platform import forced_form
+from neuroevo_jax.core.platform import forced_form, is_native
 from neuroevo_jax.core.pytree import take
 from neuroevo_jax.core.tracing import holds_user_code, live_digest, shapes_of
 from neuroevo_jax.genomes.base import Genome
@@ -39,8 +39,11 @@ def _library() -> str:
 
 
 def _environment() -> str:
-    settings = jax.enable_x64.value, jax.config.jax_threefry_partitionable  # type: ignore[attr-defined]
-    return f"JAX {jax.__version__} {settings}, NumPy {np.__version__}, library {_library()}"
+    settings = [
+        jax.config.values[f"jax_{name}"] for name in ("enable_x64", "threefry_partitionable")
+    ]
+    versions = f"JAX {jax.__version__}, NumPy {np.__version__}, library {_library()}"
+    return f"{versions}, {settings}, native kernels {is_native('cpu')}"
 
 
 def _problem_code(scorer: Scorer, population: Genome, key: Any, generation: Any) -> Any:

@@ -1,5 +1,6 @@
 """Two ways to run the step: compiled whole, or with Python between its parts."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,12 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from neuroevo_jax.core.compiling import Pinned
 from neuroevo_jax.core.pytree import num_bytes, take
 from neuroevo_jax.core.tiling import spread_over
 from neuroevo_jax.loop import step
 from neuroevo_jax.loop.step import Constants, RunState
 from neuroevo_jax.results.records import Records
+from neuroevo_jax.runtime.compiling import Pinned
 
 # Generations in one call at most. The count itself is traced, so it never causes a compile.
 MAX_CHUNK = 128
@@ -103,12 +104,18 @@ class HostDriver:
         self._propose, self._update = Pinned(step.propose), Pinned(step.update)
 
     def advance(self, constants: Constants, state: RunState, count: Any, layout: Layout) -> Chunk:
-        """One generation, unless `count` is 0. If scoring fails, `state` is still whole."""
+        """One generation or, for a `count` of 0, just compiling. A failure leaves `state` whole."""
+        proposal, before = self._propose(constants, state), state.replace(evaluation=None)
         if not count:
+            test_fitness = constants.test and jnp.zeros((), state.evaluation.fitness.dtype)
+            with contextlib.suppress(Exception):  # it may need more of an evaluation than that
+                self._update(
+                    constants, before, proposal, step.Scores(state.evaluation, test_fitness)
+                )
             return Chunk(state, None, False)
-        proposal = self._propose(constants, state)
-        scores = step.evaluate(constants, proposal)
-        state, records = self._update(constants, state.replace(evaluation=None), proposal, scores)
+        state, records = self._update(
+            constants, before, proposal, step.evaluate(constants, proposal)
+        )
         records = jax.device_get(records)
         at_target = records.best_fitness >= np.asarray(constants.target_fitness)
         return Chunk(state, take(records, None), at_target)

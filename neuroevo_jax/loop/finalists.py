@@ -12,10 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from neuroevo_jax.core.compiling import Pinned, kernel
-from neuroevo_jax.core.pytree import take
+from neuroevo_jax.core.pytree import take, where
 from neuroevo_jax.core.tiling import lone_genomes, map_each
-from neuroevo_jax.core.tracing import reads_first_argument
+from neuroevo_jax.core.tracing import dependencies
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.loop.step import RunState
 from neuroevo_jax.problems.base import Scorer, score
@@ -23,6 +22,7 @@ from neuroevo_jax.problems.keys import Purpose, genome_keys, key_for
 from neuroevo_jax.problems.rows import ScaledRows
 from neuroevo_jax.results.front import Front
 from neuroevo_jax.results.result import Fresh, Verdict
+from neuroevo_jax.runtime.compiling import Pinned, kernel
 
 MAX_FINALISTS = 128
 # A target is reached if the mean on further keys is this many standard errors above it.
@@ -48,7 +48,22 @@ def _key(scorer: Scorer, seed: Array, generation: Array, purpose: Any, number: A
     return jax.lax.select(jnp.asarray(purpose == Purpose.PROBLEM), in_the_run, further)
 
 
-def _score_pairs(scorer: Scorer, scene: tuple[Any, ...], purpose: Array, pairs: Any) -> Array:
+def _state_for(
+    scorer: Scorer, drawn: tuple[bool, ...], key: Array, generation: Array, state: Any
+) -> Any:
+    """The problem's state, with the leaves that it has `drawn` from its key drawn from this one."""
+    if not any(drawn):
+        return state
+    leaves, structure = jax.tree.flatten(state)
+    again = jax.tree.leaves(scorer.problem.advance(state, key, generation))
+    return jax.tree.unflatten(
+        structure, [pair[is_drawn] for *pair, is_drawn in zip(leaves, again, drawn, strict=True)]
+    )
+
+
+def _score_pairs(
+    scorer: Scorer, scene: tuple[Any, ...], purpose: Array, pairs: Any, *, drawn: tuple[bool, ...]
+) -> Array:
     """The fitness of lone genomes, each given with its place in the population and a key number."""
     seed, generation, state = scene
 
@@ -58,21 +73,15 @@ def _score_pairs(scorer: Scorer, scene: tuple[Any, ...], purpose: Array, pairs: 
         # On further keys all finalists meet the same luck, so that it does not decide between them.
         place = jnp.where(purpose == Purpose.PROBLEM, index, 0)
         own_key = genome_keys(scorer.problem.key_scope, key, place)
-        return scorer.score(genome, own_key, generation, state).fitness
+        own_state = _state_for(scorer, drawn, key, generation, state)
+        own_state = where(purpose == Purpose.PROBLEM, state, own_state) if any(drawn) else state
+        return scorer.score(genome, own_key, generation, own_state).fitness
 
     with lone_genomes(True):
         return map_each(fitness, pairs)
 
 
 _compiled_key = kernel(_key)
-
-
-def _mean_and_error(scores: np.ndarray) -> Fresh:
-    finite = scores[np.isfinite(scores)]
-    if len(finite) < 2:
-        return Fresh(math.nan, math.nan, len(scores) - len(finite))
-    error = finite.std(ddof=1) / math.sqrt(len(finite))
-    return Fresh(float(finite.mean()), float(error), len(scores) - len(finite))
 
 
 def _means(scores: np.ndarray) -> np.ndarray:
@@ -88,9 +97,11 @@ def _agree(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
 class _Trial:
     """Scoring genomes of a run's last generation again."""
 
-    def __init__(self, scorer: Scorer, score_pairs: Pinned, state: RunState) -> None:
+    def __init__(
+        self, scorer: Scorer, score_pairs: Pinned, drawn: tuple[bool, ...], state: RunState
+    ) -> None:
         self.scorer, self._score_pairs, self.state = scorer, score_pairs, state
-        self.fitness = np.asarray(state.evaluation.fitness)
+        self._drawn, self.fitness = drawn, np.asarray(state.evaluation.fitness)
         ranked = np.argsort(-self.fitness, kind="stable")
         self.ranked = ranked[np.isfinite(self.fitness[ranked])]
         self.alone = not scorer.problem.on_host and self._scores_the_same_alone()
@@ -113,13 +124,16 @@ class _Trial:
         for start in range(0, size, _PAIRS_AT_ONCE):
             index, number = pairs[:, np.minimum(start + np.arange(_PAIRS_AT_ONCE), size - 1)]
             chosen = take(state.population, index), index.astype("i4"), number.astype("i4")
-            parts.append(self._score_pairs(self.scorer, scene, np.int32(purpose), chosen))
+            parts.append(
+                self._score_pairs(self.scorer, scene, np.int32(purpose), chosen, drawn=self._drawn)
+            )
         return np.concatenate(parts, dtype=np.float64)[:size].reshape(len(indices), -1)
 
     def _together(self, purpose: Purpose, number: int) -> np.ndarray:
         state, scorer = self.state, self.scorer
         key = _compiled_key(scorer, state.seed, state.generation, np.int32(purpose), number)
-        evaluation = score(scorer, state.population, key, state.generation, state.scored_in)
+        own_state = _state_for(scorer, self._drawn, key, state.generation, state.scored_in)
+        evaluation = score(scorer, state.population, key, state.generation, own_state)
         return np.asarray(evaluation.fitness, np.float64)
 
     def scores(self, indices: np.ndarray, purpose: Purpose, numbers: range) -> np.ndarray:
@@ -132,13 +146,22 @@ class _Trial:
         """One genome's fitness on many keys."""
         return self.scores(np.array([index]), purpose, range(self.num_keys.measuring))[0]
 
+    def mean_and_error(self, scores: np.ndarray) -> Fresh:
+        """Of one genome's scores. A failure counts as the worst finite one here or in the run."""
+        finite = np.isfinite(scores)
+        counted = np.where(
+            finite, scores, scores[finite].min(initial=self.fitness[self.ranked[-1]])
+        )
+        error = counted.std(ddof=1) / math.sqrt(len(counted))
+        return Fresh(float(counted.mean()), float(error), int((~finite).sum()))
+
     def reaching(self, target: float) -> int | None:
         """The index of a genome that is as fit as `target` beyond doubt, if there is one."""
         candidates = self.ranked[:_NUM_CANDIDATES]
         candidates = candidates[self.fitness[candidates] >= target]
         first_look = self.scores(candidates, Purpose.CHOOSING, range(self.num_keys.rounds[0]))
         likeliest = int(candidates[_means(first_look).argmax()])
-        found = _mean_and_error(self.measure(likeliest, Purpose.CONFIRMING))
+        found = self.mean_and_error(self.measure(likeliest, Purpose.CONFIRMING))
         lowest = found.mean - _MARGIN * found.standard_error
         rounding = 1e-6 * abs(target)
         return likeliest if lowest >= target - rounding and not found.num_nonfinite else None
@@ -180,38 +203,69 @@ class Judge:
     def __init__(self, scorer: Scorer) -> None:
         self._scorer, self._score_pairs = scorer, Pinned(_score_pairs)
         self._uses_key: bool | None = None
+        self._drawn: tuple[bool, ...] = ()
 
     def uses_key(self, state: RunState) -> bool:
         """Whether a genome's fitness may depend on the key. Only the state's shapes count."""
-        problem = self._scorer.problem
         if self._uses_key is None:
-            if problem.on_host or type(problem) is ScaledRows:
-                self._uses_key = not problem.stationary
-            else:
-                key = jax.eval_shape(key_for, Purpose.PROBLEM.value, state.seed, 0)
-                self._uses_key = reads_first_argument(_fitness, key, self._scorer, state)
+            self._drawn, self._uses_key = _find_luck(self._scorer, state)
         return self._uses_key
 
     def confirms(self, state: RunState, target: float) -> bool:
         """Whether the last generation, whose top score was that high, has reached `target`."""
-        return _Trial(self._scorer, self._score_pairs, state).reaching(target) is not None
+        return (
+            _Trial(self._scorer, self._score_pairs, self._drawn, state).reaching(target) is not None
+        )
+
+    def as_scored(self, state: RunState) -> Verdict:
+        """The verdict without scoring anything again. With noise it has no fresh fitness."""
+        verdict = Verdict(jax.tree.map(np.copy, state.front))
+        if self.uses_key(state) and np.isfinite(state.evaluation.fitness).any():
+            return verdict.replace(winner=verdict.best_hidden, fresh=Fresh(math.nan, math.nan, 0))
+        return _without_noise(verdict)
 
     def verdict(self, state: RunState, reached: float | None) -> Verdict:
         """The front and its winner, for a run that has `reached` a target or none."""
-        front = jax.tree.map(np.copy, state.front)
-        as_scored = Verdict(front, fresh=Fresh(float(front.fitness.max()), 0.0, 0))
-        if not self.uses_key(state) or not np.isfinite(state.evaluation.fitness).any():
+        if (as_scored := self.as_scored(state)).winner is None:
             return as_scored
-        trial = _Trial(self._scorer, self._score_pairs, state)
+        trial = _Trial(self._scorer, self._score_pairs, self._drawn, state)
         finalists, varied = trial.race()
         if reached is not None and (confirmed := trial.reaching(reached)) is not None:
             finalists = np.r_[confirmed, finalists]
         scores = trial.measure(finalists[0], Purpose.FRESH)
         if not varied and (scores == scores[0]).all():
-            return as_scored
+            return _without_noise(as_scored)
         winner = int(state.population.num_hidden[finalists[0]])
-        return Verdict(trial.front(finalists), winner, _mean_and_error(scores))
+        return Verdict(trial.front(finalists), winner, trial.mean_and_error(scores))
 
 
-def _fitness(key: Array, scorer: Scorer, state: RunState) -> Array:
-    return score(scorer, state.population, key, state.generation, state.scored_in).fitness
+def _without_noise(verdict: Verdict) -> Verdict:
+    return verdict.replace(winner=None, fresh=Fresh(float(verdict.front.fitness.max()), 0.0, 0))
+
+
+def _find_luck(scorer: Scorer, state: RunState) -> tuple[tuple[bool, ...], bool]:
+    """Which leaves of the problem's state are drawn anew, and whether fitness reads the key.
+
+    A leaf that follows from the key and not from its own past, such as a batch of rows, is luck.
+    One that wanders is the world as it is.
+    """
+    problem, generation = scorer.problem, state.generation
+    if type(problem) is ScaledRows:
+        return (), False
+    key = jax.eval_shape(jax.random.key, 0)
+
+    def advance(key: Array, own: Any, scorer: Scorer, generation: Array) -> Any:
+        return scorer.problem.advance(own, key, generation)
+
+    reads = dependencies(advance, key, state.scored_in, scorer, generation)
+    is_luck = reads[:, 0] & ~reads[:, 1:].diagonal() & (problem.key_scope != "run")
+    drawn = tuple(is_luck.tolist())
+    if problem.on_host:
+        return drawn, not problem.stationary
+
+    def fitness(key: Array, scorer: Scorer, genomes: Genome, generation: Array, own: Any) -> Array:
+        own = _state_for(scorer, drawn, key, generation, own)
+        return score(scorer, genomes, key, generation, own).fitness
+
+    reads = dependencies(fitness, key, scorer, state.population, generation, state.scored_in)
+    return drawn, bool(reads[0, 0])

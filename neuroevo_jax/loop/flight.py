@@ -1,5 +1,6 @@
 """Runs in flight: the host's side of the loop."""
 
+import enum
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -119,16 +120,27 @@ class Flight:
         return self._unstack(self._state)
 
 
+class Judging(enum.Enum):
+    """When the finalists of a noisy problem are scored again."""
+
+    NOW = enum.auto()
+    WHEN_ASKED = enum.auto()
+    NEVER = enum.auto()
+
+
 def make_result(
-    experiment: Experiment, run: Progress, state: RunState, defer: bool = False
+    experiment: Experiment, run: Progress, state: RunState, judging: Judging = Judging.NOW
 ) -> Result:
-    """The result of `run` so far. With `defer`, the winner is chosen only when it is asked for."""
+    """The result of `run` so far."""
     problem, judge = experiment.problem, experiment.programs(run.algorithm).judge
     at_target = run.stop_reason == StopReason.TARGET
     reached = float(experiment.shared.target_fitness) if at_target else None
 
     def verdict() -> Verdict:
-        found = judge.verdict(state, reached).replace(
+        found = (
+            judge.as_scored(state) if judging is Judging.NEVER else judge.verdict(state, reached)
+        )
+        found = found.replace(
             problem_state=leaves_by_path(state.scored_in), replayable=problem.replayable
         )
         return found.with_errors(experiment.scaling, experiment.schema, problem, experiment.test)
@@ -141,7 +153,7 @@ def make_result(
         seconds=run.seconds,
         num_evaluations=run.generation * len(state.population),
         records=run.records,
-        verdict=verdict if defer else verdict(),
+        verdict=verdict if judging is Judging.WHEN_ASKED else verdict(),
         key_scope=problem.key_scope,
         scaling=experiment.scaling,
         schema=experiment.schema,

@@ -11,6 +11,7 @@ from neuroevo_jax.algorithms.base import Info
 from neuroevo_jax.core import sums
 from neuroevo_jax.core.evaluation import Evaluation
 from neuroevo_jax.core.selection import finite_or_worst
+from neuroevo_jax.diversity.union import diversity_and_links
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.results.records import COLUMNS, Ancestry, Records
 
@@ -69,13 +70,14 @@ def measure(population: Genome, evaluation: Evaluation, info: Info, **others: An
     """A generation's records. `others` are those that are taken elsewhere."""
     fitness = evaluation.fitness
     finite, ranked_last = jnp.isfinite(fitness), finite_or_worst(fitness)
+    set_union, mean_links = diversity_and_links(population, jnp.ones(len(population), bool))
     return Records(
         best_fitness=jnp.where(finite.any(), ranked_last.max(), jnp.nan),
         mean_fitness=sums.masked_mean(fitness, finite),
-        diversity=diversity.set_union(population),
+        diversity=set_union,
         best_hidden=population.num_hidden[ranked_last.argmax()],
         mean_hidden=sums.mean(population.num_hidden),
-        mean_links=sums.mean(population.num_links),
+        mean_links=mean_links,
         num_nonfinite=(~finite).sum(dtype=jnp.int32),
         overflows=info.overflows,
         species_ids=info.species_ids,

@@ -20,7 +20,7 @@ from neuroevo_jax.loop.experiment import (
     check_seed,
     make_experiment,
 )
-from neuroevo_jax.loop.flight import Flight, make_result
+from neuroevo_jax.loop.flight import Flight, Judging, make_result
 from neuroevo_jax.loop.measures import Record
 from neuroevo_jax.loop.progress import Limits, Progress
 from neuroevo_jax.loop.step import RunState
@@ -60,9 +60,9 @@ class _Runner:
         self.this.clock = 0  # each call has its own `max_seconds`
         return state
 
-    def _save(self, flight: Flight) -> Result:
+    def _save(self, flight: Flight, judging: Judging = Judging.NEVER) -> Result:
         (state,) = flight.states()
-        result = make_result(self.experiment, self.this, state)
+        result = make_result(self.experiment, self.this, state, judging)
         if self.path and self.group.rank == 0:
             whole = checkpoints.with_continuation(
                 result, self.experiment, self.this, state, self._code()
@@ -74,7 +74,9 @@ class _Runner:
         if callback is None:
             return False
         return bool(
-            callback(make_result(self.experiment, self.this, flight.states()[0], defer=True))
+            callback(
+                make_result(self.experiment, self.this, flight.states()[0], Judging.WHEN_ASKED)
+            )
         )
 
     def evolve(
@@ -84,8 +86,9 @@ class _Runner:
         this, size = self.this, 1
         with StopRequests(terminate=self.path is not None) as stop:
             while not this.finished:
-                with self._saving_on_error(flight):
+                with self._saving_on(Exception, flight):
                     flight.advance(1 if callback else schedule.limit(this.generation, size))
+                with self._saving_on(BaseException, flight):
                     asked = self._wants_to_stop(flight, callback)
                 bar.set_postfix_str(f"best {this.chunks[-1].best_fitness[-1]:.6g}", refresh=False)
                 bar.update(this.generation - bar.n)
@@ -100,16 +103,17 @@ class _Runner:
                     break
                 if is_due and not this.finished and self.group.rank == 0:
                     self._save(flight)
-            result = self._save(flight)
+            with self._saving_on(BaseException, flight):
+                result = self._save(flight, Judging.NOW)
             self.group.gather(0)  # no process may leave, and end the job, while process 0 writes
         return result
 
     @contextlib.contextmanager
-    def _saving_on_error(self, flight: Flight) -> Iterator[None]:
+    def _saving_on(self, errors: type[BaseException], flight: Flight) -> Iterator[None]:
         """An error in the user's Python leaves the run whole, so it can still be saved."""
         try:
             yield
-        except Exception:
+        except errors:
             if self.path and self.this.generation:
                 with contextlib.suppress(Exception):  # the first error is the one to show
                     self._save(flight)

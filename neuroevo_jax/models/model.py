@@ -9,18 +9,19 @@ import numpy as np
 from jax import Array
 
 from neuroevo_jax.core.arrays import as_numbers, check_finite
-from neuroevo_jax.core.compiling import kernel
 from neuroevo_jax.core.platform import inside_trace
 from neuroevo_jax.core.precision import check_survives_jax
 from neuroevo_jax.core.pytree import Pytree, is_traced, static
 from neuroevo_jax.core.settings import check_choice
-from neuroevo_jax.genomes.base import Genome, Loss
+from neuroevo_jax.genomes.base import Genome
+from neuroevo_jax.genomes.losses import Loss
 from neuroevo_jax.genomes.network import Network, check_inputs
 from neuroevo_jax.models import formula, onnx
 from neuroevo_jax.models.blueprint import Blueprint
 from neuroevo_jax.models.scaling import Scaling
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.models.spaces import flat_observation
+from neuroevo_jax.runtime.compiling import kernel
 from neuroevo_jax.storage import archive
 from neuroevo_jax.storage.paths import PathLike, replacing
 
@@ -187,8 +188,13 @@ class Model(Pytree, tag="model"):
         check_survives_jax("y", y)
         x = _traced_inputs(self.schema.select_inputs(x), self.scaling).astype(jnp.float32)
         check_inputs(x, self.genome.arity[0])
+        outputs = self.scaling.outputs
+
+        def in_the_users_units(values: Array, target: Array) -> Array:
+            return loss(self.scaling.decode(values), target)
+
         return self.genome.mean_loss(
-            x, jnp.asarray(y), lambda out, target: loss(self.scaling.decode(out), target)
+            x, jnp.asarray(y), loss if outputs is None else in_the_users_units
         )
 
     def map(self, function: Callable[[Network, Any], Any], arguments: Any = None) -> Any:

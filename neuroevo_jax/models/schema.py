@@ -64,7 +64,8 @@ class Schema(Settings, tag="schema"):
         if getattr(x, "ndim", None) == 1 and self.input_names == (getattr(x, "name", None),):
             return x  # the one input's column, whatever its rows are called
         if (given := named_values(x)) is None:
-            return x
+            holds_named_rows = isinstance(x, list | tuple) and len(x) and named_values(x[0])
+            return [self.select_inputs(row, on_unknown) for row in x] if holds_named_rows else x
         columns = self.columns or [(name, None) for name in self.input_names]
         if all(name in given for name in self.input_names):
             columns = [(name, None) for name in self.input_names]

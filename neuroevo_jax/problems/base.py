@@ -7,15 +7,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from neuroevo_jax.core.compiling import kernel
 from neuroevo_jax.core.evaluation import Evaluation
-from neuroevo_jax.core.precision import check_survives_jax, default_float
+from neuroevo_jax.core.precision import check_survives_jax
 from neuroevo_jax.core.pytree import Pytree, static, take
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.scaling import Scaling
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.problems.keys import KeyScope, genome_keys
+from neuroevo_jax.runtime.compiling import kernel
 
 
 class Problem(Pytree, abc.ABC):
@@ -95,11 +95,8 @@ class Scorer(Pytree):
 
     def _score(self, genomes: Genome, keys: Array, generation: Array, state: Any) -> Evaluation:
         model = Model(genomes, self.scaling, self.schema)
-        evaluation = Evaluation.of(self.problem.score(model, keys, generation, state))
-        check_survives_jax("the score", evaluation)
-        evaluation = evaluation.map(lambda part: jnp.asarray(part, default_float()))
-        evaluation.check_size(len(genomes))
-        return evaluation
+        score = self.problem.score(model, keys, generation, state)
+        return Evaluation.of(score).checked(len(genomes))
 
     def score(self, genomes: Genome, key: Array, generation: Array, state: Any) -> Evaluation:
         """A population's evaluation from its generation's key, or one genome's from its own."""

@@ -3,23 +3,17 @@
 import functools
 from typing import Any
 
-import jax
 import numpy as np
-from jax import Array
 
 from neuroevo_jax.core.pytree import static
 from neuroevo_jax.core.settings import check_choice, python_scalar
+from neuroevo_jax.genomes.losses import cross_entropy
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.scaling import Affine, Scaling
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.problems.rows import RowProblem, ScaledRows
 
 MAX_CLASSES = 1000
-
-
-def cross_entropy(scores: Array, one_hot: Array) -> Array:
-    """Minus the log of the probability that softmax gives the right class."""
-    return -(jax.nn.log_softmax(scores) * one_hot).sum()
 
 
 def _storable(label: Any) -> Any:

@@ -1,6 +1,5 @@
 """Control tasks from gymnax."""
 
-import copy
 import dataclasses
 import functools
 import math
@@ -14,11 +13,12 @@ from jax import Array
 from neuroevo_jax.core.extras import require
 from neuroevo_jax.core.pytree import static
 from neuroevo_jax.core.settings import check_count
-from neuroevo_jax.genomes.network import Network
+from neuroevo_jax.core.tracing import reading
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.schema import Schema
-from neuroevo_jax.models.spaces import Box, flat_observation
+from neuroevo_jax.models.spaces import Box
 from neuroevo_jax.problems.base import Problem
+from neuroevo_jax.problems.episodes import Simulator, Transition, mean_returns
 
 
 @functools.cache
@@ -31,7 +31,7 @@ def _make(name: str) -> Any:
 
 def _as_arrays(params: dict[str, Any]) -> dict[str, Any]:
     """Lists and NumPy's arrays as JAX's, which an environment can index while it is traced."""
-    with jax.ensure_compile_time_eval():
+    with reading(0), jax.ensure_compile_time_eval():
         return {
             name: jnp.asarray(value) if isinstance(value, list | np.ndarray) else value
             for name, value in params.items()
@@ -69,10 +69,7 @@ class Control(Problem):
 
     @property
     def _env(self) -> Any:
-        if isinstance(self.environment, str):
-            return _make(self.environment)
-        # gymnax compiles `step` for each object, and would miss a change to its attributes.
-        return copy.copy(self.environment)
+        return _make(self.environment) if isinstance(self.environment, str) else self.environment
 
     @property
     def _params(self) -> Any:
@@ -81,7 +78,7 @@ class Control(Problem):
 
     @property
     def _action_space(self) -> Any:
-        with jax.ensure_compile_time_eval():
+        with reading(0), jax.ensure_compile_time_eval():
             return self._env.action_space(self._params)
 
     @property
@@ -105,29 +102,14 @@ class Control(Problem):
             bounds=(box.low, box.high) if np.isfinite([low, high]).all() else None, box=box
         )
 
-    def _episode_return(self, network: Network, key: Array) -> Array:
+    def score(self, population: Model, key: Array, generation: Array, state: Any) -> Array:
         env, params, schema = self._env, self._params, self.schema
 
-        def step(carry: tuple[Any, ...], key: Array) -> tuple[tuple[Any, ...], None]:
-            observation, state, memory, running, total = carry
-            x = flat_observation(observation, network.genome.arity[0], ())
-            memory, outputs = network.step(memory, x.astype(jnp.float32))
-            action = schema.action(outputs)
-            observation, state, reward, ended, cut, _ = env.step(key, state, action, params)
-            reward = jnp.where(jnp.isfinite(outputs).all(), reward.reshape(()), jnp.nan)
-            total = total + jnp.where(running, reward, 0).astype(jnp.float32)
-            return (observation, state, memory, running & ~(ended | cut).reshape(()), total), None
+        def act(key: Array, state: Any, outputs: Array) -> Transition:
+            observation, state, reward, ended, cut, _ = env.step(
+                key, state, schema.action(outputs), params
+            )
+            return Transition(observation, state, reward, ended | cut)
 
-        keys = jax.random.split(key, 1 + params.max_steps_in_episode)
-        start: tuple[Any, ...] = (
-            *env.reset(keys[0], params),
-            network.initial_state(),
-            True,
-            jnp.float32(0),
-        )
-        return jax.lax.scan(step, start, keys[1:])[0][-1]
-
-    def score(self, population: Model, key: Array, generation: Array, state: Any) -> Array:
-        keys = jax.random.split(key, self.episodes)
-        returns = jax.vmap(self._episode_return, in_axes=(None, 0))
-        return population.map(lambda network, _: returns(network, keys).mean())
+        simulator = Simulator(lambda key: env.reset(key, params), act, params.max_steps_in_episode)
+        return mean_returns(simulator, population, jax.random.split(key, self.episodes))

@@ -7,13 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from neuroevo_jax.core.compiling import kernel
 from neuroevo_jax.core.evaluation import Evaluation
 from neuroevo_jax.core.pytree import Pytree, is_traced
 from neuroevo_jax.core.tracing import shapes_of
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.problems.base import Problem, Scorer
+from neuroevo_jax.runtime.compiling import kernel
 from neuroevo_jax.storage.leaves import Leaves, fill
 
 
@@ -78,7 +78,10 @@ def evaluate(
     model = population if isinstance(population, Model) else Model(population)
     scorer, state = problem.scorer(model.scaling, model.schema), None
     if isinstance(key, KeyAndState):
-        state = restore_state(scorer, key.state)
+        try:
+            state = restore_state(scorer, key.state)
+        except ValueError as error:
+            raise ValueError(f"this key is another problem's: {error}; pass key.key") from None
         key = key.key
     genomes = model.genome.matching(*scorer.problem.arity)
     number = jnp.asarray(generation, jnp.int32) if is_traced(generation) else np.int32(generation)

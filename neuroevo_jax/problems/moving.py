@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from neuroevo_jax.genomes.losses import ScaledLoss, squared_error
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.problems.base import Problem
-from neuroevo_jax.problems.regression import squared_error
 
 _POSITION = np.linspace(0, 1, 600)[:, None]
 # The paper's f_A with n = 1: a ramp, a plateau and one period of a cosine.
@@ -37,7 +37,7 @@ class _Curve(Problem):
 
     def score(self, population: Model, key: Array, generation: Array, state: Any) -> Array:
         x, y = jnp.asarray(self.x, jnp.float32), self.target(generation)
-        return 1 - jnp.minimum(population.mean_loss(x, y, lambda a, b: squared_error(a, b)[0]), 1)
+        return 1 - jnp.minimum(population.mean_loss(x, y, ScaledLoss(squared_error)), 1)
 
 
 class StaticOptimum(_Curve):

@@ -1,5 +1,6 @@
 """Fitting rows of numbers."""
 
+import inspect
 from typing import Any
 
 import jax
@@ -7,22 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from neuroevo_jax.core.compiling import kernel
 from neuroevo_jax.core.precision import check_survives_float32
 from neuroevo_jax.core.pytree import Pytree, static
 from neuroevo_jax.core.settings import check_choice
-from neuroevo_jax.genomes.base import Loss
+from neuroevo_jax.genomes.losses import Loss, squared_error
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.scaling import Affine, Scaling
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.problems.rows import RowProblem, ScaledRows, as_float32, in_order
+from neuroevo_jax.runtime.compiling import kernel
 
 _SPREAD_LIMITS = (1e-15, 1e15)
-
-
-def squared_error(prediction: Array, target: Array) -> Array:
-    """The default loss."""
-    return (prediction - target) ** 2
 
 
 class _RowLoss(Pytree):
@@ -120,6 +116,8 @@ class Regression(RowProblem):
         if name == "<lambda>":
             name = f"lambda on line {function.__code__.co_firstlineno}"
         settings = getattr(self.loss, "keywords", {})
+        if inspect.isfunction(function):
+            settings = dict(inspect.getclosurevars(function).nonlocals) | settings
         given = "".join(
             f", {key}={value!r}" for key, value in settings.items() if np.isscalar(value)
         )

@@ -14,7 +14,7 @@ from neuroevo_jax.core.arrays import as_table, column_names
 from neuroevo_jax.core.precision import check_survives_float32
 from neuroevo_jax.core.pytree import static
 from neuroevo_jax.core.tracing import is_ours
-from neuroevo_jax.genomes.base import Loss
+from neuroevo_jax.genomes.losses import Loss, ScaledLoss
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.scaling import Affine, Scaling
 from neuroevo_jax.models.schema import Schema
@@ -45,9 +45,10 @@ class ScaledRows(Problem):
         """Itself, as a `RowProblem` in a scorer has its own."""
         return self
 
-    def row_loss(self, outputs: Array, target: Array) -> Array:
-        """One row's loss, from the network's own outputs [O]."""
-        return jnp.mean(self.loss(outputs * self.scale + self.offset, target))
+    @property
+    def row_loss(self) -> ScaledLoss:
+        """One row's loss, from the network's own outputs [O] and its target."""
+        return ScaledLoss(self.loss, self.scale, self.offset)
 
     def score(self, population: Model, key: Array, generation: Array, state: Any) -> Array:
         loss = population.mean_loss(self.x, self.y, self.row_loss)

@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from neuroevo_jax.core.compiling import kernel
 from neuroevo_jax.core.platform import Form, by_platform
 from neuroevo_jax.core.pytree import Pytree, static, take, where
 from neuroevo_jax.core.random import below, split, uniforms
@@ -18,6 +17,7 @@ from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.problems.base import Scorer
 from neuroevo_jax.problems.evaluation import replay_state
 from neuroevo_jax.problems.rows import RowProblem, ScaledRows, has_own_score
+from neuroevo_jax.runtime.compiling import kernel
 
 _TINY = 1e-36
 # On a CPU a tile of narrow genomes is computed with only this many hidden slots.
@@ -186,6 +186,6 @@ def refine_population(
         else:  # the backward pass keeps the values of every node that the forward pass went through
             limit = tile_size(form, 4 * capacity * num_values)
         items = population, budgets or same
-        return map_population(on_tile, items, limit, population.narrow_first(form))
+        return map_population(on_tile, items, limit, population.narrow_first())
 
     return population.with_weights(by_platform(in_form))

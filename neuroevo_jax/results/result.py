@@ -55,7 +55,7 @@ class Fresh(Pytree, tag="fresh"):
 
     mean: float
     standard_error: float
-    num_nonfinite: int  # left out of the mean
+    num_nonfinite: int  # each counted as the worst finite score
 
 
 class Verdict(Pytree, tag="verdict"):
@@ -172,7 +172,8 @@ class Result(Pytree, tag="result"):
     def fresh_fitness(self) -> float:
         """The mean fitness of `best` on keys that had no part in breeding or choosing it.
 
-        Without noise that is `best_fitness`. NaN where a file of format version 1 cannot tell.
+        Without noise that is `best_fitness`. NaN for a checkpoint from the middle of a noisy run,
+        and where a file of format version 1 cannot tell.
         """
         return self._fresh.mean
 
@@ -301,6 +302,8 @@ class Result(Pytree, tag="result"):
             )
         elif np.isfinite(self.best_fitness):
             rows["best fitness"] = f"{self.best_fitness:.6g} in generation {self.best_generation}"
+        if self._fresh.num_nonfinite:
+            rows["failures"] = f"{self._fresh.num_nonfinite} fresh keys gave no finite fitness"
         if np.isfinite(self.best_fitness) and isinstance(self.champions.genomes, Genome):
             rows["best network"] = f"{self.best_hidden} hidden nodes, {self.best.num_links} links"
         if self.train_error is not None:

@@ -104,9 +104,9 @@ def _decode(node: Any, arrays: Any, is_root: bool = False) -> Any:
             raise ValueError(f"it holds a {node['tag']}; import that class first")
         return Unknown(node["tag"], fields)
     if not issubclass(kind, Settings) and not _holds_code(kind, fields):
-        return kind(**fields)
+        return kind.from_file(fields)
     try:
-        return Unknown(node["tag"], fields) if _holds_unknown(fields) else kind(**fields)
+        return Unknown(node["tag"], fields) if _holds_unknown(fields) else kind.from_file(fields)
     except (TypeError, ValueError):  # the class no longer takes these settings
         return Unknown(node["tag"], fields)
 

@@ -45,6 +45,8 @@ def fill(template: Any, saved: Leaves, name: str) -> Any:
         if is_key(wanted):
             kind = jax.random.key_impl(jnp.zeros((), wanted.dtype))
             leaf = jax.random.wrap_key_data(leaf, impl=kind)
+        elif leaf.dtype.kind == "V":  # as NumPy's files hold bfloat16
+            leaf = leaf.view(wanted.dtype)
         if leaf.shape != wanted.shape:
             raise ValueError(f"{name}{path} has shape {leaf.shape} there and {wanted.shape} here")
         both_float = all(jnp.issubdtype(each.dtype, jnp.floating) for each in (leaf, wanted))

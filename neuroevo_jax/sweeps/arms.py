@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from neuroevo_jax.algorithms.base import Algorithm
-from neuroevo_jax.core.settings import flat_settings
+from neuroevo_jax.core.settings import flat_settings, label
 from neuroevo_jax.loop.experiment import check_algorithm
 from neuroevo_jax.storage.archive import Unknown
 
@@ -37,9 +37,7 @@ def name_arms(arms: Arms) -> dict[str, Algorithm]:
 
 def _label(value: Any) -> Any:
     """A setting's value as a name or a table shows it."""
-    if value is None or np.isscalar(value):
-        return value
-    return getattr(value, "__name__", None) or repr(value)
+    return value if value is None or np.isscalar(value) else label(value)
 
 
 def grid(algorithms: Arms, **settings: Iterable[Any]) -> dict[str, Algorithm]:
@@ -58,17 +56,23 @@ def grid(algorithms: Arms, **settings: Iterable[Any]) -> dict[str, Algorithm]:
             if name not in known:
                 raise ValueError(f"{type(base).__name__} has no {name}; it has {', '.join(known)}")
 
-    def arm(base: str, values: tuple[Any, ...]) -> tuple[str, Algorithm]:
-        algorithm = bases[base].replace(**dict(zip(settings, values, strict=True)))
-        shown = {name: getattr(algorithm, name) for name in settings}
-        parts = [
-            f"{n}={v:.10g}" if isinstance(v, float) else f"{n}={_label(v)}"
-            for n, v in shown.items()
-        ]
+    listed = {name: list(values) for name, values in settings.items()}
+
+    def shown(name: str, place: int, value: Any) -> str:
+        """Functions may have the same name, and are then told apart by their place in the list."""
+        if isinstance(value, float):
+            return f"{name}={value:.10g}"
+        is_twin = not np.isscalar(value) and list(map(label, listed[name])).count(label(value)) > 1
+        return f"{name}={_label(value)}" + f" {place + 1}" * is_twin
+
+    def arm(base: str, places: tuple[int, ...]) -> tuple[str, Algorithm]:
+        chosen = dict(zip(listed, places, strict=True))
+        algorithm = bases[base].replace(**{name: listed[name][i] for name, i in chosen.items()})
+        parts = [shown(name, place, getattr(algorithm, name)) for name, place in chosen.items()]
         return ", ".join(parts if len(bases) == 1 and parts else [base, *parts]), algorithm
 
-    combinations = list(itertools.product(*settings.values()))
-    return _unique(arm(base, values) for base in bases for values in combinations)
+    combinations = list(itertools.product(*(range(len(values)) for values in listed.values())))
+    return _unique(arm(base, places) for base in bases for places in combinations)
 
 
 def shown_settings(algorithm: Algorithm | Unknown) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from neuroevo_jax.loop import checkpoint as checkpoints
 from neuroevo_jax.loop.code_check import CodeCheck
 from neuroevo_jax.loop.experiment import Experiment
-from neuroevo_jax.loop.flight import make_result
+from neuroevo_jax.loop.flight import Judging, make_result
 from neuroevo_jax.loop.progress import Progress
 from neuroevo_jax.loop.step import RunState
 from neuroevo_jax.results.result import Result, StopReason
@@ -69,7 +69,7 @@ class Ledger:
             kept = saved.outcomes[number]
             if (state := self.restore(number, run)) is not None:
                 run.check_clock()
-                self.enter({number: self._slimmed(make_result(self.experiment, run, state))})
+                self.enter({number: self._slimmed(self._result(run, state, run.finished))})
             if isinstance(kept, Result) and kept.num_generations > run.generation:
                 run = self._without_state(number, run, kept, saved)
             if not run.finished:
@@ -102,9 +102,12 @@ class Ledger:
     def _slimmed(self, result: Result) -> Result:
         return result if self._keep else result.replace(genomes=None, evaluation=None)
 
-    def report(self, number: int, run: Progress, state: RunState) -> Result:
+    def _result(self, run: Progress, state: RunState, is_final: bool) -> Result:
+        return make_result(self.experiment, run, state, Judging.NOW if is_final else Judging.NEVER)
+
+    def report(self, number: int, run: Progress, state: RunState, is_final: bool) -> Result:
         """Save a run's state, and return its result for the study."""
-        result = make_result(self.experiment, run, state)
+        result = self._result(run, state, is_final)
         if self.path is not None:
             code = self._code(self._arm(number))
             whole = checkpoints.with_continuation(result, self.experiment, run, state, code)
@@ -122,7 +125,12 @@ class Ledger:
 
     def _study_of(self, known: Mapping[int, Outcome]) -> Study:
         outcomes = [known.get(number, NoResult()) for number in range(len(self._empty.outcomes))]
-        return self._empty.replace(outcomes=tuple(outcomes))
+        code = {}
+        for arm in self._empty.arms if self.path else ():
+            with contextlib.suppress(Exception):  # its runs fail with this error, and report it
+                code[arm] = self._code(arm).digests
+        settings = self._description.texts
+        return self._empty.replace(outcomes=tuple(outcomes), settings=settings, code=code)
 
     def study(self) -> Study:
         """The study so far."""
@@ -131,10 +139,5 @@ class Ledger:
     def save(self) -> None:
         """Write the study so far to the checkpoint."""
         assert self.path is not None
-        code = {}
-        for arm in self._empty.arms:
-            with contextlib.suppress(Exception):  # its runs fail with this error, and report it
-                code[arm] = self._code(arm).digests
         # The file keeps what a run had reached before it failed.
-        study = self._study_of(self._failures | self._outcomes)
-        self.saver.save(study.replace(settings=self._description.texts, code=code), self.path)
+        self.saver.save(self._study_of(self._failures | self._outcomes), self.path)

@@ -112,12 +112,12 @@ class Scheduler:
         lane.flight = Flight(self.ledger.experiment, runs, [lane.device], states)
         lane.schedule = Schedule(self.checkpoint_every)
 
-    def _report(self, lane: Lane) -> None:
+    def _report(self, lane: Lane, has_failed: bool = False) -> None:
         assert lane.flight is not None
         flown = zip(lane.numbers, lane.flight.runs, lane.flight.states(), strict=False)
         for number, run, state in flown:
             if run.generation:
-                result = self.ledger.report(number, run, state)
+                result = self.ledger.report(number, run, state, run.finished and not has_failed)
                 with self._lock:
                     self._outbox[number] = result
 
@@ -137,7 +137,7 @@ class Scheduler:
     def _fail(self, lane: Lane, error: Exception) -> None:
         if lane.flight is not None and self.ledger.path:
             with contextlib.suppress(Exception):  # what can still be saved of it
-                self._report(lane)
+                self._report(lane, has_failed=True)
         lane.flight = None
         with self._lock:
             if len(lane.numbers) > 1:  # alone, only the run that is at fault fails

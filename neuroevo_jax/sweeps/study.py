@@ -147,7 +147,7 @@ class Study(Pytree, tag="study"):
         "fresh_fitness" if fitness is noisy, "mean_best_fitness" if it moves, else "best_fitness".
         """
         results = [outcome for outcome in self.outcomes if isinstance(outcome, Result)]
-        if any(result.noisy for result in results):
+        if any(result.noisy and Status.of(result) == Status.FINISHED for result in results):
             return "fresh_fitness"
         return "best_fitness" if all(r.stationary for r in results) else "mean_best_fitness"
 

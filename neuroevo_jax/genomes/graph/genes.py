@@ -60,6 +60,11 @@ class Genes(Genome):
         return self.first_hidden + self.max_hidden
 
     @property
+    def state_size(self) -> int:
+        """The numbers that a network keeps from step to step."""
+        return (self.max_hidden + self.num_outputs) * self.recurrent
+
+    @property
     def present(self) -> Array:
         """A mask [..., L] of the genes that are not padding."""
         return jnp.arange(self.max_links) < self.num_genes[..., None]

@@ -7,15 +7,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from neuroevo_jax.core.platform import Form, is_native
 from neuroevo_jax.core.pytree import is_traced
 from neuroevo_jax.core.settings import check_choice
 from neuroevo_jax.genomes.activations import ACTIVATIONS
-from neuroevo_jax.genomes.base import Loss, fused_mean_loss
-from neuroevo_jax.genomes.graph import forward, structure
+from neuroevo_jax.genomes.base import fused_mean_loss
+from neuroevo_jax.genomes.graph import forward, native, structure
 from neuroevo_jax.genomes.graph.genes import GENE_ARRAYS, Genes
 from neuroevo_jax.genomes.graph.links import MarkedLinks
 from neuroevo_jax.genomes.links import Links
-from neuroevo_jax.genomes.network import Network, Wiring
+from neuroevo_jax.genomes.losses import Loss
+from neuroevo_jax.genomes.native import NativeNetwork, Packet
+from neuroevo_jax.genomes.network import FastNetwork, Network, Wiring
 
 
 def _check_structure(genome: Genes) -> None:
@@ -89,11 +92,24 @@ class GraphGenome(Genes, tag="graph-genome"):
         if not is_traced((self.num_hidden, self.num_genes, self.sources, self.targets)):
             _check_structure(self)
 
-    def network(self) -> Network:
-        return forward.prepare(self)
+    @classmethod
+    def from_file(cls, fields: dict[str, Any]) -> Self:
+        """Unchecked, since what a user's algorithm has bred under a trace must still open."""
+        genome = object.__new__(cls)
+        genome._normalise(**fields)
+        return genome
 
-    def shallow_network(self, depth: Array) -> Network:
-        return forward.prepare(self, depth)
+    def network(self) -> Network:
+        return forward.GraphNetwork(self, forward.dense_matrix(self))
+
+    def fast_network(self, form: Form, depth: Array) -> Network:
+        if is_native(form):
+            return FastNetwork(self, NativeNetwork(self))
+        return FastNetwork(self, forward.LiveNetwork(self, forward.dense_matrix(self), depth))
+
+    def packet(self) -> Packet:
+        """A population for the native kernels."""
+        return native.packet(self)
 
     def mean_loss(self, x: Array, y: Array, loss: Loss) -> Array:
         if self.recurrent:
@@ -126,10 +142,12 @@ class GraphGenome(Genes, tag="graph-genome"):
         )
 
     def wiring(self) -> Wiring:
-        num_slots, enabled = self.first_output + self.num_outputs, np.asarray(self.enabled)
+        host = jax.device_get(self)  # on a device, each small step would compile
+        present = np.arange(self.max_links) < host.num_genes
+        enabled = present & host.active & host.may_link(host.sources, host.targets)
+        num_slots = self.first_output + self.num_outputs
         weights = np.zeros((num_slots, num_slots))
-        places = np.asarray(self.targets)[enabled], np.asarray(self.sources)[enabled]
-        np.add.at(weights, places, np.asarray(self.weights)[enabled])
+        np.add.at(weights, (host.targets[enabled], host.sources[enabled]), host.weights[enabled])
         live = np.r_[: self.first_hidden + int(self.num_hidden), self.first_output : num_slots]
         return Wiring(weights[np.ix_(live, live)], self.hidden_activation, self.output_activation)
 
@@ -148,6 +166,17 @@ class GraphGenome(Genes, tag="graph-genome"):
         return structure.add_node(self, gene)
 
     def tidied(self) -> Self:
-        order = jnp.argsort(jnp.where(self.present, self.targets, 2**30), stable=True)
+        """Sorted by target, and without the genes that are impossible or repeat an earlier one."""
+        valid = self.present & self.may_link(self.sources, self.targets)
+        order = jnp.lexsort((self.sources, self.targets, ~valid))
+        sources, targets = (jnp.take_along_axis(a, order, 1) for a in (self.sources, self.targets))
+        is_first = jnp.pad(
+            (jnp.diff(sources) != 0) | (jnp.diff(targets) != 0),
+            ((0, 0), (1, 0)),
+            constant_values=True,
+        )
+        kept = valid & jnp.take_along_axis(is_first, order.argsort(axis=1), 1)
+        order = jnp.lexsort((self.targets, ~kept))
         genes = {name: jnp.take_along_axis(getattr(self, name), order, 1) for name in GENE_ARRAYS}
-        return self.replace(**genes).resized(self.max_hidden, self.max_links)
+        tidy = self.replace(**genes, num_genes=kept.sum(axis=1))
+        return tidy.resized(self.max_hidden, self.max_links)

@@ -6,8 +6,9 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from neuroevo_jax.core.platform import Form, by_platform
+from neuroevo_jax.core.platform import Form, by_platform, highest, is_native
 from neuroevo_jax.core.sums import total
+from neuroevo_jax.genomes.graph import native
 from neuroevo_jax.genomes.links import Links, count_runs
 
 
@@ -28,19 +29,20 @@ class MarkedLinks(Links):
         def on_first(width: int) -> Array:
             return function(jnp.sort(markings[:, :width].ravel(), stable=False))
 
-        def in_form(form: Form) -> Array:
-            if form == "gpu":
-                return on_first(population.max_links)
-            # Sorting is slow on a CPU, and most slots are empty for most of a run.
-            short = population.max_links // 5 + 1
-            fits = population.num_genes.max() <= short
-            return lax.cond(fits, lambda: on_first(short), lambda: on_first(population.max_links))
-
-        return by_platform(in_form)
+        # Most slots are empty for most of a run.
+        short = population.max_links // 4 + 1
+        fits = highest(population.num_genes) <= short
+        return lax.cond(fits, lambda: on_first(short), lambda: on_first(population.max_links))
 
     def count(self, members: Array) -> tuple[Array, Array]:
-        distinct = self._on_sorted(lambda m: _starts_of_runs(m).sum(dtype="int32"), members)
-        return distinct, total(jnp.where(members, self.population.num_links, 0))
+        def in_form(form: Form) -> tuple[Array, Array]:
+            if is_native(form):
+                return native.count_links(self.population, members)
+            distinct = self._on_sorted(lambda m: _starts_of_runs(m).sum(dtype="int32"), members)
+            return distinct, jnp.where(members, self.population.num_links, 0)
+
+        distinct, each = by_platform(in_form)
+        return distinct, total(each)
 
     def sum_over_loci(self, term: Callable[[Array], Array]) -> Array:
         def add_up(markings: Array) -> Array:

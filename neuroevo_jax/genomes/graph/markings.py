@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from neuroevo_jax.core.platform import Form, trip_count
+from neuroevo_jax.core.platform import highest
 from neuroevo_jax.core.random import mix, redraw
 from neuroevo_jax.genomes.graph.genes import Genes
 
@@ -42,7 +42,7 @@ def node_ids(genome: Genes) -> Array:
     return jnp.concatenate([fixed[:cut], genome.hidden_ids, fixed[cut:]])
 
 
-def look_up(form: Form, markings: Array, other: Genes, values: Array, missing: Any) -> Array:
+def look_up(markings: Array, other: Genes, values: Array, missing: Any) -> Array:
     """For each of `markings` [P, L], the entry of `values` at that gene of `other`, or `missing`.
 
     `other` and `values` have a leading axis of P or of 1. Padding gets a value that means nothing.
@@ -66,20 +66,18 @@ def look_up(form: Form, markings: Array, other: Genes, values: Array, missing: A
             result = jnp.where(markings == keys[:, gene, None], entries[:, gene, None], result)
         return result
 
-    num_blocks = -(-trip_count(form, other.num_genes.max(), other.max_links) // _GENES_AT_ONCE)
+    num_blocks = -(-highest(other.num_genes) // _GENES_AT_ONCE)
     return lax.fori_loop(0, num_blocks, compare, jnp.full(markings.shape, missing, values.dtype))
 
 
-def distance(
-    form: Form, population: Genes, other: Genes, weight_coefficient: Array | float
-) -> Array:
+def distance(population: Genes, other: Genes, weight_coefficient: Array | float) -> Array:
     """The compatibility distance [P] of each genome from `other`, with a leading axis of P or 1.
 
     It is the number of genes that only one of the two has, plus `weight_coefficient` times the
     mean difference in weight of those that both have.
     """
     width = population.max_links
-    block = width if form == "gpu" or width > _MAX_COMPARED_GENES else min(width, _GENES_AT_ONCE)
+    block = width if other.max_links > _MAX_COMPARED_GENES else min(width, 2 * _GENES_AT_ONCE)
 
     def add_block(index: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
         start = jnp.minimum(index * block, width - block)
@@ -88,13 +86,13 @@ def distance(
             for genes in (population.markings, population.weights)
         )
         slot = start + jnp.arange(block)
-        theirs = look_up(form, markings, other, other.weights, jnp.inf)
+        theirs = look_up(markings, other, other.weights, jnp.inf)
         shared = (
             (theirs < jnp.inf) & (slot >= index * block) & (slot < population.num_genes[:, None])
         )
         return sums[0] + shared, sums[1] + jnp.where(shared, jnp.abs(weights - theirs), 0)
 
-    num_blocks = -(-trip_count(form, population.num_genes.max(), width) // block)
+    num_blocks = -(-highest(population.num_genes) // block)
     zeros = jnp.zeros((len(population), block), jnp.float32)
     sums = lax.fori_loop(0, num_blocks, add_block, (zeros, zeros))
     num_shared, difference = (part.sum(axis=1) for part in sums)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from neuroevo_jax.core.platform import Form, by_platform
+from neuroevo_jax.core.platform import Form, by_platform, is_native
 from neuroevo_jax.core.pytree import is_traced
 from neuroevo_jax.core.random import (
     gene_bits,
@@ -22,20 +22,20 @@ from neuroevo_jax.core.random import (
 from neuroevo_jax.core.settings import check_count, choice, count, number, rate
 from neuroevo_jax.core.tiling import map_tiles, tile_size, update_where
 from neuroevo_jax.genomes.activations import ACTIVATIONS
-from neuroevo_jax.genomes.graph import markings, structure, variation
+from neuroevo_jax.genomes.graph import markings, native, structure, variation
 from neuroevo_jax.genomes.graph.genome import GraphGenome
 from neuroevo_jax.genomes.operators import Operators, Overflows
 
 
-class _Draws(NamedTuple):
-    """Each child's own randomness. It is drawn before the children are cut into tiles."""
+class _Orders(NamedTuple):
+    """What each child is to be made of. It is drawn before the children are cut into tiles."""
 
+    parents: Array  # [P]
+    mates: Array  # [P]
     mutable: Array  # [P]
-    changes_weights: Array  # [P]
-    step_noise: Array  # [P], standard normal
-    weight_seeds: Array  # [P, 2]
-    toggle_seeds: Array  # [P, 2]
-    growth_seeds: Array  # [P, 2]
+    gene_rate: Array  # [P], the chance that each of its weights changes
+    step: Array  # [P], the standard deviation of such a change
+    seeds: Array  # [P, 4, 2], for crossing, weights, toggling and growth
 
 
 def _minimal_population(
@@ -64,20 +64,6 @@ def _minimal_population(
         num_outputs=arity[1],
         **options,
     )
-
-
-def _in_tiles(function: Any, items: Any, max_links: int) -> Any:
-    """`function(form, tile)` over the children, a tile of `items` at a time."""
-
-    def in_form(form: Form) -> Any:
-        return map_tiles(lambda tile: function(form, tile), items, tile_size(form, 4 * max_links))
-
-    return by_platform(in_form)
-
-
-def _count_overflows(blocked: Array) -> Overflows:
-    nodes, links = blocked.sum(axis=0, dtype=jnp.int32)
-    return {"max_hidden": nodes, "max_links": links}
 
 
 class GraphOperators(Operators, tag="graph-operators"):
@@ -147,38 +133,45 @@ class GraphOperators(Operators, tag="graph-operators"):
         weights = self._clipped(self.initial_deviation * normal(unit(bits)))
         return _minimal_population(weights, arity, *self.capacities(arity), **self._network_options)
 
-    def _cross_tile(self, form: Form, population: Any, tile: tuple[Array, ...]) -> Any:
-        seeds, parents, mates = tile
-        pairs = population[parents], population[mates]
-        return variation.cross(form, seeds, *pairs, self.inherit_disabled_rate)
-
-    def _draw(self, key: Array, growth_key: Array, mutable: Array) -> _Draws:
-        size, (chance_key, step_key, weight_key, toggle_key) = len(mutable), split(key, 4)
-        return _Draws(
-            mutable,
-            mutable & (uniforms(chance_key, size) < self.mutation_rate),
-            normal(unit(random_bits(step_key, size))),
-            *(genome_seeds(each, size) for each in (weight_key, toggle_key, growth_key)),
+    def _orders(self, key: Array, parents: Array, mates: Array, mutable: Array) -> _Orders:
+        cross_key, mutation_key, growth_key = split(split(key)[0], 3)
+        size, (chance_key, step_key, weight_key, toggle_key) = len(mutable), split(mutation_key, 4)
+        changes_weights = mutable & (uniforms(chance_key, size) < self.mutation_rate)
+        step = self.weight_step * jnp.exp(
+            self.step_spread * normal(unit(random_bits(step_key, size)))
         )
+        keys = jnp.stack([cross_key, weight_key, toggle_key, growth_key])
+        seeds = jax.vmap(genome_seeds, (0, None), out_axes=1)(keys, size)
+        return _Orders(parents, mates, mutable, changes_weights * self.weight_rate, step, seeds)
 
-    def _mutate_tile(self, form: Form, children: Any, draws: _Draws) -> tuple[Any, Array]:
-        """The mutants, and whether each capacity held each back [T, 2]."""
+    @property
+    def _rates(self) -> Array:
+        weights = self.redraw_rate, self.initial_deviation, self.max_weight
+        growth = self.add_node_rate, self.add_link_rate, self.bias_deviation, self.link_deviation
+        rates = self.inherit_disabled_rate, *weights, self.enable_rate, self.disable_rate, *growth
+        return jnp.array(rates, jnp.float32)
+
+    def _make_tile(self, form: Form, population: Any, orders: _Orders) -> tuple[Any, Array]:
+        """The XLA form of `native.breed`."""
+        for_crossing, for_weights, for_toggling, for_growth = jnp.unstack(orders.seeds, axis=1)
+        pairs = population[orders.parents], population[orders.mates]
         children = variation.mutate_weights(
-            draws.weight_seeds,
-            children,
-            gene_rate=draws.changes_weights * self.weight_rate,
-            step=self.weight_step * jnp.exp(self.step_spread * draws.step_noise),
+            for_weights,
+            variation.cross(for_crossing, *pairs, self.inherit_disabled_rate),
+            gene_rate=orders.gene_rate,
+            step=orders.step,
             redraw_rate=self.redraw_rate,
             deviation=self.initial_deviation,
             limit=self.max_weight,
         )
-        rates = draws.mutable * self.enable_rate, draws.mutable * self.disable_rate
-        return self._grow(form, variation.toggle_links(draws.toggle_seeds, children, *rates), draws)
+        rates = orders.mutable * self.enable_rate, orders.mutable * self.disable_rate
+        children = variation.toggle_links(for_toggling, children, *rates)
+        return self._grow(form, children, orders.mutable, for_growth)
 
-    def _grow(self, form: Form, children: Any, draws: _Draws) -> tuple[Any, Array]:
-        numbers = unit(gene_bits(draws.growth_seeds, 4 + structure.NUM_PICKS))
+    def _grow(self, form: Form, children: Any, mutable: Array, seeds: Array) -> tuple[Any, Array]:
+        numbers = unit(gene_bits(seeds, 4 + structure.NUM_PICKS))
         rates = jnp.array([self.add_node_rate, self.add_link_rate], jnp.float32)
-        wanted = draws.mutable[:, None] & (numbers[:, :2] < rates)
+        wanted = mutable[:, None] & (numbers[:, :2] < rates)
 
         def grow_some(items: tuple[Any, Array], rows: Array) -> tuple[Any, Array]:
             deviations = jnp.array([self.bias_deviation, self.link_deviation], jnp.float32)
@@ -187,51 +180,67 @@ class GraphOperators(Operators, tag="graph-operators"):
 
         return update_where(form, wanted.any(axis=1), grow_some, (children, jnp.zeros_like(wanted)))
 
+    def _make(self, population: Any, orders: _Orders) -> tuple[Any, Overflows]:
+        """Cross and mutate in one pass."""
+
+        def in_form(form: Form) -> tuple[Any, Array]:
+            if is_native(form):
+                return native.breed(population, self._rates, orders[:2], orders[2:5], orders.seeds)
+            size = tile_size(form, 4 * population.max_links)
+            return map_tiles(lambda tile: self._make_tile(form, population, tile), orders, size)
+
+        children, held_back = by_platform(in_form)
+        nodes, links = held_back.sum(axis=0, dtype=jnp.int32)
+        return children, {"max_hidden": nodes, "max_links": links}
+
     def cross(self, key: Array, population: Any, parents: Array, mates: Array) -> Any:
         """Children with their parent's structure, and each shared gene from either side."""
         if self.cross_fn:
             return super().cross(key, population, parents, mates)
-        return _in_tiles(
-            lambda form, tile: self._cross_tile(form, population, tile),
-            (genome_seeds(key, len(parents)), parents, mates),
-            population.max_links,
-        )
+        nobody = jnp.zeros(len(parents), bool)
+        return self._make(population, self._orders(key, parents, mates, nobody))[0]
 
     def mutate(self, key: Array, children: Any, mutable: Array) -> tuple[Any, Overflows]:
         """Change weights, enable and disable links, and add nodes and links."""
         if self.mutate_fn:
-            return super().mutate(key, children, mutable)
-        mutation_key, growth_key = split(key)
-        children, blocked = _in_tiles(
-            lambda form, tile: self._mutate_tile(form, *tile),
-            (children, self._draw(mutation_key, growth_key, mutable)),
-            children.max_links,
-        )
-        return children, _count_overflows(blocked)
+            mutants, _ = super().mutate(key, children, mutable)
+            full = {
+                "max_hidden": mutants.num_hidden == mutants.max_hidden,
+                "max_links": mutants.num_genes + 2 > mutants.max_links,  # a node takes two
+            }
+            return mutants, {name: (mutable & it).sum(dtype=jnp.int32) for name, it in full.items()}
+        each = jnp.arange(len(children))
+        return self._make(children, self._orders(key, each, each, mutable))
 
     def breed(
         self, key: Array, population: Any, parents: Array, mates: Array, mutable: Array
     ) -> tuple[Any, Overflows]:
-        """Our own two steps go through each tile together, while it is in the cache."""
         if self.cross_fn or self.mutate_fn or type(self) is not GraphOperators:
             return super().breed(key, population, parents, mates, mutable)
-        cross_key, mutation_key, growth_key = split(split(key)[0], 3)
+        return self._make(population, self._orders(key, parents, mates, mutable))
 
-        def on_tile(form: Form, tile: tuple[Any, _Draws]) -> tuple[Any, Array]:
-            return self._mutate_tile(form, self._cross_tile(form, population, tile[0]), tile[1])
-
-        pairs = genome_seeds(cross_key, len(parents)), parents, mates
-        draws = self._draw(mutation_key, growth_key, mutable)
-        children, blocked = _in_tiles(on_tile, (pairs, draws), population.max_links)
-        return children, _count_overflows(blocked)
+    @property
+    def _has_other_distance(self) -> bool:
+        return bool(self.distance_fn) or type(self).distance is not GraphOperators.distance
 
     def distance(self, first: Any, second: Any) -> Array:
         if self.distance_fn:
             return super().distance(first, second)
-        weight = self.weight_coefficient
-        return by_platform(lambda form: markings.distance(form, first, second, weight))
+        return markings.distance(first, second, self.weight_coefficient)
 
     def distance_from(self, population: Any, other: Any) -> Array:
-        if self.distance_fn or type(self).distance is not GraphOperators.distance:
+        if self._has_other_distance:
             return super().distance_from(population, other)
         return self.distance(population, other[None])
+
+    def assign_species(
+        self, population: Any, representatives: Any, num_old: Array, threshold: Array
+    ) -> tuple[Array, Array]:
+        arguments = population, representatives, num_old, threshold
+
+        def in_form(form: Form) -> tuple[Array, Array]:
+            if is_native(form) and type(self) is GraphOperators and not self.distance_fn:
+                return native.assign_species(*arguments, self.weight_coefficient)
+            return Operators.assign_species(self, *arguments)
+
+        return by_platform(in_form)

@@ -7,7 +7,6 @@ import chex
 import jax.numpy as jnp
 from jax import Array
 
-from neuroevo_jax.core.platform import Form
 from neuroevo_jax.core.random import gene_bits, normal, redraw, unit
 from neuroevo_jax.genomes.graph.genes import Genes
 from neuroevo_jax.genomes.graph.markings import look_up
@@ -15,7 +14,7 @@ from neuroevo_jax.genomes.graph.markings import look_up
 Rate = Array | float
 
 
-def cross(form: Form, seeds: Array, fitter: Genes, other: Genes, disabled_rate: Rate) -> Genes:
+def cross(seeds: Array, fitter: Genes, other: Genes, disabled_rate: Rate) -> Genes:
     """Children with the structure of `fitter`, and each shared gene's weight from either parent.
 
     A shared gene that just one parent has disabled is disabled with probability `disabled_rate`.
@@ -23,7 +22,7 @@ def cross(form: Form, seeds: Array, fitter: Genes, other: Genes, disabled_rate: 
     chex.assert_trees_all_equal_shapes(fitter, other)
     chex.assert_shape(seeds, (len(fitter), 2))
     slots = jnp.broadcast_to(jnp.arange(other.max_links, dtype=jnp.int32), other.weights.shape)
-    match = look_up(form, fitter.markings, other, slots, -1)
+    match = look_up(fitter.markings, other, slots, -1)
     shared = fitter.present & (match >= 0)
     weights = jnp.take_along_axis(other.weights, match, axis=1, mode="clip")
     active = jnp.take_along_axis(other.active, match, axis=1, mode="clip")

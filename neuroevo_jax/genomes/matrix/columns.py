@@ -1,11 +1,13 @@
 """The matrix genome's arrays, as its kernels read them."""
 
+import chex
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from neuroevo_jax.core.pytree import static
 from neuroevo_jax.genomes.base import Genome
+from neuroevo_jax.genomes.native import Packet
 
 
 class Columns(Genome):
@@ -35,6 +37,17 @@ class Columns(Genome):
         flat = self.weights.reshape(*self.num_hidden.shape, -1)
         column = np.arange(flat.shape[-1], dtype=np.int32) % self.max_hidden
         return ((flat != 0) & (self.num_hidden[..., None] > column)).reshape(self.weights.shape)
+
+    @property
+    def state_size(self) -> int:
+        """The numbers that a network keeps from step to step."""
+        return 0
+
+    def packet(self) -> Packet:
+        """A population for the native kernels; see `Matrices` in genomes.h."""
+        chex.assert_shape([self.weights, self.num_hidden], [(len(self), None, None), (len(self),)])
+        arrays = jnp.asarray(self.weights, jnp.float32), jnp.asarray(self.num_hidden, jnp.int32)
+        return Packet("matrix", arrays, (self.arity[0], self.max_hidden, self.arity[1]))
 
     def layers(self) -> tuple[Array, Array]:
         """Weights into the hidden nodes [..., I + 1, H] and out of them [..., O, H], unpadded."""

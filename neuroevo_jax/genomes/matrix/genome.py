@@ -6,12 +6,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from neuroevo_jax.core.platform import Form, is_native
 from neuroevo_jax.core.pytree import is_traced
 from neuroevo_jax.core.settings import check_count
-from neuroevo_jax.genomes.base import Loss, fused_mean_loss
+from neuroevo_jax.genomes.base import fused_mean_loss
+from neuroevo_jax.genomes.losses import Loss
 from neuroevo_jax.genomes.matrix import forward
 from neuroevo_jax.genomes.matrix.columns import Columns
-from neuroevo_jax.genomes.network import Network, WeightTable, Wiring
+from neuroevo_jax.genomes.native import NativeNetwork
+from neuroevo_jax.genomes.network import FastNetwork, Network, WeightTable, Wiring
 
 
 class MatrixGenome(Columns, tag="matrix-genome"):
@@ -52,6 +55,9 @@ class MatrixGenome(Columns, tag="matrix-genome"):
 
     def network(self) -> Network:
         return forward.MatrixNetwork(self, *self.layers())
+
+    def fast_network(self, form: Form, depth: Array) -> Network:
+        return FastNetwork(self, NativeNetwork(self)) if is_native(form) else self.network()
 
     def mean_loss(self, x: Array, y: Array, loss: Loss) -> Array:
         return fused_mean_loss(forward.mean_loss, self, x, y, loss)

@@ -16,13 +16,22 @@ import jax
 
 from neuroevo_jax.core.platform import COMPILER_OPTIONS, device_form, forced_form, inside_trace
 from neuroevo_jax.core.pytree import is_traced
-from neuroevo_jax.core.tracing import digest, holds_user_code
+from neuroevo_jax.core.tracing import afresh, digest, holds_user_code, reading
+from neuroevo_jax.runtime import cache
 
 T = TypeVar("T")
 Program = Callable[..., Any]
 
 # The largest hold about 500 memory mappings each, and Linux ends a process at 65,530.
 MAX_PROGRAMS = 64
+_DEBUGGING = ("jax_disable_jit", "jax_debug_nans", "jax_debug_infs")
+_MODES = (
+    *_DEBUGGING,
+    "jax_enable_x64",
+    "jax_default_matmul_precision",
+    "jax_default_prng_impl",
+    "jax_threefry_partitionable",
+)
 
 
 class _Latest:
@@ -34,11 +43,16 @@ class _Latest:
 
     def get(self, key: Any, make: Callable[[], Program]) -> Program:
         with self._lock:
-            program = self._programs.pop(key) if key in self._programs else make()
+            program = self._programs.pop(key, None)
+            if program is not None:
+                self._programs[key] = program
+                return program
+        program = make()
+        with self._lock:
             self._programs[key] = program
             while len(self._programs) > MAX_PROGRAMS:
                 self._programs.popitem(last=False)
-            return program
+        return program
 
 
 # Kernels inside other programs are mostly just traces, and must not push those programs out.
@@ -57,18 +71,40 @@ def _devices(leaves: list[Any]) -> frozenset[Any]:
 
 def _shapes(leaves: list[Any]) -> tuple[Any, ...]:
     return tuple(
-        (getattr(leaf, "shape", ()), getattr(leaf, "dtype", type(leaf))) for leaf in leaves
+        (leaf.shape, leaf.dtype, getattr(leaf, "weak_type", False))
+        if hasattr(leaf, "dtype")
+        else type(leaf)
+        for leaf in leaves
     )
 
 
-def _outermost_options(arguments: tuple[Any, ...], donate: int | None) -> dict[str, Any]:
-    """What JAX allows on the outermost jit alone."""
+def _modes() -> tuple[Any, ...]:
+    """JAX's settings that can differ from call to call, and change what a function traces to."""
+    return tuple(getattr(jax.config, name) for name in _MODES)
+
+
+def _compile(
+    flat: Program, arguments: tuple[Any, ...], devices: Any, donate: int | None
+) -> Program:
+    """`flat` with the options that JAX allows on the outermost jit alone."""
     owners = [index for index, argument in enumerate(arguments) for _ in jax.tree.leaves(argument)]
-    return {
+    options: dict[str, Any] = {
         "compiler_options": COMPILER_OPTIONS,
         "donate_argnums": tuple(place for place, owner in enumerate(owners) if owner == donate),
         "keep_unused": True,  # they may be all that decides the device
     }
+    jitted, leaves = jax.jit(flat, **options), jax.tree.leaves(arguments)
+    is_debugging = any(getattr(jax.config, name) for name in _DEBUGGING)
+    if len(devices) > 1 or jax.process_count() > 1 or is_debugging:
+        return jitted
+    committed = [getattr(leaf, "committed", False) for leaf in leaves]
+    return cache.compiled(jitted.trace(*leaves), next(iter(devices)), (options, any(committed)))
+
+
+def _with_known_traces(program: Program, *leaves: Any) -> Any:
+    """Our own code need not be read again with the user's around it."""
+    with reading(0):
+        return program(*leaves)
 
 
 def _program(
@@ -84,22 +120,25 @@ def _program(
     form = forced_form.value if devices is None else device_form(next(iter(devices)))
 
     def kept(identity: Any, flat: Program) -> Program:
-        def compiled() -> Program:
-            flat.__name__ = function.__name__
-            return jax.jit(flat, **_outermost_options(arguments, donate) if devices else {})
-
-        return (_outermost if devices else _nested).get((function, devices, identity), compiled)
+        flat.__name__ = function.__name__
+        if devices is None:
+            return _nested.get((function, identity), lambda: jax.jit(flat))
+        key = function, identity, devices, _modes()
+        return _outermost.get(key, lambda: _compile(flat, arguments, devices, donate))
 
     def on_leaves(*flat: Any) -> Any:
         with forced_form(form):
             return function(*jax.tree.unflatten(structure, flat), **statics)
 
     if not holds_user_code(structure):
-        return kept((structure, _shapes(leaves), tuple(statics.items()), form), on_leaves)
+        program = kept((structure, _shapes(leaves), tuple(statics.items()), form), on_leaves)
+        return program if devices else functools.partial(_with_known_traces, program)
 
-    traced, shapes = jax.make_jaxpr(on_leaves, return_shape=True)(*leaves)
+    with afresh():
+        traced, shapes = jax.make_jaxpr(on_leaves, return_shape=True)(*leaves)
     replay: Program = functools.partial(jax.core.eval_jaxpr, traced.jaxpr, traced.consts)
-    if not is_traced(traced.consts):  # unless the user's code reads a value of an outer trace
+    # An outer trace may have given the user's code a value, and may yet need its derivative rules.
+    if not is_traced(traced.consts) and (devices or not digest(traced).has_own_rules):
         replay = kept(digest(traced), replay)
     results = jax.tree.structure(shapes)
     return lambda *flat: jax.tree.unflatten(results, replay(*flat))

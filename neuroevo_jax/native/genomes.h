@@ -1,0 +1,99 @@
+// Reading populations. Counts are clamped and impossible links are skipped, so that no genome,
+// however malformed, leads out of bounds.
+#pragma once
+
+#include "network.h"
+
+struct Matrices {
+  const float* weights;  // [P, I + 1 + O, H]
+  const int32_t* num_hidden;
+  Slots slots;
+
+  int NumHidden(int64_t genome) const {
+    return std::clamp(num_hidden[genome], 0, slots.max_hidden);
+  }
+  double LinksOf(int64_t genome) const { return NumHidden(genome) * (slots.num_inputs + 16.0); }
+
+  void Pack(int64_t genome, Network& network) const {
+    int64_t width = slots.max_hidden, num_rows = slots.first_hidden() + slots.num_outputs;
+    const float* matrix = weights + genome * num_rows * width;
+    int live = NumHidden(genome);
+    network.Start(live * num_rows);
+    for (int column = 0; column < live; ++column) {
+      for (int input = 0; input < slots.num_inputs; ++input) {
+        network.AddLink(input, matrix[input * width + column]);
+      }
+      float bias = matrix[slots.bias() * width + column];
+      network.EndNode(slots.first_hidden() + column, bias, {Function::kSigmoid, 1});
+    }
+    for (int output = 0; output < slots.num_outputs; ++output) {
+      const float* row = matrix + (slots.first_hidden() + output) * width;
+      for (int column = 0; column < live; ++column) {
+        network.AddLink(slots.first_hidden() + column, row[column]);
+      }
+      network.EndNode(slots.first_result() + output, 0, {Function::kIdentity, 1});
+    }
+  }
+};
+
+// What graph genomes' networks are made of. Each array of genes is [P, L].
+struct Graphs {
+  const float* weights;
+  const int32_t *num_hidden, *num_genes, *sources, *targets;
+  const uint8_t* active;
+  int max_links;
+  Slots slots;
+  Activation hidden_activation, output_activation;
+  bool recurrent;
+
+  int NumHidden(int64_t genome) const {
+    return std::clamp(num_hidden[genome], 0, slots.max_hidden);
+  }
+  int NumGenes(int64_t genome) const { return std::clamp(num_genes[genome], 0, max_links); }
+  double LinksOf(int64_t genome) const { return NumGenes(genome) + 16.0 * NumHidden(genome); }
+
+  bool MayLink(int source, int target, int live) const {
+    auto is_live = [&](int slot) {
+      return (slot >= 0 && slot < slots.first_hidden() + live) ||
+             (slot >= slots.first_output() && slot < slots.first_result());
+    };
+    bool forwards = source < target && source < slots.first_output();
+    return is_live(source) && is_live(target) && target > slots.bias() && (forwards || recurrent);
+  }
+
+  void Pack(int64_t genome, Network& network) const {
+    int live = NumHidden(genome), size = NumGenes(genome);
+    int64_t first = genome * max_links;
+    const int32_t* target_of = targets + first;
+    // NEAT keeps genes sorted by target. Others' are read in that order.
+    std::vector<int> order;
+    if (!std::is_sorted(target_of, target_of + size)) {
+      for (int gene = 0; gene < size; ++gene) order.push_back(gene);
+      std::stable_sort(order.begin(), order.end(),
+                       [&](int a, int b) { return target_of[a] < target_of[b]; });
+    }
+    network.Start(size);
+    int place = 0;
+    auto add_node = [&](int target, int slot, Activation activation) {
+      float bias = 0;
+      for (; place < size; ++place) {
+        int64_t gene = first + (order.empty() ? place : order[place]);
+        if (targets[gene] > target) break;
+        if (targets[gene] < target || !active[gene] || !MayLink(sources[gene], target, live))
+          continue;
+        if (sources[gene] == slots.bias()) {
+          bias += weights[gene];
+        } else {
+          network.AddLink(sources[gene], weights[gene]);
+        }
+      }
+      network.EndNode(slot, bias, activation);
+    };
+    for (int slot = slots.first_hidden(); slot < slots.first_hidden() + live; ++slot) {
+      add_node(slot, slot, hidden_activation);
+    }
+    for (int output = 0; output < slots.num_outputs; ++output) {
+      add_node(slots.first_output() + output, slots.first_result() + output, output_activation);
+    }
+  }
+};

@@ -1,0 +1,214 @@
+// The entry points for `jax.ffi`. Their Python callers check the shapes and types of the arrays.
+
+#include "breeding.h"
+#include "forward.h"
+#include "sorting.h"
+
+namespace {
+
+// A call's arrays, in order.
+class Call {
+ public:
+  Call(ffi::RemainingArgs arguments, ffi::RemainingRets results, ffi::Span<const int32_t> sizes)
+      : arguments_(arguments), results_(results), sizes_(sizes) {}
+
+  template <typename T>
+  T* Argument() {
+    last_ = arguments_.get<ffi::AnyBuffer>(num_arguments_++)->dimensions();
+    return static_cast<T*>(arguments_.get<ffi::AnyBuffer>(num_arguments_ - 1)->untyped_data());
+  }
+  // Of the argument that was read last.
+  int64_t Length(int axis) const { return last_[axis]; }
+
+  template <typename T>
+  T* Result() {
+    return static_cast<T*>(results_.get<ffi::AnyBuffer>(num_results_++).value()->untyped_data());
+  }
+  int32_t Size() { return sizes_[num_sizes_++]; }
+
+ private:
+  ffi::RemainingArgs arguments_;
+  ffi::RemainingRets results_;
+  ffi::Span<const int32_t> sizes_;
+  ffi::Span<const int64_t> last_;
+  size_t num_arguments_ = 0, num_results_ = 0, num_sizes_ = 0;
+};
+
+ffi::Future Done() {
+  ffi::Promise promise;
+  ffi::Future future(promise);
+  promise.SetAvailable();
+  return future;
+}
+
+// The arrays and sizes that `native_arguments` of each genome type lists.
+int64_t Read(Call& call, Matrices& genomes) {
+  genomes = {
+      call.Argument<float>(), call.Argument<int32_t>(), {call.Size(), call.Size(), call.Size()}};
+  return call.Length(0);
+}
+
+int64_t Read(Call& call, Graphs& genomes) {
+  auto activation = [&] {
+    Activation read{static_cast<Function>(call.Size()), 0};
+    int32_t bits = call.Size();
+    std::memcpy(&read.gain, &bits, sizeof(float));
+    return read;
+  };
+  genomes = {call.Argument<float>(),
+             call.Argument<int32_t>(),
+             call.Argument<int32_t>(),
+             call.Argument<int32_t>(),
+             call.Argument<int32_t>(),
+             call.Argument<uint8_t>(),
+             call.Size(),
+             {call.Size(), call.Size(), call.Size()},
+             activation(),
+             activation(),
+             call.Size() != 0};
+  return call.Length(0);
+}
+
+MarkedGenes ReadMarked(Call& call) {
+  return {call.Argument<float>(), call.Argument<int32_t>(), call.Argument<int32_t>(),
+          static_cast<int>(call.Length(1))};
+}
+
+template <typename Genomes>
+ffi::Future LossKernel(ffi::ThreadPool pool, Call call) {
+  Genomes genomes;
+  int64_t size = Read(call, genomes);
+  LossTask task{};
+  task.scale = call.Argument<float>(), task.offset = call.Argument<float>();
+  task.x = call.Argument<float>(), task.y = call.Argument<float>();
+  task.num_rows = call.Length(1), task.loss = static_cast<Loss>(call.Size());
+  task.means = call.Result<float>();
+  return (AreMany(task.num_rows) ? MeanLosses<kWide, Genomes>
+                                 : MeanLosses<1, Genomes>)(pool, genomes, size, task);
+}
+
+template <typename Genomes>
+ffi::Future StepKernel(ffi::ThreadPool pool, Call call) {
+  Genomes genomes;
+  int64_t size = Read(call, genomes);
+  StepTask task{};
+  task.state = call.Argument<float>(), task.state_size = call.Length(2);
+  task.x = call.Argument<float>(), task.share_x = call.Length(0) == 1,
+  task.num_rows = call.Length(1);
+  task.next_state = call.Result<float>(), task.outputs = call.Result<float>();
+  return (AreMany(task.num_rows) ? Step<kWide, Genomes> : Step<1, Genomes>)(pool, genomes, size,
+                                                                            task);
+}
+
+ffi::Future BreedKernel(ffi::ThreadPool pool, Call call) {
+  Graphs shape;
+  int64_t num_parents = Read(call, shape);
+  auto writable = [](auto* array) { return const_cast<std::decay_t<decltype(*array)>*>(array); };
+  Population old{writable(shape.weights),  writable(shape.num_hidden), writable(shape.num_genes),
+                 writable(shape.sources),  writable(shape.targets),    writable(shape.active),
+                 call.Argument<int32_t>(), call.Argument<int32_t>()};
+  Rates rates = *call.Argument<Rates>();
+  const int32_t *parents = call.Argument<int32_t>(), *mates = call.Argument<int32_t>();
+  const uint8_t* may_mutate = call.Argument<uint8_t>();
+  const float *gene_rates = call.Argument<float>(), *steps = call.Argument<float>();
+  const Seeds* seeds = call.Argument<Seeds>();
+  int64_t size = call.Length(0);
+  Population children{call.Result<float>(),   call.Result<int32_t>(), call.Result<int32_t>(),
+                      call.Result<int32_t>(), call.Result<int32_t>(), call.Result<uint8_t>(),
+                      call.Result<int32_t>(), call.Result<int32_t>()};
+  bool* held_back = call.Result<bool>();
+  return ShareOut(pool, size, 32, size * 2.0 * shape.max_links, [=] {
+    return [=, index = GeneIndex()](int64_t first, int64_t end) mutable {
+      for (int64_t i = first; i < end; ++i) {
+        int64_t parent = std::clamp<int64_t>(parents[i], 0, num_parents - 1);
+        int64_t mate = std::clamp<int64_t>(mates[i], 0, num_parents - 1);
+        Child child(shape, old, parent, children, i);
+        if (mate != parent) child.Cross(old, mate, seeds[i].crossing, rates, index);
+        held_back[2 * i] = held_back[2 * i + 1] = false;
+        if (!may_mutate[i]) continue;
+        child.MutateWeights(seeds[i].weights, gene_rates[i], steps[i], rates);
+        child.ToggleLinks(seeds[i].toggling, rates);
+        child.Grow(seeds[i].growth, rates, held_back + 2 * i);
+      }
+    };
+  });
+}
+
+ffi::Future SpeciesKernel(ffi::ThreadPool pool, Call call) {
+  auto task = std::make_shared<Speciation>();
+  task->population = ReadMarked(call), task->size = call.Length(0);
+  MarkedGenes representatives = ReadMarked(call);
+  task->num_slots = call.Length(0);
+  int64_t num_old = std::min<int64_t>(*call.Argument<int32_t>(), task->num_slots);
+  task->threshold = *call.Argument<float>(), task->coefficient = *call.Argument<float>();
+  task->slots = call.Result<int32_t>(), task->placed = call.Result<bool>();
+  for (int64_t slot = 0; slot < num_old; ++slot) task->known.emplace_back(representatives, slot);
+  auto join_old_species = [task](int64_t first, int64_t end) {
+    for (int64_t genome = first; genome < end; ++genome) task->JoinFirstNear(genome, 0);
+  };
+  return ShareOut(
+      pool, task->size, 32, task->size * 20.0 * num_old, [=] { return join_old_species; },
+      [task] { task->PlaceTheRest(); });
+}
+
+// The distinct markings among the members' enabled links, and each member's number of those.
+ffi::Future CountKernel(ffi::ThreadPool, Call call) {
+  MarkedGenes genes = ReadMarked(call);
+  const uint8_t *active = call.Argument<uint8_t>(), *members = call.Argument<uint8_t>();
+  int32_t *num_distinct = call.Result<int32_t>(), *num_links = call.Result<int32_t>();
+  MarkingSet seen;
+  for (int64_t genome = 0; genome < call.Length(0); ++genome) {
+    int count = 0, size = members[genome] ? genes.NumGenes(genome) : 0;
+    for (int64_t gene = genome * genes.max_links; gene < genome * genes.max_links + size; ++gene) {
+      if (active[gene]) seen.Insert(genes.markings[gene]), ++count;
+    }
+    num_links[genome] = count;
+  }
+  *num_distinct = seen.size();
+  return Done();
+}
+
+ffi::Future OrderKernel(ffi::ThreadPool, Call call) {
+  const uint32_t* keys = call.Argument<uint32_t>();
+  StableOrder(keys, call.Length(0), call.Result<int32_t>());
+  return Done();
+}
+
+template <ffi::Future (*kKernel)(ffi::ThreadPool, Call)>
+ffi::Future Enter(ffi::ThreadPool pool, ffi::RemainingArgs arguments, ffi::RemainingRets results,
+                  ffi::Span<const int32_t> sizes) {
+  return kKernel(pool, Call(arguments, results, sizes));
+}
+
+}  // namespace
+
+#define KERNEL(name, function)                              \
+  XLA_FFI_DEFINE_HANDLER_SYMBOL(name, Enter<function>,      \
+                                ffi::Ffi::Bind()            \
+                                    .Ctx<ffi::ThreadPool>() \
+                                    .RemainingArgs()        \
+                                    .RemainingRets()        \
+                                    .Attr<ffi::Span<const int32_t>>("sizes"))
+
+#pragma GCC visibility push(default)
+KERNEL(matrix_loss, LossKernel<Matrices>);
+KERNEL(graph_loss, LossKernel<Graphs>);
+KERNEL(matrix_step, StepKernel<Matrices>);
+KERNEL(graph_step, StepKernel<Graphs>);
+KERNEL(graph_breed, BreedKernel);
+KERNEL(graph_species, SpeciesKernel);
+KERNEL(graph_count, CountKernel);
+KERNEL(stable_order, OrderKernel);
+
+// How many of the builds in `build.FLAGS` this processor can run. Only the first is asked.
+extern "C" int num_usable_builds() {
+#if defined(__x86_64__)
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 1;
+  bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+                    __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+  return has_avx512 ? 3 : 2;
+#else
+  return 1;
+#endif
+}
+#pragma GCC visibility pop

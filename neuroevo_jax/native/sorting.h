@@ -1,0 +1,23 @@
+// A stable argsort. XLA's own compares through a callback, and is ten times as slow.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <numeric>
+#include <vector>
+
+inline void StableOrder(const uint32_t* keys, int64_t size, int32_t* order) {
+  std::iota(order, order + size, 0);
+  uint32_t differing = 0;
+  for (int64_t i = 0; i < size; ++i) differing |= keys[i] ^ keys[0];
+  std::vector<int32_t> before(size);
+  // A radix sort, a byte at a time from the lowest.
+  for (int shift = 0; shift < 32; shift += 8) {
+    if (((differing >> shift) & 0xff) == 0) continue;
+    int32_t starts[257] = {};
+    for (int64_t i = 0; i < size; ++i) ++starts[((keys[i] >> shift) & 0xff) + 1];
+    std::partial_sum(starts, starts + 257, starts);
+    std::copy_n(order, size, before.begin());
+    for (int32_t index : before) order[starts[(keys[index] >> shift) & 0xff]++] = index;
+  }
+}

@@ -1,0 +1,81 @@
+// Vectors as wide as the instruction set allows, and the functions that networks need of them.
+// They are the compiler's own vector types, so one source serves x86 and Arm.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+
+#if defined(__AVX512F__)
+constexpr int kLanes = 16;
+#elif defined(__AVX2__)
+constexpr int kLanes = 8;
+#else
+constexpr int kLanes = 4;
+#endif
+
+using Floats = float __attribute__((vector_size(4 * kLanes)));
+using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
+
+inline Floats Broadcast(float value) { return value - Floats{}; }
+
+// A NaN stays one.
+inline Floats Clamp(Floats z, float low, float high) {
+  z = Broadcast(high) < z ? Broadcast(high) : z;
+  return Broadcast(low) > z ? Broadcast(low) : z;
+}
+
+inline Floats Abs(Floats z) { return (Floats)((Ints)z & 0x7fffffff); }
+
+// Adding this to a small float rounds it to a whole number, which lands in its lowest bits.
+constexpr float kRounder = 12582912.0f;
+
+// The coefficients run from the highest power down.
+template <typename T, typename... Rest>
+inline T Polynomial(T z, float highest, Rest... rest) {
+  T sum = highest - T{};
+  ((sum = sum * z + rest), ...);
+  return sum;
+}
+
+// A minimax ratio of polynomials, within 4e-7 like XLA's own.
+inline Floats Tanh(Floats z) {
+  z = Clamp(z, -8.4f, 8.4f);
+  Floats square = z * z;
+  return z * Polynomial(square, 1.44383866e-8f, 2.13654686e-5f, 3.54073633e-3f, 0.134188354f, 1.f) /
+         Polynomial(square, 8.21192152e-7f, 3.35999436e-4f, 2.60480779e-2f, 0.467521601f, 1.f);
+}
+
+inline Floats Sin(Floats z) {
+  Floats shifted = z * 0.318309886f + kRounder, turns = shifted - kRounder;
+  // Pi in three parts, of which the first two give exact products.
+  Floats rest = z - turns * 3.140625f - turns * 9.67502594e-4f - turns * 1.50995799e-7f;
+  Floats taylor = rest * Polynomial(rest * rest, 1 / 6227020800.f, -1 / 39916800.f, 1 / 362880.f,
+                                    -1 / 5040.f, 1 / 120.f, -1 / 6.f, 1.f);
+  Floats sine = ((Ints)shifted & 1) != 0 ? -taylor : taylor;
+  bool any_large = false;
+  for (int lane = 0; lane < kLanes; ++lane) any_large |= std::fabs(z[lane]) > 8192;
+  for (int lane = 0; any_large && lane < kLanes; ++lane) {
+    if (std::fabs(z[lane]) > 8192) sine[lane] = std::sin(z[lane]);
+  }
+  return sine;
+}
+
+// For z up to 0.
+inline Floats Exp(Floats z) {
+  z = Clamp(z, -87.f, 0.f);
+  Floats shifted = z * 1.44269504f + kRounder, doublings = shifted - kRounder;
+  Floats rest = z - doublings * 0.693359375f + doublings * 2.12194440e-4f;
+  Floats power = (Floats)(((((Ints)shifted & 0xff) + 127) & 0xff) << 23);
+  return power *
+         Polynomial(rest, 1 / 5040.f, 1 / 720.f, 1 / 120.f, 1 / 24.f, 1 / 6.f, 0.5f, 1.f, 1.f);
+}
+
+// For z of at least 1, or NaN.
+inline Floats Log(Floats z) {
+  Ints doublings = (((Ints)z & 0x7fffffff) - 0x3f3504f3) >> 23;  // from the root of one half
+  Floats rest = (Floats)(((Ints)z & 0x7fffffff) - doublings * (1 << 23));
+  Floats ratio = (rest - 1) / (rest + 1);
+  Floats series = Polynomial(ratio * ratio, 2 / 9.f, 2 / 7.f, 2 / 5.f, 2 / 3.f, 2.f) * ratio;
+  return z == z ? series + __builtin_convertvector(doublings, Floats) * 0.693147181f : z;
+}

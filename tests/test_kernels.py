@@ -1,0 +1,224 @@
+"""Both forms of each kernel, against float64 and each other. CI runs these on every build."""
+
+import os
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import special
+
+import neuroevo_jax as ne
+from neuroevo_jax.core.platform import forced_form
+from neuroevo_jax.native import library
+from neuroevo_jax.problems.episodes import Simulator, Transition, mean_returns
+from support import graph_outputs, matrix_outputs, random_graphs, random_matrices
+
+KEY = jax.random.key(0)
+needs_native = pytest.mark.skipif(
+    jax.default_backend() != "cpu" or library.build_in_use() is None,
+    reason="needs the native kernels: run python neuroevo_jax/native/build.py",
+)
+
+
+def rows(num_rows, num_columns, seed=0):
+    return np.random.default_rng(seed).normal(size=(num_rows, num_columns))
+
+
+def test_the_kernels_that_were_asked_for_are_in_use():
+    wanted = os.environ.get(library.VARIABLE) or ["xla", *library.usable_builds()][-1]
+    assert (library.build_in_use() or "xla") == wanted
+
+
+@pytest.mark.parametrize("most_hidden", [2, 8, 16, 21])
+def test_graphs_of_every_width_match_float64(form, most_hidden):
+    population = random_graphs(0, 19, most_hidden, max_hidden=21)
+    x, y = rows(301, 3), rows(301, 2, seed=1)
+    errors = [np.mean((graph_outputs(genome, x) - y) ** 2) for genome in population]
+    np.testing.assert_allclose(-ne.evaluate(population, ne.Regression(x, y)), errors, rtol=1e-5)
+
+
+@pytest.mark.parametrize("most_hidden", [2, 16, 21])
+def test_recurrent_graphs_of_every_width_match_float64(form, most_hidden):
+    population, x = (
+        random_graphs(1, 19, most_hidden, 21, recurrent=True),
+        rows(12, 3).reshape(3, 4, 3),
+    )
+    outputs = evaluate_outputs(population, x)
+    wanted = [[graph_outputs(genome, sequence) for sequence in x] for genome in population]
+    np.testing.assert_allclose(outputs, wanted, atol=2e-5)
+
+
+def outputs_as_behaviour(network, key, generation, x):
+    return ne.Evaluation(0, behaviour=network(x))
+
+
+def evaluate_outputs(population, x):
+    problem = ne.Objective(outputs_as_behaviour, *population.arity, data=x)
+    return ne.evaluate(population, problem, details=True).behaviour
+
+
+@needs_native
+@pytest.mark.parametrize("name", ["tanh", "steep_sigmoid", "relu", "sin", "abs", "identity"])
+def test_native_activations_over_their_whole_range(name):
+    genome = ne.GraphGenome([1], 0, 1, [0], [3], [True], [1], [0], 1, 1, output_activation=name)
+    z = np.float32(np.r_[np.linspace(-12, 12, 2001), np.geomspace(1e-30, 1e30, 500), np.nan])
+    z = np.r_[z, -z][:, None]
+    wanted = graph_outputs(genome, z)
+    np.testing.assert_allclose(evaluate_outputs(genome, z), wanted, rtol=1e-6, atol=6e-7)
+
+
+@pytest.mark.parametrize("num_rows", [5, 333])
+def test_cross_entropy_matches_float64(form, num_rows):
+    weights, widths = random_matrices(2, 21, 4, 5, 6)
+    weights[::2, 5:] *= 100  # so confident that most exponentials underflow
+    x, labels = rows(num_rows, 4), np.arange(num_rows) % 5
+    scores = np.array([matrix_outputs(*genome, x) for genome in zip(weights, widths, strict=True)])
+    wanted = special.log_softmax(scores, axis=-1)[:, np.arange(num_rows), labels].mean(axis=1)
+    fitness = ne.evaluate(ne.MatrixGenome(weights, widths), ne.Classification(x, labels))
+    np.testing.assert_allclose(fitness, wanted, rtol=1e-5)
+
+
+def test_a_network_works_under_any_vmap(form):
+    population, x = random_graphs(3, 6, 4, 5), jnp.float32(rows(24, 3)).reshape(2, 3, 4, 3)
+    wanted = np.array([graph_outputs(genome, np.reshape(x, (-1, 3))) for genome in population])
+    wanted = wanted.reshape(6, 2, 3, 4, 2)
+    halves = jax.tree.map(lambda a: a.reshape(2, 3, *a.shape[1:]), population)
+
+    @jax.jit
+    def in_every_way(population, halves):
+        return (
+            population.map(lambda network, _: jax.vmap(jax.vmap(network))(x)),
+            jax.vmap(lambda own: population.map(lambda network, _: network(own)), out_axes=1)(x),
+            jax.vmap(lambda half, own: half.map(lambda network, row: network(row), own))(halves, x),
+        )
+
+    inner, outer, paired = in_every_way(population, halves)
+    chex.assert_trees_all_close(inner, outer, wanted, atol=1e-5)
+    own_rows = [[wanted[3 * half + i, half, i] for i in range(3)] for half in range(2)]
+    np.testing.assert_allclose(paired, own_rows, atol=1e-5)
+
+
+@needs_native
+@pytest.mark.parametrize("recurrent", [False, True])
+def test_both_forms_breed_and_speciate_alike_up_to_capacity(recurrent):
+    operators = ne.GraphOperators(
+        recurrent=recurrent,
+        max_hidden=6,
+        max_links=31,
+        add_node_rate=0.5,
+        add_link_rate=0.7,
+        weight_rate=0.5,
+        redraw_rate=0.2,
+        max_weight=2,
+        enable_rate=0.2,
+        disable_rate=0.1,
+    )
+
+    @jax.jit
+    def generation(key, population, parents, mates):
+        species = operators.assign_species(population, population[:9], 3, 9.0)
+        counts = population.links().count(parents > 99)
+        return operators.breed(key, population, parents, mates, parents % 7 > 0), species, counts
+
+    population, num_held_back = operators.first(KEY, 301, (3, 2)), 0
+    for number in range(25):
+        arguments = (
+            jax.random.key(number),
+            population,
+            *np.random.default_rng(number).integers(0, 301, (2, 301)),
+        )
+        with forced_form("cpu"):
+            native = generation(*arguments)
+        with forced_form("gpu"):
+            chex.assert_trees_all_close(native, generation(*arguments), atol=5e-5)
+        population, overflows = native[0]
+        num_held_back = min(overflows.values())
+    assert num_held_back > 0
+
+
+def spoilt(tree, seed):
+    """Whole numbers replaced by ones out of range, as only a bug or a damaged file would."""
+    random = np.random.default_rng(seed)
+
+    def spoil(array):
+        wild = random.choice(
+            [-(2**31), -70, -1, 0, 3, 9, 12, 41, 70, 2**20, 2**31 - 1], array.shape
+        )
+        chosen = random.random(array.shape) < random.choice([0, 0.05, 0.5])
+        return np.where(chosen, wild, array).astype("i4") if array.dtype == "i4" else array
+
+    return jax.tree.map(spoil, tree)
+
+
+@needs_native
+@pytest.mark.parametrize("recurrent", [False, True])
+def test_malformed_graphs_stay_within_their_arrays_and_spoil_no_neighbour(recurrent):
+    sound, x = random_graphs(4, 64, 5, 5, recurrent), jnp.float32(rows(70, 3))
+    operators = ne.GraphOperators(add_node_rate=0.9, add_link_rate=0.9)
+
+    @jax.jit
+    def everything(population, pairs, num_old):
+        children, _ = operators.breed(KEY, population, *pairs, jnp.ones(64, bool))
+        slots, _ = operators.assign_species(population, population[:5], num_old, 3.0)
+        fitness = ne.evaluate(population, ne.Regression(x, x[:, :2]))
+        return (
+            fitness,
+            evaluate_outputs(population, x),
+            children,
+            slots,
+            ne.diversity.set_union(children),
+        )
+
+    pairs = np.random.default_rng(0).integers(0, 64, (2, 64), np.int32)
+    wanted = everything(sound, pairs, np.int32(2))
+    for seed in range(60):
+        broken, wild_pairs, num_old = spoilt((sound, pairs, np.int32(2)), seed)
+        mixed = jax.tree.map(lambda a, b: np.concatenate([a[:32], b[32:]]), sound, broken)
+        fitness, outputs, children, slots, _ = jax.device_get(
+            everything(mixed, wild_pairs, num_old)
+        )
+        chex.assert_trees_all_equal((fitness[:32], outputs[:32]), (wanted[0][:32], wanted[1][:32]))
+        assert np.isfinite(fitness).all()
+        assert 0 <= children.num_genes.min() <= children.num_genes.max() <= sound.max_links
+        assert 0 <= children.num_hidden.min() <= children.num_hidden.max() <= 5
+        assert 0 <= slots.min() <= slots.max() < 5
+
+
+@needs_native
+def test_a_matrix_with_a_count_out_of_range_is_read_as_empty_or_full():
+    population = ne.MatrixGenome(*random_matrices(5, 40, 3, 1, 4), 1)
+    problem = ne.Regression(rows(9, 3), rows(9, 1))
+    for seed in range(10):
+        broken = spoilt(jax.device_get(population), seed)
+        nearest = population.replace(num_hidden=broken.num_hidden.clip(0, 4))
+        np.testing.assert_array_equal(ne.evaluate(broken, problem), ne.evaluate(nearest, problem))
+
+
+def test_episodes_that_have_ended_are_no_longer_played(form):
+    """The network's output is how long it lives, and each step is worth the episode's own luck."""
+    lives = np.where(np.arange(150) % 50 == 7, 400, np.arange(150) % 20) + 0.5
+    weights = np.zeros((150, 3, 1))
+    weights[:, 2, 0] = 2 * lives
+    population, played = ne.Model(ne.MatrixGenome(weights, np.ones(150))), []
+
+    def act(key, state, outputs):
+        jax.debug.callback(lambda: played.append(1))
+        time, luck = state
+        return Transition(jnp.zeros(1), (time + 1, luck), luck, time + 1 > outputs[0])
+
+    def reset(key):
+        return jnp.zeros(1), (jnp.float32(0), jax.random.uniform(key))
+
+    keys = jax.random.split(KEY, 3)
+    returns = jax.jit(lambda model: mean_returns(Simulator(reset, act, 230), model, keys))(
+        population
+    )
+    luck = np.mean([jax.random.uniform(jax.random.split(key, 231)[0]) for key in keys])
+    np.testing.assert_allclose(returns, np.minimum(np.ceil(lives), 230) * luck, rtol=1e-5)
+    # All play the first phase, and then just the tile that the three survivors share.
+    assert len(played) == 250 + 25 * 4 * (form == "cpu")
+    played.clear()
+    jax.block_until_ready(mean_returns(Simulator(reset, act, 230), population[:7], keys))
+    assert len(played) == 25
