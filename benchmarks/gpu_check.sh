@@ -11,10 +11,14 @@ python3 -c "import jax; assert jax.default_backend() == 'gpu', 'JAX sees no GPU'
 # Each part has a time limit, and together they stay under ten minutes. Timings run alone.
 workers=$(python3 -c "import xdist; print('-n 6')" 2>/dev/null)
 status=0
-timeout 250 python3 -m pytest -q $workers tests/test_{gpu,matrix_evaluator,graph_genome,gasp}.py \
-    tests/test_{selection,diversity,neat_operators}.py 2>&1 | tee "$out/tests.txt" || status=1
-timeout 70 python3 benchmarks/full_width.py | tee "$out/full_width.txt" || status=1
-timeout 260 python3 -m neuroevo_jax bench --min-population 10000 --max-population 1000000 \
-    --out "$out" | tee "$out/bench.txt" || status=1
+part() {
+    timeout "$2" python3 "${@:3}" 2>&1 | tee "$out/$1.txt" || status=1
+}
+part tests 220 -m pytest -q $workers -m "" tests/test_{gpu,kernels,matrix_evaluator,graph_genome}.py \
+    tests/test_{gasp,selection,diversity,neat_operators,precision,cache}.py
+part full_width 50 benchmarks/full_width.py
+part control 60 benchmarks/control_speed.py
+part sweep 90 benchmarks/sweep_cost.py
+part bench 170 -m neuroevo_jax bench --min-population 100000 --max-population 1000000 --out "$out"
 echo "Results are in $out"
 exit $status

@@ -1,4 +1,4 @@
-"""What a run costs in a sweep, against a warm single run."""
+"""What a run costs in a sweep, which a GPU stacks, against a warm single run."""
 
 import neuroevo_jax as ne
 from neuroevo_jax.bench.timing import Timing, describe_machine, time_side_by_side

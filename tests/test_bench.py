@@ -7,6 +7,7 @@ from neuroevo_jax.bench.stages import STAGES
 from support import command
 
 
+@pytest.mark.slow
 def test_the_bench_command(capsys, tmp_path):
     arguments = ["bench", "--algorithm", "gasp", "--max-population", "100", "--rows", "50", "--out"]
     status, output, _ = command(capsys, *arguments, tmp_path)
@@ -19,6 +20,7 @@ def test_the_bench_command(capsys, tmp_path):
     assert (tmp_path / "bench.png").stat().st_size > 0
 
 
+@pytest.mark.slow
 def test_every_stage_of_neat_is_measured():
     figures = rung.measure("NEAT", 20, 50, generations=2, repeats=2, stages=True)
     assert tuple(figures["stage_seconds"]) == STAGES

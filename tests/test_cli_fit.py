@@ -13,6 +13,7 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 def test_the_raw_building_table(capsys):
     path = data_file("atrain.dat")
     status, output, _ = command(capsys, "fit", path, "--target", "WBE", "--ignore", "WBCW,WBHW")
@@ -36,6 +37,7 @@ def test_the_raw_building_table(capsys):
     np.testing.assert_allclose(exported[:, 0], predictions, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_classes_categories_and_prediction_by_name(capsys, tmp_path):
     random = np.random.default_rng(0)
     table = pd.DataFrame(
@@ -72,6 +74,7 @@ def test_classes_categories_and_prediction_by_name(capsys, tmp_path):
         assert cause in errors
 
 
+@pytest.mark.slow
 def test_says_when_a_baseline_wins(capsys):
     x = np.random.default_rng(0).normal(size=(80, 3))
     pd.DataFrame(x, columns=["a", "b", "c"]).assign(y=x @ [1, 2, 3]).to_csv("data.csv")

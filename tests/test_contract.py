@@ -66,6 +66,7 @@ def assert_sound(result):
     assert np.isfinite(result.population.genome.weights).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bad_value", [np.nan, np.inf, -np.inf])
 def test_non_finite_fitness_is_counted_and_never_wins(algorithm, bad_value):
     with pytest.warns(ne.EvolutionWarning, match="NaN or infinite") as caught:
@@ -75,7 +76,11 @@ def test_non_finite_fitness_is_counted_and_never_wins(algorithm, bad_value):
     assert result.history.num_nonfinite.iloc[-1] == (~np.isfinite(result.fitness)).sum()
     assert result.history.num_nonfinite.mean() / len(result.fitness) == pytest.approx(0.3, abs=0.06)
     assert result.best_fitness in result.fitness[np.isfinite(result.fitness)]
-    assert result.fresh_fitness == pytest.approx(result.best_fitness, abs=1e-6)
+    # The winner fails on further keys too, and each failure counts as the worst finite score.
+    worst = result.fitness[np.isfinite(result.fitness)].min()
+    assert result.fresh_fitness == pytest.approx(
+        0.7 * result.best_fitness + 0.3 * worst, abs=0.2 * (result.best_fitness - worst) + 1e-6
+    )
 
 
 def test_no_finite_fitness_is_an_error(algorithm):
@@ -158,6 +163,7 @@ def test_seed_decides_everything(algorithm):
     assert not first.history.equals(other.history)
 
 
+@pytest.mark.slow
 def test_ask_and_tell_work_under_scan_and_vmap(algorithm):
     def evolve(key):
         def generation(state, key):
@@ -255,6 +261,7 @@ def _towards_the_global(network, key, generation):
     return 1000 - (network(PROBES)[0, 0] - GOAL) ** 2
 
 
+@pytest.mark.slow
 def test_changed_code_is_used_and_its_old_checkpoint_refused(algorithm, tmp_path, monkeypatch):
     problem, path = ne.Objective(_towards_the_global, 2, 1), tmp_path / "run.npz"
     ne.run(algorithm, problem, 2, checkpoint=path)

@@ -21,6 +21,7 @@ def episode(model, name, seed):
     return total
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", [ne.NEAT(), ne.GASP()], ids=repr)
 def test_balances_cartpole_on_fresh_episodes(algorithm, tmp_path):
     problem = ne.problems.Control("CartPole-v1")
@@ -31,6 +32,7 @@ def test_balances_cartpole_on_fresh_episodes(algorithm, tmp_path):
     assert [episode(model, "CartPole-v1", seed) for seed in range(3)] == [500] * 3
 
 
+@pytest.mark.slow
 def test_continuous_actions_and_shared_episodes():
     problem = ne.problems.Control("Pendulum-v1", episodes=4)
     result = ne.run(ne.NEAT(recurrent=True), problem, 60)

@@ -40,6 +40,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_it_runs_sweeps_resumes_and_plots(case, tmp_path):
     algorithm, problem = CASES[case]
@@ -186,6 +187,7 @@ def test_settings_of_the_operators_are_the_algorithms_own():
         ne.GASP(operators=ne.GraphOperators())
 
 
+@pytest.mark.slow
 def test_an_algorithm_is_told_objectives_and_behaviour():
     class Explorer(ne.GASP):
         def respond(self, key, state, evaluation):
@@ -225,6 +227,7 @@ class InJAX(ne.Problem):
         return -jnp.abs(population.genome.weights[:, 0, 0] - 0.5)
 
 
+@pytest.mark.slow
 def test_the_host_driver_runs_the_same_generations(tmp_path):
     compiled = ne.run(GASP, InJAX(), 9, test=InJAX())
     wanted = ne.sweep(GASP, InNumPy(), 9, 2, test=InNumPy())["GASP"][0]

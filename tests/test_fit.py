@@ -6,6 +6,7 @@ from neuroevo_jax.fitting.splits import split_rows
 from support import data_file
 
 
+@pytest.mark.slow
 def test_the_building_with_defaults(building):
     train, test = building
     models = [ne.fit(train, seed=seed).model for seed in range(5)]
@@ -13,6 +14,7 @@ def test_the_building_with_defaults(building):
     assert np.median([model.num_hidden for model in models]) <= 8
 
 
+@pytest.mark.slow
 def test_cancer_with_defaults():
     data = ne.datasets.read_proben1(data_file("cancer1.dt"))
     x, labels = data.x, data.y.argmax(axis=1)
@@ -20,6 +22,7 @@ def test_cancer_with_defaults():
     assert np.median([test.error(ne.fit(train, seed=seed).model) for seed in range(3)]) <= 0.03
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", [None, ne.NEAT(population_size=50)], ids=repr)
 def test_a_simple_law_gives_a_small_pruned_network(algorithm):
     random = np.random.default_rng(0)

@@ -44,6 +44,7 @@ def assert_valid(population):
     assert len(set(marking_of.values())) == len(marking_of)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recurrent", [False, True])
 def test_genomes_stay_valid_up_to_and_at_capacity(form, recurrent):
     for generations in (1, 4, 12, 60):
@@ -56,6 +57,7 @@ def test_genomes_stay_valid_up_to_and_at_capacity(form, recurrent):
         assert (population.present & (population.sources >= population.targets)).any()
 
 
+@pytest.mark.slow
 def test_both_forms_breed_the_same_genomes_in_tiles_of_any_size(monkeypatch):
     population, key = grown_population(4, recurrent=False)[0], jax.random.key(0)
     operators = ne.GraphOperators(max_hidden=7, max_links=37, add_node_rate=0.5, add_link_rate=0.6)
@@ -70,6 +72,7 @@ def test_both_forms_breed_the_same_genomes_in_tiles_of_any_size(monkeypatch):
     chex.assert_trees_all_close(*broods, atol=5e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("hidden", "output", "recurrent"),
     [

@@ -74,6 +74,7 @@ def test_max_seconds_is_for_each_call_of_a_run_and_for_each_run_of_a_sweep(monke
     assert (longer.table.generations > study.table.generations).all()
 
 
+@pytest.mark.slow
 def test_recorded_functions_see_the_fitness():
     record = {
         "median": lambda genomes, scores: jnp.median(scores),
@@ -86,6 +87,7 @@ def test_recorded_functions_see_the_fitness():
     assert last.scaled == 2 * result.population.num_hidden.max()
 
 
+@pytest.mark.slow
 def test_the_winners_line_of_descent(tmp_path):
     seen, algorithm = [], GASP.replace(crossover_rate=0, interspecies_rate=0)
     result = ne.run(algorithm, ROWS, 15, lineage=True, callback=seen.append)

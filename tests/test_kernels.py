@@ -39,6 +39,7 @@ def test_graphs_of_every_width_match_float64(form, most_hidden):
     np.testing.assert_allclose(-ne.evaluate(population, ne.Regression(x, y)), errors, rtol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("most_hidden", [2, 16, 21])
 def test_recurrent_graphs_of_every_width_match_float64(form, most_hidden):
     population, x = (
@@ -100,6 +101,7 @@ def test_a_network_works_under_any_vmap(form):
     np.testing.assert_allclose(paired, own_rows, atol=1e-5)
 
 
+@pytest.mark.slow
 @needs_native
 @pytest.mark.parametrize("recurrent", [False, True])
 def test_both_forms_breed_and_speciate_alike_up_to_capacity(recurrent):
@@ -152,6 +154,7 @@ def spoilt(tree, seed):
     return jax.tree.map(spoil, tree)
 
 
+@pytest.mark.slow
 @needs_native
 @pytest.mark.parametrize("recurrent", [False, True])
 def test_malformed_graphs_stay_within_their_arrays_and_spoil_no_neighbour(recurrent):
@@ -196,6 +199,7 @@ def test_a_matrix_with_a_count_out_of_range_is_read_as_empty_or_full():
         np.testing.assert_array_equal(ne.evaluate(broken, problem), ne.evaluate(nearest, problem))
 
 
+@pytest.mark.slow
 def test_episodes_that_have_ended_are_no_longer_played(form):
     """The network's output is how long it lives, and each step is worth the episode's own luck."""
     lives = np.where(np.arange(150) % 50 == 7, 400, np.arange(150) % 20) + 0.5

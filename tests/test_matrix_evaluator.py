@@ -50,6 +50,7 @@ def test_matches_float64(form, size, num_rows, num_inputs, num_outputs, max_hidd
     np.testing.assert_allclose(-fitness, np.mean((outputs - y) ** 2, axis=(1, 2)), rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_small_errors_of_evolved_genomes_match_float64(simulated, form):
     x, y = simulated[0].x, simulated[0].y
     population = ne.run(ne.GASP(), simulated[0], generations=30).population

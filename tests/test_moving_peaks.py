@@ -35,6 +35,7 @@ def test_the_landscape_follows_scenario_2():
             assert np.diff(values[::3], axis=0)[central].std() == pytest.approx(severity, rel=0.15)
 
 
+@pytest.mark.slow
 def test_fitness_and_offline_error_match_their_definitions(tmp_path):
     algorithm, errors, best = ne.GASP(population_size=31), [], -np.inf
     # Each call resumes, so that every generation's population is seen, and the landscape is saved.

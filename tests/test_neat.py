@@ -36,6 +36,7 @@ def test_gasp_follows_a_moving_target():
     assert result.best_fitness > 0.99
 
 
+@pytest.mark.slow
 def test_dynneat_beats_neat_on_the_rapid_target():
     arms = ne.papers.dynneat_arms()
     runs = ne.sweep({name: arms[name] for name in ("NEAT", "DynNEAT")}, RAPID, 200, seeds=20)
@@ -63,6 +64,7 @@ def test_solves_xor():
     assert sum(np.abs(result.best(xor.x) - xor.y).max() < 0.1 for result in results) >= 18
 
 
+@pytest.mark.slow
 def test_only_a_recurrent_network_can_remember():
     def delayed(seed):
         bits = np.random.default_rng(seed).choice([-1.0, 1.0], 201)
@@ -73,6 +75,7 @@ def test_only_a_recurrent_network_can_remember():
         assert result.test_error < 0.05 if recurrent else result.test_error > 0.9
 
 
+@pytest.mark.slow
 def test_full_capacities_are_counted_and_named_once():
     algorithm = ne.NEAT(
         population_size=20, max_hidden=1, max_links=6, max_species=2, add_node_rate=0.5
@@ -93,6 +96,7 @@ def test_capacities_follow_the_problem():
         ne.NEAT(max_links=64).init(jax.random.key(0), 10, 10)
 
 
+@pytest.mark.slow
 def test_a_fixed_threshold_stays_fixed_and_elites_survive():
     algorithm = ne.NEAT(population_size=41, target_species=None)
     population = grown_population(4, recurrent=False)[0]

@@ -49,6 +49,7 @@ def test_first_generation_is_minimal():
     assert stats.kstest(population.weights[:, :8].ravel(), stats.norm(0, 2).cdf).pvalue > 1e-4
 
 
+@pytest.mark.slow
 def test_weight_mutation(minimal):
     start = minimal.replace(weights=jnp.where(minimal.present, 20.0, 0))
     settings = {"mutation_rate": 0.8, "weight_step": 0.25, "step_spread": 0}

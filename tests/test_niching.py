@@ -16,6 +16,7 @@ def _nearest_optimum(network, key, generation):
     return -jnp.linalg.norm(network(jnp.ones(1)) - OPTIMA, axis=1).min()
 
 
+@pytest.mark.slow
 def test_sharing_and_deterministic_crowding_keep_more_optima_than_sga():
     arms = [kind(max_hidden=2) for kind in (ne.SGA, ne.FitnessSharing, ne.DeterministicCrowding)]
     study = ne.sweep(arms, ne.Objective(_nearest_optimum, 1, 2, stationary=True), 150, seeds=10)

@@ -48,6 +48,7 @@ class SharedNoise(ne.Problem):
         return jnp.full(len(population), jax.random.normal(key))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "problem",
     [noisy(0, 1), pytest.param(SharedNoise(), marks=slow)],
@@ -243,6 +244,7 @@ def orbit(network, key, generation):
     return jax.lax.scan(step, jnp.array([0.2, 0.3, 0.4, 0.5, 0.6, 0.7]), length=200)[1].std()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "stationary"),
     [
@@ -284,6 +286,7 @@ class Chase(ne.Problem):
         return population.map(lambda network, _: -jnp.abs(network(jnp.ones(1))[0] - state))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hook", ["from_init", "from_advance", "from_observe"])
 def test_a_stateful_problems_winner_scores_the_same_again(hook, tmp_path):
     problem = Chase(**{hook: 0.5})

@@ -30,6 +30,7 @@ def test_one_plain_step_follows_the_numerical_gradient(form):
     np.testing.assert_allclose(refined.weights[2] - weights[2], expected, atol=2e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["matrix", "graph", "recurrent"])
 def test_refinement_keeps_the_structure_and_lowers_the_loss(kind):
     rows = ne.Regression(ROWS.x, np.hstack([ROWS.y, 3 * ROWS.x[:, :1]]), scale=False)
@@ -60,6 +61,7 @@ def test_refining_a_result_in_tiny_units_and_in_batches():
     np.testing.assert_array_equal(result.champions.genomes.weights, saved.genomes.weights)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "algorithm", [ne.GASP(population_size=31), ne.NEAT(population_size=31)], ids=repr
 )

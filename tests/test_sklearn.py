@@ -15,6 +15,7 @@ from neuroevo_jax.sklearn import NeuroevoClassifier, NeuroevoRegressor
 SMALL = {"max_hidden": 4, "population_size": 20, "generations": 2, "steps": 300}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [NeuroevoRegressor, NeuroevoClassifier])
 def test_check_estimator(kind):
     outcomes = check_estimator(kind(**SMALL), on_skip=None, on_fail=None)

@@ -26,6 +26,7 @@ def study():
     return ne.sweep(arms, ROWS, 12, seeds=[3, 5, 8, 13, 21])
 
 
+@pytest.mark.slow
 def test_twenty_seeds_by_five_rates_trace_once():
     @chex.assert_max_traces(n=1)
     def measure(population):
@@ -42,6 +43,7 @@ def test_twenty_seeds_by_five_rates_trace_once():
     assert "mean_measure" in study.table
 
 
+@pytest.mark.slow
 def test_a_run_does_not_depend_on_its_company(study):
     for arm, algorithm in study.arms.items():
         for seed, result in zip(study.seeds, study[arm], strict=True):
@@ -51,6 +53,7 @@ def test_a_run_does_not_depend_on_its_company(study):
         assert_same_run(other["NEAT"][0], study["NEAT"][4])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", [GASP, NEAT], ids=repr)
 def test_the_stacks_that_a_gpu_runs(algorithm, tmp_path):
     """Five runs in stacks of three, with early stops and a resume."""

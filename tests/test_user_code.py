@@ -156,6 +156,7 @@ def knob_times_hidden(genomes):
     return KNOB * genomes.num_hidden.max()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "reader",
     ["problem", *(pytest.param(name, marks=pytest.mark.slow) for name in ("test", "record"))],
@@ -339,6 +340,7 @@ def assert_refused(call, path, cause):
     assert path.read_bytes() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("generations", [3, 5], ids=["finished", "extended"])
 @pytest.mark.parametrize(
     ("name", "old", "new", "cause"),
