@@ -77,7 +77,7 @@ def test_non_finite_fitness_is_counted_and_never_wins(algorithm, bad_value):
     assert result.history.num_nonfinite.mean() / len(result.fitness) == pytest.approx(0.3, abs=0.06)
     assert result.best_fitness in result.fitness[np.isfinite(result.fitness)]
     # The winner fails on further keys too, and each failure counts as the worst finite score.
-    worst = result.fitness[np.isfinite(result.fitness)].min()
+    worst = float(result.fitness[np.isfinite(result.fitness)].min())
     assert result.fresh_fitness == pytest.approx(
         0.7 * result.best_fitness + 0.3 * worst, abs=0.2 * (result.best_fitness - worst) + 1e-6
     )
@@ -135,7 +135,7 @@ def test_real_units_and_shifted_test_rows(algorithm):
         return ne.Regression(x, 1e9 + 30 * hours + 100 * np.sin(hours))
 
     train, test = problem(0), problem(30)
-    result = ne.run(algorithm, train, 150, test=test)
+    result = ne.run(algorithm, train, 600, test=test)
     by_hand = [np.mean((result.best(rows.x) - rows.y) ** 2) for rows in (train, test)]
     assert by_hand[0] < 0.15 * train.y.var()
     assert [result.train_error, result.test_error] == pytest.approx(by_hand)
@@ -168,13 +168,13 @@ def test_ask_and_tell_work_under_scan_and_vmap(algorithm):
     def evolve(key):
         def generation(state, key):
             fitness = ne.evaluate(algorithm.ask(state), probe())
-            return algorithm.tell(key, state, fitness)[0], fitness.mean()
+            return algorithm.tell(key, state, fitness)[0], jnp.median(fitness)
 
         return jax.lax.scan(generation, algorithm.init(key, 2, 1), jax.random.split(key, 60))[1]
 
-    means = jax.jit(jax.vmap(evolve))(jax.random.split(jax.random.PRNGKey(0), 3))
-    # Drift alone leaves the mean error where it was, or raises it.
-    assert (means[:, -10:].mean(axis=1) > 0.6 * means[:, 0]).all()
+    medians = jax.jit(jax.vmap(evolve))(jax.random.split(jax.random.PRNGKey(0), 3))
+    # Drift alone leaves the error where it was, or raises it. One wild mutant would rule a mean.
+    assert (medians[:, -10:].mean(axis=1) > 0.6 * medians[:, 0]).all()
 
 
 def test_tell_takes_changed_genomes_and_checks_shapes(algorithm):

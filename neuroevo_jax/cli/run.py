@@ -1,5 +1,6 @@
 """`neuroevo-jax run`."""
 
+import threading
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +10,12 @@ import neuroevo_jax as ne
 from neuroevo_jax.cli import catalogue, options
 
 _FILES = ("model.npz", "history.csv", "run.png")
+
+
+def _import_for_writing() -> None:
+    import matplotlib.backends.backend_agg
+    import matplotlib.figure  # noqa: F401
+    import pandas  # noqa: F401
 
 
 def _print_errors(result: Any, train: Any, test: Any) -> None:
@@ -64,6 +71,9 @@ def run(
     print(f"Device:    {output.describe_devices()}")
     print(f"Problem:   {problem}, {train!r}")
     print(f"Algorithm: {chosen!r}, {chosen.population_size:,} genomes, seed {seed}", flush=True)
+    # Compiling leaves a core idle, on which the slow imports can be done.
+    importing = threading.Thread(target=_import_for_writing)
+    importing.start()
     result = ne.run(
         chosen,
         train,
@@ -78,6 +88,7 @@ def run(
         checkpoint=checkpoint,
         checkpoint_every=checkpoint_every,
     )
+    importing.join()
     if checkpoint and result.stop_reason == "interrupted":
         raise Exit(130)  # with nothing in --out, the same command can go on
 
