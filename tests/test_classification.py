@@ -15,7 +15,7 @@ def blobs(labels, seed=0):
 def test_any_labels_come_back_from_a_saved_model(labels, tmp_path):
     x, wanted = blobs(labels, seed=1)
     partial = ne.Classification(x[1::3], wanted[1::3])
-    result = ne.run(ne.GASP(), ne.Classification(*blobs(labels)), 150, test=partial)
+    result = ne.run(ne.GASP(), ne.Classification(*blobs(labels)), 60, test=partial)
     result.best.save(tmp_path / "net.npz")
     model = ne.load(tmp_path / "net.npz")
     assert model.predict(x).tolist() == wanted

@@ -74,8 +74,9 @@ def group(order: Array, species: Array, num_species: int) -> tuple[Array, Blocks
 
 def permutation(key: Array, size: int) -> Array:
     """A random order of `size` indices."""
-    # Six bits more than the indices have leave fewer than one in 64 of them tied with another.
-    num_bits = min(32, max(1, (size - 1).bit_length()) + 6)
+    # The bits are part of what a seed means: with others, a checkpoint would go on differently.
+    index_bits = max(1, (size - 1).bit_length())
+    num_bits = 32 - index_bits if index_bits <= 13 else 32
     return stable_order(random_bits(key, size) & jnp.uint32(2**num_bits - 1))
 
 
