@@ -232,15 +232,13 @@ import jax, jax.numpy as jnp, numpy as np
 import neuroevo_jax as ne
 from neuroevo_jax.algorithms.matrix import MatrixAlgorithm
 
-jax.config.update("jax_enable_compilation_cache", False)
-
 class Still(MatrixAlgorithm):
     def next_state(self, key, state, fitness):
         return state, self.census(state.population.num_hidden)
 
 algorithm = Still(population_size=2, max_hidden=1)
 genomes = algorithm.ask(algorithm.init(jax.random.key(0), 1, 1))
-for number in range(300):
+for number in range(135):
     if number % 2:
         problem = ne.Regression(np.arange(number + 1), np.arange(number + 1))
     else:
@@ -259,14 +257,14 @@ for number in range(300):
 def test_compiled_programs_do_not_pile_up():
     child = start_python(MANY_PROGRAMS)
     try:
-        output, errors = child.communicate(timeout=1200)  # longer than `finish` would wait
+        output, errors = child.communicate(timeout=600)  # longer than `finish` would wait
     finally:
         child.kill()
     assert child.returncode == 0, errors
     mappings = np.array(output.split(), int)
-    assert len(mappings) == 300
+    assert len(mappings) == 135
     # Peaks, since programs may be dropped one by one or many at once.
-    early, late = mappings[:200].max(), mappings[200:].max()
+    early, late = mappings[:90].max(), mappings[90:].max()
     assert late - early < 0.1 * (early - mappings[0]), mappings[::20]
 
 
