@@ -116,6 +116,7 @@ def test_another_calls_checkpoint_is_refused(tmp_path, change, named):
     assert call["checkpoint"].read_bytes() == before
 
 
+@pytest.mark.slow
 def test_a_changed_fitness_function_is_refused(tmp_path):
     def towards(goal):
         return ne.Objective(lambda net, key, g: -((net(jnp.ones(1))[0] - goal) ** 2), 1, 1)

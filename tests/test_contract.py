@@ -95,6 +95,7 @@ def test_equal_fitness(algorithm, value):
     assert result.best_fitness == result.history.mean_fitness.iloc[-1] == np.float32(value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("gain", "offset"), [(1, 0), (1, -100), (1e-6, 0), (1e4, 1e4)])
 def test_order_is_respected_at_any_sign_and_scale(algorithm, gain, offset):
     def final_error(result):
@@ -128,6 +129,7 @@ def test_moving_fitness_is_never_cached(algorithm):
     assert again == pytest.approx(result.best_fitness, rel=1e-6)
 
 
+@pytest.mark.slow
 def test_real_units_and_shifted_test_rows(algorithm):
     def problem(start):
         hours = np.arange(start, start + 40.0)
@@ -291,6 +293,7 @@ class Counting(ne.Problem):
         return state + len(fitness), {}
 
 
+@pytest.mark.slow
 def test_a_test_problem_has_its_own_keys_and_state(algorithm):
     history = ne.run(algorithm, Counting(), 20, test=Counting()).history
     counts, luck = np.divmod(history.test_fitness, 1)

@@ -66,6 +66,7 @@ def test_targets_too_small_for_float32_are_refused():
         ne.run(ALGORITHM, ne.Regression([1, 2], [1e-30, 2e-30]))
 
 
+@pytest.mark.slow
 def test_runs_in_64_bit_mode():
     with jax.enable_x64(True):
         result = ne.run(ALGORITHM, small_regression(), 20)

@@ -92,6 +92,7 @@ def test_matrix_measures_match_their_equations(shape):
         assert ne.diversity.weighted_set_union(population) == pytest.approx(slow_union(pairs))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("generations", [1, 12])
 def test_graph_measures_match_their_equations(form, generations):
     population = jax.device_get(grown_population(generations, recurrent=False)[0]).resized(7, 90)
@@ -113,6 +114,7 @@ def test_hamming_does_not_overflow():
     assert ne.diversity.hamming(population) == pytest.approx(7 * 150_000**2, rel=1e-6)
 
 
+@pytest.mark.slow
 def test_a_run_records_measures():
     def widest(population):
         return population.num_hidden.max()

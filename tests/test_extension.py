@@ -91,6 +91,7 @@ def test_only_a_genomes_own_folder_asks_for_its_type():
         assert {name.lower() for name in asked} <= {file.parent.name, file.stem}, file
 
 
+@pytest.mark.slow
 def test_an_algorithm_without_species_has_none_of_their_figures():
     study = ne.sweep({"plain": STRATEGY, "GASP": GASP}, ROWS, 3, 2)
     result = study["plain"][0]
@@ -157,6 +158,7 @@ def test_an_operator_is_swapped_without_a_subclass():
         GASP.replace(mutate_fn=lambda key, genome: genome.weights).tell(KEY, state, np.zeros(31))
 
 
+@pytest.mark.slow
 def test_a_structural_operator_needs_only_public_names():
     def grow(key, genome):
         gene, source = jax.random.randint(key, (2,), 0, jnp.array([genome.num_genes, 4]))

@@ -58,6 +58,7 @@ def test_first_generation():
     assert stats.kstest(weights[weights != 0], "uniform", (-1, 2)).pvalue > 1e-4
 
 
+@pytest.mark.slow
 def test_mutation_frequencies():
     start = np.array([[5.0], [0], [5], [5]]) * np.ones(14)
     algorithm = gasp(mutation_rate=0.015, enable_rate=0.01, disable_rate=0.2)

@@ -12,6 +12,7 @@ def landscapes(key, generations):
     return [jax.device_get(state := advance(state, key, g)) for g in range(1, generations + 1)]
 
 
+@pytest.mark.slow
 def test_the_landscape_follows_scenario_2():
     states = landscapes(jax.random.key(0), 600)
     centres, heights, widths = (

@@ -29,6 +29,7 @@ def test_targets_follow_the_papers_equations():
             np.testing.assert_allclose(fitness, expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_gasp_follows_a_moving_target():
     problem = ne.problems.SlowOptimum()
     result = ne.run(ne.GASP(), problem, 37)
@@ -53,6 +54,7 @@ def test_dynneat_beats_neat_on_the_rapid_target():
     assert result.history.num_species[50:].mean() == pytest.approx(10, abs=2)
 
 
+@pytest.mark.slow
 def test_the_ga_has_one_species():
     result = ne.run(ne.papers.dynneat_arms()["GA"], RAPID, 10)
     assert result.species.sizes.tolist() == [[300] * 10]

@@ -125,6 +125,7 @@ def test_crossover_aligns_genes_by_marking():
     assert_frequency((~crossed.active[:, shared]).sum(), len(crossed) * shared.sum(), 0.75)
 
 
+@pytest.mark.slow
 def test_parents_are_uniform_among_the_fittest():
     start = STILL.ask(STILL.init(KEY, 3, 2))
     start = start.replace(weights=start.weights.at[:, 0].set(jnp.arange(SIZE)))
@@ -133,6 +134,7 @@ def test_parents_are_uniform_among_the_fittest():
     assert parents.max() == 14
 
 
+@pytest.mark.slow
 def test_speciation_matches_the_sequential_procedure(form, minimal):
     """Genomes lie on a line, so that their distance is the difference of their positions."""
 
@@ -165,6 +167,7 @@ def test_speciation_matches_the_sequential_procedure(form, minimal):
         assert (np.isfinite(species.history) == np.isin(species.ids, [2, 5, 9])).all()
 
 
+@pytest.mark.slow
 def test_shares_follow_the_best_mean_in_the_window():
     history, slots = offspring.empty_history(4), jnp.array([0, 0, 1, 2])
     for fitness in (
@@ -185,6 +188,7 @@ def test_shares_follow_the_best_mean_in_the_window():
     )
 
 
+@pytest.mark.slow
 def test_apportioning_is_exact_and_small_shares_act_in_expectation():
     share, alive = jnp.array([0.52, 0.01, 0, 0.47, 0]), jnp.array([1, 1, 0, 1, 1], bool)
     draw = jax.vmap(lambda key: offspring.apportion(key, share, alive, 13, 0, True))

@@ -48,6 +48,7 @@ def two_kinds(algorithm):
     return algorithm.init(KEY, 1, 1, start=ne.MatrixGenome(signs * np.ones((3, 2)), [2, 2]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("factor", [1, 3])
 def test_a_child_replaces_the_most_similar_of_its_crowd(factor):
     algorithm = ne.Crowding(**STILL, crowding_factor=factor, generation_gap=0.1, kill_rate=0)
@@ -70,6 +71,7 @@ def test_children_face_the_parent_that_they_resemble():
     assert (total(parents, children) > 0).mean() > 0.7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "scores", "chance"),
     [
@@ -88,6 +90,7 @@ def test_how_often_the_child_wins(algorithm, scores, chance):
     assert_frequency((after.weights[:SIZE, 0, 0] == 3).sum(), SIZE, chance)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("window", "sizes"), [(1, [2, 98]), (2, [50, 50])])
 def test_windowed_gasp_remembers_a_species_good_generation(window, sizes):
     algorithm = ne.GASP(max_hidden=2, window=window, kill_rate=0, interspecies_rate=0)

@@ -129,6 +129,7 @@ def assert_quotes(text, result):
     assert float(quoted[2]) == pytest.approx(error, rel=0.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "problem",
     [

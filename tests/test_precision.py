@@ -329,6 +329,7 @@ def minus_squared_error(network, key, generation):
     return -jnp.mean((network(ROWS.x) - ROWS.y) ** 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "problem", [ROWS, ne.Objective(minus_squared_error, 3, 1)], ids=["rows", "objective"]
 )
@@ -380,6 +381,7 @@ class Clone(MatrixAlgorithm):
         return MatrixState(children), self.census(state.population.num_hidden)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rank", [3, 2**24 + 1], ids=["small", "beyond float32"])
 def test_a_traced_count_stays_an_integer(rank):
     algorithm = Clone(population_size=31, rank=rank)

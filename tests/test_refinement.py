@@ -15,6 +15,7 @@ from support import (
 ROWS = small_regression()
 
 
+@pytest.mark.slow
 def test_one_plain_step_follows_the_numerical_gradient(form):
     weights, widths = random_matrices(0, 5, 3, 1, 4)
     refined = ne.refine(ne.MatrixGenome(weights, widths), ROWS, 1, optimizer=optax.sgd(1e-3))

@@ -24,6 +24,7 @@ def test_random_numbers_are_uniform_and_independent():
             assert stats.chisquare(cells.ravel()).pvalue > 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pressure", [1.0, 1.5, 2.0])
 def test_universal_sampling_follows_linear_ranks(pressure):
     sizes = [5, 0, 1, 2, 9]

@@ -112,6 +112,7 @@ def test_a_large_sweep_drops_its_populations(monkeypatch):
         result.population(ROWS.x)
 
 
+@pytest.mark.slow
 def test_failed_runs_do_not_lose_the_others():
     def fitness(network, key, generation):
         if network.genome.max_hidden == 3:
