@@ -1,1 +1,1 @@
-"""Building blocks that know no genome: pytrees, settings, compiling, selection and tiling."""
+"""Building blocks that know no genome: pytrees, settings, tracing, selection and tiling."""

@@ -1,6 +1,7 @@
 """Sending populations and rows through a function in tiles, so that scratch memory is bounded."""
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -41,6 +42,14 @@ def exact_tile_size(total: int, jaxpr: Any) -> int:
         return next(size for size in (WHOLE_VECTORS, 16, 1) if size <= limit)
     size = equal_tiles(total, limit)
     return size + -size % WHOLE_VECTORS
+
+
+def on_narrowest(
+    function: Callable[..., Any], widths: Sequence[int], needed: Array, *operands: Any
+) -> Any:
+    """`function(width, *operands)` for the first of the rising `widths` that holds `needed`."""
+    branches = [functools.partial(function, width) for width in widths]
+    return lax.switch(sum(needed > width for width in widths[:-1]), branches, *operands)
 
 
 def share_of_devices(total: int) -> int:

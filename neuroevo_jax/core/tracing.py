@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import enum
+import functools
 import hashlib
 import itertools
 import re
@@ -179,17 +180,15 @@ def digest(traced: Any) -> Digest:
     return hasher.result()
 
 
+def _trace(function: Callable[..., Any], *arguments: Any, by: Any = jax.make_jaxpr) -> Any:
+    leaves, structure = jax.tree.flatten(arguments)
+    with afresh() if holds_user_code(structure) else contextlib.nullcontext():
+        return by(lambda *flat: function(*jax.tree.unflatten(structure, flat)))(*leaves)
+
+
 def shapes_of(function: Callable[..., Any], *arguments: Any) -> Any:
     """`jax.eval_shape`, without its cache, which would miss changes to users' code."""
-    leaves, structure = jax.tree.flatten(arguments)
-    with afresh() if holds_user_code(structure) else contextlib.nullcontext():
-        return jax.eval_shape(lambda *flat: function(*jax.tree.unflatten(structure, flat)), *leaves)
-
-
-def _trace(function: Callable[..., Any], *arguments: Any) -> Any:
-    leaves, structure = jax.tree.flatten(arguments)
-    with afresh() if holds_user_code(structure) else contextlib.nullcontext():
-        return jax.make_jaxpr(lambda *flat: function(*jax.tree.unflatten(structure, flat)))(*leaves)
+    return _trace(function, *arguments, by=lambda flat: functools.partial(jax.eval_shape, flat))
 
 
 def _live(traced: Any, outputs: list[bool]) -> tuple[Any, list[bool]]:

@@ -53,7 +53,7 @@ class Workspace {
   std::unique_ptr<Floats[]> values_;
 };
 
-// In the order of `losses.KnownLoss.KINDS`.
+// In the order of `losses.BUILT_IN`.
 enum class Loss : int32_t { kSquaredError, kCrossEntropy };
 
 struct LossTask {

@@ -41,7 +41,7 @@ ffi::Future Done() {
   return future;
 }
 
-// The arrays and sizes that `native_arguments` of each genome type lists.
+// The arrays and sizes that `packet` of each genome type lists.
 int64_t Read(Call& call, Matrices& genomes) {
   genomes = {
       call.Argument<float>(), call.Argument<int32_t>(), {call.Size(), call.Size(), call.Size()}};

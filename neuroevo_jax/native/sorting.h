@@ -1,4 +1,4 @@
-// A stable argsort. XLA's own compares through a callback, and is ten times as slow.
+// A stable argsort. XLA's own compares through a callback, which is slow.
 #pragma once
 
 #include <algorithm>

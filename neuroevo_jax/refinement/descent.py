@@ -12,7 +12,7 @@ from neuroevo_jax.core.platform import Form, by_platform
 from neuroevo_jax.core.pytree import Pytree, static, take, where
 from neuroevo_jax.core.random import below, split, uniforms
 from neuroevo_jax.core.settings import Settings, count, number
-from neuroevo_jax.core.tiling import map_population, tile_size
+from neuroevo_jax.core.tiling import map_population, on_narrowest, tile_size
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.problems.base import Scorer
 from neuroevo_jax.problems.evaluation import replay_state
@@ -172,13 +172,14 @@ def refine_population(
     descent = functools.partial(_Descent, settings, scorer, num_rows, split(key)[0])
     same = Budgets(jnp.full(size, settings.steps), jnp.full(size, settings.weight_decay))
 
+    def descend(width: int, tile: Genome, own: Budgets) -> Array:
+        return descent(width).descend(tile, own)
+
     def in_form(form: Form) -> Array:
         narrow = [w for w in _NARROW_WIDTHS if 4 * w <= capacity and form == "cpu"]
-        branches = [functools.partial(_Descent.descend, descent(w)) for w in (*narrow, capacity)]
 
         def on_tile(tile: tuple[Genome, Budgets]) -> Array:
-            widest = tile[0].num_hidden.max()
-            return lax.switch(sum(widest > width for width in narrow), branches, *tile)
+            return on_narrowest(descend, (*narrow, capacity), tile[0].num_hidden.max(), *tile)
 
         num_values = min(len(rows.x), settings.batch_size) * (capacity + population.arity[1])
         if form == "cpu":

@@ -1,6 +1,5 @@
 """The graph genome's forward pass in XLA, on a dense matrix of its nodes."""
 
-import functools
 from typing import Any
 
 import jax
@@ -10,7 +9,13 @@ from jax import Array, lax
 from neuroevo_jax.core import sums
 from neuroevo_jax.core.platform import Form, highest, is_native
 from neuroevo_jax.core.sums import matmul
-from neuroevo_jax.core.tiling import map_population, mean_row_loss, tile_rows, tile_size
+from neuroevo_jax.core.tiling import (
+    map_population,
+    mean_row_loss,
+    on_narrowest,
+    tile_rows,
+    tile_size,
+)
 from neuroevo_jax.genomes import native
 from neuroevo_jax.genomes.activations import ACTIVATIONS
 from neuroevo_jax.genomes.graph.genes import Genes
@@ -142,8 +147,7 @@ class LiveNetwork(GraphNetwork):
         """Like `propagate`. Without a state, the hidden nodes are not kept."""
         capacity = self.genome.max_hidden
         widths = [width for width in _WIDTHS if width < capacity]
-        branches = [functools.partial(self._on_slots, width) for width in (*widths, capacity)]
-        return lax.switch(sum(self.depth > width for width in widths), branches, x, state)
+        return on_narrowest(self._on_slots, (*widths, capacity), self.depth, x, state)
 
     def propagate(self, x: Array, state: Array) -> tuple[Array, Array]:
         hidden, outputs = self.live_values(x, state if self.genome.recurrent else None)

@@ -17,6 +17,7 @@ GENE_ARRAYS = {
     "active": "bool",
     "markings": "int32",
 }
+ARRAY_TYPES = GENE_ARRAYS | dict.fromkeys(("num_hidden", "num_genes", "hidden_ids"), "int32")
 
 
 class Genes(Genome):

@@ -13,7 +13,7 @@ from neuroevo_jax.core.settings import check_choice
 from neuroevo_jax.genomes.activations import ACTIVATIONS
 from neuroevo_jax.genomes.base import fused_mean_loss
 from neuroevo_jax.genomes.graph import forward, native, structure
-from neuroevo_jax.genomes.graph.genes import GENE_ARRAYS, Genes
+from neuroevo_jax.genomes.graph.genes import ARRAY_TYPES, GENE_ARRAYS, Genes
 from neuroevo_jax.genomes.graph.links import MarkedLinks
 from neuroevo_jax.genomes.links import Links
 from neuroevo_jax.genomes.losses import Loss
@@ -79,8 +79,7 @@ class GraphGenome(Genes, tag="graph-genome"):
     """
 
     def __post_init__(self) -> None:
-        counts = dict.fromkeys(("num_hidden", "num_genes", "hidden_ids"), "int32")
-        for name, dtype in (GENE_ARRAYS | counts).items():
+        for name, dtype in ARRAY_TYPES.items():
             value = getattr(self, name)
             value = value if hasattr(value, "astype") else jnp.asarray(value)
             self._normalise(**{name: value if value.dtype == dtype else value.astype(dtype)})

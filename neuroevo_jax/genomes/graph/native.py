@@ -9,11 +9,10 @@ import numpy as np
 from jax import Array
 
 from neuroevo_jax.genomes.activations import ACTIVATIONS, FUNCTIONS
-from neuroevo_jax.genomes.graph.genes import GENE_ARRAYS, Genes
+from neuroevo_jax.genomes.graph.genes import ARRAY_TYPES, GENE_ARRAYS, Genes
 from neuroevo_jax.genomes.native import Packet
 from neuroevo_jax.native import library
 
-_TYPES = GENE_ARRAYS | dict.fromkeys(("num_hidden", "num_genes", "hidden_ids"), "int32")
 _OF_NETWORK = ("weights", "num_hidden", "num_genes", "sources", "targets", "active")
 _MARKED = ("weights", "num_genes", "markings")
 
@@ -26,7 +25,7 @@ def _arrays(population: Genes, names: tuple[str, ...]) -> tuple[Array, ...]:
     )
     chex.assert_shape([population.num_hidden, population.num_genes], (size,))
     chex.assert_shape(population.hidden_ids, (size, None))
-    return tuple(jnp.asarray(getattr(population, name), _TYPES[name]) for name in names)
+    return tuple(jnp.asarray(getattr(population, name), ARRAY_TYPES[name]) for name in names)
 
 
 def _activation(name: str) -> tuple[int, int]:

@@ -5,11 +5,17 @@ import math
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from neuroevo_jax.core.platform import Form, highest, is_native
 from neuroevo_jax.core.sums import matmul
-from neuroevo_jax.core.tiling import map_population, mean_row_loss, tile_rows, tile_size
+from neuroevo_jax.core.tiling import (
+    map_population,
+    mean_row_loss,
+    on_narrowest,
+    tile_rows,
+    tile_size,
+)
 from neuroevo_jax.genomes import native
 from neuroevo_jax.genomes.activations import ACTIVATIONS
 from neuroevo_jax.genomes.losses import Loss
@@ -67,9 +73,7 @@ def mean_loss(form: Form, population: Columns, x: Array, y: Array, loss: Loss) -
         )
 
     def on_tile(tile: Columns) -> Array:
-        widest = highest(tile.num_hidden)
-        branches = [functools.partial(on_columns, width) for width in (*widths, capacity)]
-        return lax.switch(sum(widest > width for width in widths), branches, tile)
+        return on_narrowest(on_columns, (*widths, capacity), highest(tile.num_hidden), tile)
 
     # Where the hidden nodes are fused away, a tile's largest array is its outputs.
     is_fused = form == "gpu" and x.shape[1] < _MAX_UNROLLED_INPUTS
