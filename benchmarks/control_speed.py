@@ -45,4 +45,5 @@ if __name__ == "__main__":
     result = ne.run(ne.NEAT(population_size=size), CartAndPole(), 20, devices=1, progress=False)
     print(describe_machine())
     print(f"{size:,} genomes, {EPISODES} episodes: {1e3 * result.seconds / 20:.1f} ms a generation")
-    print(f"mean return: {result.history.mean_fitness[[0, -1]]} in the first and the last")
+    first, last = result.history.mean_fitness.iloc[[0, -1]]
+    print(f"mean return: {first:.0f} in the first generation, {last:.0f} in the last")
