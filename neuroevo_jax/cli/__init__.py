@@ -1,6 +1,8 @@
 """The `neuroevo-jax` command. Its modules import JAX only once a command runs."""
 
+import atexit
 import functools
+import gc
 import os
 import sys
 import warnings
@@ -59,6 +61,10 @@ def _report(kind: str, message: Any) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. A user's mistake gives one line and a non-zero exit."""
+    if arguments is None:
+        # The process is ours. Searching JAX's objects for garbage would take a third of a run.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _report("warning", message)
         try:

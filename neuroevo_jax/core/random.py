@@ -4,6 +4,7 @@ Every generation's key comes from `jax.random`. Drawing from it inside the opera
 more than the rest of breeding together, and each call there compiles a loop of its own.
 """
 
+import functools
 import math
 
 import jax
@@ -12,8 +13,11 @@ import numpy as np
 from jax import Array
 
 _GOLDEN = np.uint32(0x9E3779B9)
+# A generation draws many times in few shapes, and each shape need only be traced once.
+_traced_once = functools.partial(jax.jit, inline=True)
 
 
+@_traced_once
 def mix(bits: Array) -> Array:
     """MurmurHash3's finaliser: a bijection of uint32 in which every bit affects every other."""
     bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
@@ -34,6 +38,7 @@ def random_bits(key: Array, *shape: int) -> Array:
     return mix(_hash(counter, words[0], words[-1]) + words[0])
 
 
+@functools.partial(_traced_once, static_argnames="number")
 def split(key: Array, number: int = 2) -> Array:
     """Independent keys [number, 2]. Use `key` for nothing else."""
     # The barrier stops XLA from working a key out again in every kernel that uses it.
@@ -60,6 +65,7 @@ def redraw(bits: Array) -> Array:
     return mix(bits + _GOLDEN)
 
 
+@_traced_once
 def unit(bits: Array) -> Array:
     """Uniform float32 strictly between 0 and 1, and never exactly one half."""
     return ((bits >> 9).astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-23
@@ -70,6 +76,7 @@ def uniforms(key: Array, *shape: int) -> Array:
     return (random_bits(key, *shape) >> 8).astype(jnp.int32).astype(jnp.float32) * 2.0**-24
 
 
+@_traced_once
 def below(uniform: Array, limit: Array | int) -> Array:
     """A whole number in [0, limit) from a uniform one in [0, 1); 0 where `limit` is 0."""
     return jnp.maximum(jnp.minimum((uniform * limit).astype(jnp.int32), limit - 1), 0)

@@ -187,7 +187,9 @@ def _trace(function: Callable[..., Any], *arguments: Any, by: Any = jax.make_jax
 
 
 def shapes_of(function: Callable[..., Any], *arguments: Any) -> Any:
-    """`jax.eval_shape`, without its cache, which would miss changes to users' code."""
+    """`jax.eval_shape`, without its cache where that would miss changes to users' code."""
+    if is_ours(function) and not holds_user_code(jax.tree.structure(arguments)):
+        return jax.eval_shape(function, *arguments)
     return _trace(function, *arguments, by=lambda flat: functools.partial(jax.eval_shape, flat))
 
 

@@ -16,16 +16,16 @@ from neuroevo_jax.runtime.limits import available_bytes
 _COMPILER_BYTES = 3e8
 
 
+def _large_parts(constants: Constants) -> Any:
+    state = first_algorithm_state(constants, jax.random.key(0), None)
+    population = constants.algorithm.ask(state)
+    return state, population, empty_front(population)
+
+
 def state_bytes(constants: Constants, device: Any) -> int:
     """The size of a run's state, which holds the last population and the next."""
-
-    def parts(constants: Constants) -> Any:
-        state = first_algorithm_state(constants, jax.random.key(0), None)
-        population = constants.algorithm.ask(state)
-        return state, population, empty_front(population)
-
     with forced_form(device_form(device)):
-        return num_bytes(shapes_of(parts, constants))
+        return num_bytes(shapes_of(_large_parts, constants))
 
 
 def run_bytes(constants: Constants, device: Any) -> int:

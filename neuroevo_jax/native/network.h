@@ -49,30 +49,31 @@ class Network {
   // Computes every node in place, on blocks of `kWidth` vectors, which stay in registers.
   template <int kWidth>
   void Propagate(Floats* values) const {
-    int link = 0;
+    const Link* link = links_.data();
     for (const Node& node : nodes_) {
       Floats sums[kWidth];
-      for (Floats& sum : sums) sum = Broadcast(node.bias);
-      for (; link < node.end_of_links; ++link) {
-        const Floats* source = values + int64_t{links_[link].source} * kWidth;
-        Floats weight = Broadcast(links_[link].weight);
 #pragma GCC unroll 8
-        for (int v = 0; v < kWidth; ++v) sums[v] += weight * source[v];
+      for (int v = 0; v < kWidth; ++v) sums[v] = Broadcast(node.bias);
+      for (const Link* end = links_.data() + node.end_of_links; link < end; ++link) {
+        const Floats* source = values + int64_t{link->source} * kWidth;
+#pragma GCC unroll 8
+        for (int v = 0; v < kWidth; ++v) sums[v] += link->weight * source[v];
       }
       Floats* own = values + int64_t{node.slot} * kWidth;
       auto store = [&](auto function, float gain) __attribute__((always_inline)) {
 #pragma GCC unroll 8
         for (int v = 0; v < kWidth; ++v) own[v] = function(gain * sums[v]);
       };
-      float gain = node.activation.gain;
+      const float gain = node.activation.gain;
       switch (node.activation.function) {
         case Function::kTanh: store(Tanh, gain); break;
-        case Function::kSigmoid: store(HalfTanh, 0.5f * gain); break;
+        case Function::kSigmoid: store(FallingSigmoid, -1.44269504f * gain); break;
         case Function::kRelu: store(Relu, gain); break;
-        case Function::kSin: store(Sin, gain); break;
         case Function::kAbs: store(Abs, gain); break;
         default: store([](Floats z) { return z; }, gain);
       }
+      // Apart from the rest, whose sums would otherwise leave their registers for its call.
+      if (node.activation.function == Function::kSin) std::transform(own, own + kWidth, own, Sin);
     }
   }
 
@@ -87,7 +88,6 @@ class Network {
     Activation activation;
   };
 
-  static Floats HalfTanh(Floats z) { return 0.5f + 0.5f * Tanh(z); }
   static Floats Relu(Floats z) { return Floats{} > z ? Floats{} : z; }
 
   std::vector<Node> nodes_;

@@ -6,6 +6,10 @@
 #include <cstdint>
 #include <cstring>
 
+#if defined(__AVX2__)
+#include <immintrin.h>
+#endif
+
 #if defined(__AVX512F__)
 constexpr int kLanes = 16;
 #elif defined(__AVX2__)
@@ -16,13 +20,20 @@ constexpr int kLanes = 4;
 
 using Floats = float __attribute__((vector_size(4 * kLanes)));
 using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
+using Bits = uint32_t __attribute__((vector_size(4 * kLanes)));
 
 inline Floats Broadcast(float value) { return value - Floats{}; }
 
 // A NaN stays one.
 inline Floats Clamp(Floats z, float low, float high) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_max_ps(-1, Broadcast(low), _mm512_maskz_min_ps(-1, Broadcast(high), z));
+#elif defined(__AVX2__)
+  return _mm256_max_ps(Broadcast(low), _mm256_min_ps(Broadcast(high), z));
+#else
   z = Broadcast(high) < z ? Broadcast(high) : z;
   return Broadcast(low) > z ? Broadcast(low) : z;
+#endif
 }
 
 inline Floats Abs(Floats z) { return (Floats)((Ints)z & 0x7fffffff); }
@@ -44,6 +55,21 @@ inline Floats Tanh(Floats z) {
   Floats square = z * z;
   return z * Polynomial(square, 1.44383866e-8f, 2.13654686e-5f, 3.54073633e-3f, 0.134188354f, 1.f) /
          Polynomial(square, 8.21192152e-7f, 3.35999436e-4f, 2.60480779e-2f, 0.467521601f, 1.f);
+}
+
+// 1 / (1 + 2^z), within 2e-7. That is the sigmoid of -z ln 2.
+inline Floats FallingSigmoid(Floats z) {
+#if defined(__AVX512F__)
+  Floats rest = _mm512_maskz_reduce_ps(-1, z, _MM_FROUND_TO_NEAREST_INT);
+  auto times_whole_power = [&](Floats x) { return _mm512_maskz_scalef_ps(-1, x, z - rest); };
+#else
+  z = Clamp(z, -60.f, 60.f);
+  Floats shifted = z + kRounder, rest = z - (shifted - kRounder);
+  auto times_whole_power = [&](Floats x) { return (Floats)((Bits)x + ((Bits)shifted << 23)); };
+#endif
+  // 2^rest is close to (even + odd) / (even - odd).
+  Floats even = rest * rest + 25.0391067f, odd = 8.67783884f * rest;
+  return (even - odd) / (even - odd + times_whole_power(even + odd));
 }
 
 inline Floats Sin(Floats z) {

@@ -8,9 +8,11 @@ from jax import Array, lax
 
 from neuroevo_jax.core import sums
 from neuroevo_jax.core.platform import Form, highest, is_native
+from neuroevo_jax.core.pytree import static
 from neuroevo_jax.core.sums import matmul
 from neuroevo_jax.core.tiling import (
     map_population,
+    map_tiles,
     mean_row_loss,
     on_narrowest,
     tile_rows,
@@ -27,6 +29,7 @@ _WIDTHS = (2, 8, 16, 64)
 # XLA fuses a chain of so many nodes into one kernel, and gives up on longer ones.
 _BLOCK = 8
 _MAX_UNROLLED = 16
+_MAX_UNROLLED_INPUTS = 32
 
 
 def dense_matrix(genome: Genes) -> Array:
@@ -118,16 +121,32 @@ def _in_blocks(activation: Any, totals: Array, lateral: Array, depth: Array) -> 
     return hidden[:width], padded[width : len(totals)]
 
 
+def _widths(capacity: int) -> tuple[int, ...]:
+    return *(width for width in _WIDTHS if width < capacity), capacity
+
+
+def _fuses_inputs(form: Form, genome: Genes, width: int) -> bool:
+    """Whether multiply-adds, which need no scratch memory, take the place of a matrix product."""
+    is_small = width + genome.num_outputs <= 2 * _BLOCK
+    return form == "gpu" and is_small and genome.first_hidden <= _MAX_UNROLLED_INPUTS
+
+
 class LiveNetwork(GraphNetwork):
     """Only as many slots as `depth` needs, which is a bound on `num_hidden` for a whole tile."""
 
     depth: Array
+    form: Form = static()
 
-    def _on_slots(self, width: int, x: Array, state: Array | None) -> tuple[Any, Array]:
+    def on_slots(self, width: int, x: Array, state: Array | None) -> tuple[Any, Array]:
+        """Like `propagate`, on the first `width` hidden slots. They are kept only with a state."""
         genome, activation = self.genome, ACTIVATIONS[self.genome.hidden_activation]
         rows = jnp.concatenate([self.matrix[:width], self.matrix[genome.max_hidden :]])
         lateral = rows[:, genome.first_hidden : genome.first_hidden + width]
-        totals = matmul(rows[:, : genome.first_hidden], x)
+        incoming = rows[:, : genome.first_hidden]
+        if _fuses_inputs(self.form, genome, width):
+            totals = _add_products(jnp.zeros((), x.dtype), incoming, list(jnp.unstack(x)))
+        else:
+            totals = matmul(incoming, x)
         if state is not None:
             backwards = jnp.concatenate([jnp.triu(lateral), rows[:, genome.first_output :]], axis=1)
             remembered = jnp.concatenate([state[:width], state[genome.max_hidden :]])
@@ -143,15 +162,10 @@ class LiveNetwork(GraphNetwork):
         kept = None if state is None else jnp.pad(hidden, ((0, genome.max_hidden - width), (0, 0)))
         return kept, ACTIVATIONS[genome.output_activation](totals)
 
-    def live_values(self, x: Array, state: Array | None) -> tuple[Any, Array]:
-        """Like `propagate`. Without a state, the hidden nodes are not kept."""
-        capacity = self.genome.max_hidden
-        widths = [width for width in _WIDTHS if width < capacity]
-        return on_narrowest(self._on_slots, (*widths, capacity), self.depth, x, state)
-
     def propagate(self, x: Array, state: Array) -> tuple[Array, Array]:
-        hidden, outputs = self.live_values(x, state if self.genome.recurrent else None)
-        return state[: self.genome.max_hidden] if hidden is None else hidden, outputs
+        capacity, memory = self.genome.max_hidden, state if self.genome.recurrent else None
+        hidden, outputs = on_narrowest(self.on_slots, _widths(capacity), self.depth, x, memory)
+        return state[:capacity] if hidden is None else hidden, outputs
 
 
 def sequence_loss(network: Network, x: Array, y: Array, loss: Loss) -> Array:
@@ -170,17 +184,26 @@ def mean_loss(form: Form, population: Genes, x: Array, y: Array, loss: Loss) -> 
         return native.mean_loss(population, x, y, loss)
     rows = tile_rows(x, y)
 
-    def on_tile(tile: Genes) -> Array:
+    def on_slots(tile: Genes) -> Array:
         matrices, depth = jax.vmap(dense_matrix)(tile), highest(tile.num_hidden)
 
         def forward(x: Array) -> Array:
             def outputs(genome: Genes, matrix: Array) -> Array:
-                return LiveNetwork(genome, matrix, depth).live_values(x, None)[1]
+                network = LiveNetwork(genome, matrix, depth, form)
+                return network.on_slots(tile.max_hidden, x, None)[1]
 
             return jax.vmap(outputs, out_axes=1)(tile, matrices)
 
         return mean_row_loss(form, forward, loss, rows)
 
-    num_nodes = population.first_output + population.num_outputs
-    values = (population.max_hidden + population.num_outputs) * max(rows[0].shape[-1], num_nodes)
-    return map_population(on_tile, population, tile_size(form, values), population.narrow_first())
+    def on_width(width: int, group: Genes) -> Array:
+        num_computed = width + group.num_outputs
+        values = num_computed * max(rows[0].shape[-1], group.first_hidden + num_computed)
+        return map_tiles(on_slots, group.narrowed(width), tile_size(form, values))
+
+    def on_group(group: Genes) -> Array:
+        return on_narrowest(on_width, _widths(group.max_hidden), highest(group.num_hidden), group)
+
+    # Groups of like width, each of which is cut into the tiles that its width allows.
+    size = min(tile_size(form, 4 * population.max_links), max(1024, len(population) // 16))
+    return map_population(on_group, population, size, population.narrow_first())

@@ -104,7 +104,8 @@ class GraphGenome(Genes, tag="graph-genome"):
     def fast_network(self, form: Form, depth: Array) -> Network:
         if is_native(form):
             return FastNetwork(self, NativeNetwork(self))
-        return FastNetwork(self, forward.LiveNetwork(self, forward.dense_matrix(self), depth))
+        live = forward.LiveNetwork(self, forward.dense_matrix(self), depth, form)
+        return FastNetwork(self, live)
 
     def packet(self) -> Packet:
         """A population for the native kernels."""
