@@ -53,19 +53,19 @@ def evaluation(versions):
     print(f"  1,400 rows: {before} before, {now} now: {before.median / now.median:.1f} times")
 
 
-def two_runs(version, algorithm):
+def two_runs(version, arguments):
     """The seconds of a first and a second `neuroevo-jax run`."""
     times = [time.perf_counter()]
     with tempfile.TemporaryDirectory() as folder:
         for _ in range(2):
-            python(version, folder, "-m", "neuroevo_jax", "run", "--algorithm", algorithm)
+            python(version, folder, "-m", "neuroevo_jax", "run", *arguments)
             times.append(time.perf_counter())
     return np.diff(times)
 
 
-def wait(versions, algorithm):
-    seconds = [[two_runs(version, algorithm) for version in versions] for _ in range(ROUNDS)]
-    print(f"neuroevo-jax run --algorithm {algorithm}")
+def wait(versions, arguments):
+    seconds = [[two_runs(version, arguments) for version in versions] for _ in range(ROUNDS)]
+    print("neuroevo-jax run", *arguments)
     for name, before, now in zip(("first", "second"), *np.median(seconds, axis=0), strict=True):
         print(f"  {name}: {before:.1f} s before, {now:.1f} s now: {now / before:.2f} of the time")
 
@@ -79,5 +79,5 @@ if __name__ == "__main__":
         subprocess.run(["tar", "-x"], input=archive, cwd=earlier, check=True)
         subprocess.run([sys.executable, "-m", "compileall", "-q", earlier, ROOT / "neuroevo_jax"])
         evaluation([earlier, ROOT])
-        for algorithm in ("gasp", "neat"):
-            wait([earlier, ROOT], algorithm)
+        for arguments in ([], ["--algorithm", "gasp"], ["--algorithm", "neat"]):
+            wait([earlier, ROOT], arguments)

@@ -15,7 +15,8 @@ part() {
     timeout "$2" python3 "${@:3}" 2>&1 | tee "$out/$1.txt" || status=1
 }
 part tests 220 -m pytest -q $workers -m "" tests/test_{gpu,kernels,matrix_evaluator,graph_genome}.py \
-    tests/test_{gasp,selection,diversity,neat_operators,precision,cache}.py
+    tests/test_{gasp,selection,diversity,neat_operators,precision,cache}.py \
+    tests/test_{activations,double_pole,control}.py
 part full_width 50 benchmarks/full_width.py
 part control 60 benchmarks/control_speed.py
 part sweep 90 benchmarks/sweep_cost.py

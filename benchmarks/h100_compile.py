@@ -95,7 +95,7 @@ def grown(problem, is_enough):
 
 def gasp(mesh):
     rows, _ = ne.datasets.simulated_building()
-    report("GASP, 1,000,000, first", ne.GASP(population_size=1_000_000), rows, mesh)
+    report("GASP, 100,000, first", ne.GASP(population_size=100_000), rows, mesh)
 
 
 def neat(mesh):

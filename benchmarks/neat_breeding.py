@@ -15,6 +15,17 @@ from neuroevo_jax.core.pytree import static
 
 GENERATIONS, SEEDS = 50, 7
 RATES = {
+    "hidden_activation": "steep_sigmoid",
+    "initial_hidden": 0,
+    "scale_by_inputs": False,
+    "crossover_rate": 0.75,
+    "difference_rate": 0.0,
+    "beside_rate": 0.0,
+    "delete_node_rate": 0.0,
+    "delete_link_rate": 0.0,
+    "sizing": "mean",
+    "threshold": 3.0,
+    "max_stagnation": 15,
     "mutation_rate": 0.8,
     "weight_rate": 1.0,
     "weight_step": 1.0,

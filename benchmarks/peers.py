@@ -32,14 +32,18 @@ def ours(algorithm, problem, generations, seed):
     return Outcome(seconds, error, result.history.mean_hidden.mean())
 
 
-def neat_python(x, y, population_size, generations, seed):
+def neat_python_config(population_size, num_inputs):
     neat = require("neat", "bench")
     template = (Path(__file__).parent / "neat_python.ini").read_text()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "config")
-        path.write_text(template.format(population_size=population_size, num_inputs=x.shape[1]))
+        path.write_text(template.format(population_size=population_size, num_inputs=num_inputs))
         parts = neat.DefaultReproduction, neat.DefaultSpeciesSet, neat.DefaultStagnation
-        config = neat.Config(neat.DefaultGenome, *parts, str(path))
+        return neat.Config(neat.DefaultGenome, *parts, str(path))
+
+
+def neat_python(x, y, population_size, generations, seed):
+    neat, config = require("neat", "bench"), neat_python_config(population_size, x.shape[1])
     rows, errors, hidden = list(zip(x.tolist(), y[:, 0].tolist(), strict=True)), [], []
 
     def score(genomes, config):

@@ -6,6 +6,7 @@ from . import problems as problems
 from .algorithms import GASP as GASP
 from .algorithms import NEAT as NEAT
 from .algorithms import SGA as SGA
+from .algorithms import AdaptiveGASP as AdaptiveGASP
 from .algorithms import Algorithm as Algorithm
 from .algorithms import Crowding as Crowding
 from .algorithms import Decoded as Decoded
@@ -14,6 +15,7 @@ from .algorithms import DynNEAT as DynNEAT
 from .algorithms import FitnessSharing as FitnessSharing
 from .algorithms import Info as Info
 from .algorithms import ProbabilisticCrowding as ProbabilisticCrowding
+from .algorithms import Strategy as Strategy
 from .core.evaluation import Evaluation as Evaluation
 from .core.pytree import Pytree as Pytree
 from .core.pytree import static as static
@@ -23,6 +25,7 @@ from .genomes.base import Genome as Genome
 from .genomes.decoded import Decoder as Decoder
 from .genomes.graph.genome import GraphGenome as GraphGenome
 from .genomes.graph.operators import GraphOperators as GraphOperators
+from .genomes.matrix.adaptive import AdaptiveOperators as AdaptiveOperators
 from .genomes.matrix.genome import MatrixGenome as MatrixGenome
 from .genomes.matrix.operators import MatrixOperators as MatrixOperators
 from .genomes.network import Network as Network

@@ -67,6 +67,7 @@ ACTIVATIONS = {
     "relu": lambda z: np.maximum(z, 0),
     "sin": np.sin,
     "abs": np.abs,
+    "gauss": lambda z: np.exp(-(z**2)),
 }
 
 
@@ -84,6 +85,8 @@ def graph_outputs(genome, rows):
 
     def node_value(node, value_of):
         name = genome.output_activation if node in outputs else genome.hidden_activation
+        if isinstance(name, tuple):
+            name = name[genome.activations[node - genome.first_hidden]]
         return ACTIVATIONS[name](sum(w * value_of(s) for s, t, w in links if t == node))
 
     def recurse(node):
@@ -183,6 +186,8 @@ def grown_population(generations, recurrent):
         max_hidden=7,
         max_links=37,
         max_species=4,
+        initial_hidden=1,
+        threshold=3,
         add_node_rate=0.5,
         add_link_rate=0.6,
         enable_rate=0.2,

@@ -82,3 +82,25 @@ def test_a_second_process_compiles_nothing_and_gets_the_same_bits(tmp_path):
     first, second = (python(RUN, NEUROEVO_JAX_CACHE=str(tmp_path)).split() for _ in range(2))
     assert int(first[0]) > 0
     assert second == ["0", first[1]]
+
+
+@pytest.mark.slow
+def test_a_kept_program_can_call_lapack(tmp_path):
+    code = """
+import jax.numpy as jnp, neuroevo_jax as ne
+solve = lambda net, key, g: jnp.linalg.solve(4 * jnp.eye(2), net(jnp.ones(1)) * jnp.ones(2))[0]
+print(ne.evaluate(ne.MatrixGenome([[0], [0], [2]], 1), ne.Objective(solve, 1, 1)))
+"""
+    assert [python(code, NEUROEVO_JAX_CACHE=str(tmp_path)) for _ in range(2)] == ["0.25\n"] * 2
+
+
+def test_numpys_print_options_do_not_confuse_programs():
+    genome, rows = (
+        ne.GraphGenome([1], 0, 1, [0], [3], [True], [1], [0], 1, 1),
+        ne.Regression([-2, 3], [0, 0]),
+    )
+    with np.printoptions(threshold=5, edgeitems=1):
+        scores = [
+            ne.evaluate(genome.replace(output_activation=n), rows) for n in ("identity", "relu")
+        ]
+    assert scores == [-6.5, -4.5]

@@ -33,7 +33,9 @@ def test_results_are_replaced_only_when_asked(capsys, tmp_path):
 
 
 def test_run_on_the_real_building(capsys, building):
-    status, output, _ = command(capsys, "run", "--problem", "building", "--set", "kill-rate=0.1")
+    status, output, _ = command(
+        capsys, "run", "--paper", "--problem", "building", "--set", "kill-rate=0.1"
+    )
     assert status == 0
     assert "GASP(kill_rate=0.1)" in output
     assert "0.004106" in output  # the test error of least squares

@@ -23,6 +23,7 @@ from support import assert_same_bits, assert_same_run, compilations, small_regre
 SIZE = 31
 ALGORITHMS = {
     "GASP": ne.GASP(population_size=SIZE),
+    "adaptive": ne.AdaptiveGASP(population_size=SIZE),
     "SGA": ne.SGA(population_size=SIZE),
     "NEAT": ne.NEAT(population_size=SIZE),
     "DynNEAT": ne.DynNEAT(population_size=SIZE),

@@ -47,3 +47,16 @@ def test_continuous_actions_and_shared_episodes():
 def test_mistakes_list_the_choices(settings):
     with pytest.raises(ValueError, match=r"CartPole-v1|gravity"):
         ne.problems.Control(**{"environment": "CartPole-v1"} | settings)
+
+
+@pytest.mark.slow
+def test_observations_are_scaled_and_a_checkpoint_keeps_its_scaling(tmp_path, monkeypatch):
+    problem, path = ne.problems.Control("MountainCar-v0", episodes=4), tmp_path / "run.npz"
+    scaling = problem.fit_scaling()
+    assert 0.005 < scaling.inputs.scale[1] < 0.07  # the speed is within 0.07
+    assert problem.replace(scale=False).fit_scaling().inputs is None
+    ne.run(ne.AdaptiveGASP(), problem, 5, checkpoint=path)
+    monkeypatch.setattr(ne.problems.Control, "fit_scaling", None)
+    result = ne.run(ne.AdaptiveGASP(), problem, 10, checkpoint=path)
+    assert result.best.scaling == scaling
+    assert episode(result.best, "MountainCar-v0", 0) > -200

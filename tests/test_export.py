@@ -40,6 +40,7 @@ def assert_predicts_the_same(model, frame, predictions):
 def test_the_formula_computes_the_model():
     functions = vars(math) | {
         "sigmoid": lambda z: 1 / (1 + math.exp(-z)),
+        "gauss": lambda z: math.exp(-z * z),
         "relu": lambda z: max(z, 0),
     }
     for model, frame in models():

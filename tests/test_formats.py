@@ -44,6 +44,8 @@ def test_a_classifier(version):
 def test_checkpoints_open_and_go_on(version, name, algorithm, tmp_path):
     path = shutil.copy(FOLDER / f"v{version}_{name}_checkpoint.npz", tmp_path)
     saved = ne.load(path)
+    if (version, name) == (1, "neat"):  # it had no deletion
+        algorithm = algorithm.replace(delete_node_rate=0, delete_link_rate=0)
     assert saved.algorithm == algorithm
     assert ROWS.error(saved.best) == pytest.approx(saved.train_error)
     np.testing.assert_allclose(ne.evaluate(saved.population, ROWS), saved.fitness, rtol=1e-4)

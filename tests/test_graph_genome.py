@@ -23,7 +23,7 @@ def assert_valid(population):
         assert len(set(pairs)) == len(pairs), "duplicate link"
         assert len(set(ids)) == len(ids), "duplicate node"
         assert {source for source, _ in pairs} <= names.keys(), "dangling source"
-        assert {target for _, target in pairs} == hidden.keys() | outputs.keys(), "dangling target"
+        assert {target for _, target in pairs} <= hidden.keys() | outputs.keys(), "dangling target"
         assert [t for _, t in pairs] == sorted(t for _, t in pairs)
         if not genome.recurrent:
             sorter = graphlib.TopologicalSorter()
@@ -40,7 +40,7 @@ def assert_valid(population):
             genome.markings,
         ):
             assert not array[genome.num_genes :].any(), "dirty padding"
-        assert not genome.hidden_ids[genome.num_hidden :].any()
+        assert not any(array[genome.num_hidden :].any() for array in genome.node_arrays.values())
     assert len(set(marking_of.values())) == len(marking_of)
 
 

@@ -61,7 +61,9 @@ def evaluate_outputs(population, x):
 
 
 @needs_native
-@pytest.mark.parametrize("name", ["tanh", "steep_sigmoid", "relu", "sin", "abs", "identity"])
+@pytest.mark.parametrize(
+    "name", ["tanh", "steep_sigmoid", "relu", "sin", "abs", "gauss", "identity"]
+)
 def test_native_activations_over_their_whole_range(name):
     genome = ne.GraphGenome([1], 0, 1, [0], [3], [True], [1], [0], 1, 1, output_activation=name)
     z = np.float32(np.r_[np.linspace(-12, 12, 2001), np.geomspace(1e-30, 1e30, 500), np.nan])
@@ -116,13 +118,20 @@ def test_both_forms_breed_and_speciate_alike_up_to_capacity(recurrent):
         max_weight=2,
         enable_rate=0.2,
         disable_rate=0.1,
+        delete_node_rate=0.03,
+        delete_link_rate=0.01,
+        activation_rate=0.3,
     )
 
     @jax.jit
     def generation(key, population, parents, mates):
         species = operators.assign_species(population, population[:9], 3, 9.0)
         counts = population.links().count(parents > 99)
-        return operators.breed(key, population, parents, mates, parents % 7 > 0), species, counts
+        children, overflows = operators.breed(key, population, parents, mates, parents % 7 > 0)
+        children = operators.add_difference(
+            children, population, mates, parents[::-1], mates % 3 / 4
+        )
+        return (children, overflows), species, counts
 
     population, num_held_back = operators.first(KEY, 301, (3, 2)), 0
     for number in range(25):
@@ -159,11 +168,19 @@ def spoilt(tree, seed):
 @pytest.mark.parametrize("recurrent", [False, True])
 def test_malformed_graphs_stay_within_their_arrays_and_spoil_no_neighbour(recurrent):
     sound, x = random_graphs(4, 64, 5, 5, recurrent), jnp.float32(rows(70, 3))
-    operators = ne.GraphOperators(add_node_rate=0.9, add_link_rate=0.9)
+    sound = sound.replace(hidden_activation=("tanh", "gauss"))
+    operators = ne.GraphOperators(
+        add_node_rate=0.9,
+        add_link_rate=0.9,
+        delete_node_rate=0.2,
+        delete_link_rate=0.01,
+        activation_rate=0.5,
+    )
 
     @jax.jit
     def everything(population, pairs, num_old):
         children, _ = operators.breed(KEY, population, *pairs, jnp.ones(64, bool))
+        children = operators.add_difference(children, population, *pairs, jnp.ones(64))
         slots, _ = operators.assign_species(population, population[:5], num_old, 3.0)
         fitness = ne.evaluate(population, ne.Regression(x, x[:, :2]))
         return (
@@ -226,3 +243,38 @@ def test_episodes_that_have_ended_are_no_longer_played(form):
     played.clear()
     jax.block_until_ready(mean_returns(Simulator(reset, act, 230), population[:7], keys))
     assert len(played) == 25
+
+
+def test_a_node_that_overflows_spoils_only_those_that_it_feeds(form):
+    genes = [0, 0], [2, 3], [True, True], [1, 2], [-5]
+    genome = ne.GraphGenome([3e38, 1.0], 1, 2, *genes, 1, 1, hidden_activation="relu")
+    assert ne.evaluate(genome, ne.Regression([-2, 3], [0, 0])) == -6.5
+
+
+def test_a_graph_needs_no_hidden_slot(form):
+    genome = ne.GraphGenome([2.0], 0, 1, [0], [2], [True], [1], np.zeros(0), 1, 1)
+    assert ne.evaluate(genome, ne.Regression([-2, 3], [0, 0])) == -26
+
+
+class Doubled(ne.MatrixGenome):
+    def network(self):
+        network = super().network()
+        return network.replace(outgoing=2 * network.outgoing)
+
+
+def test_a_subclass_is_scored_by_its_own_network(form):
+    genome = Doubled([[0], [0], [2]], 1)
+    assert ne.evaluate(genome, ne.Regression([1], [0])) == -4
+    assert evaluate_outputs(genome, np.ones(1, "f4")) == 2
+
+
+@pytest.mark.slow
+def test_breeding_has_a_gradient(form):
+    population, operators = random_graphs(0, 4, 2, 3), ne.GraphOperators(add_node_rate=0)
+
+    def total(weights):
+        nobody = jnp.zeros(4, bool)
+        return operators.mutate(KEY, population.with_weights(weights), nobody)[0].weights.sum()
+
+    gradient = jax.jit(jax.grad(total))(population.weights)
+    assert (gradient[population.present] == 1).all()

@@ -107,3 +107,20 @@ def test_a_fixed_threshold_stays_fixed_and_elites_survive():
     state, _ = algorithm.tell(jax.random.key(0), state, jnp.arange(41))
     assert state.species.threshold == algorithm.threshold
     assert (algorithm.ask(state).weights == best.weights).all(axis=1).any()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("noise", [0, 1])
+def test_drift_reaches_no_capacity(noise):
+    problem = ne.Objective(
+        lambda net, key, g, data: data * jax.random.uniform(key), 2, 1, data=1.0 * noise
+    )
+    history = ne.run(ne.NEAT(), problem, 2000).history
+    assert not history.filter(like="overflows").to_numpy().any()
+
+
+@pytest.mark.slow
+def test_networks_stay_small_on_the_static_curve():
+    study = ne.sweep(ne.NEAT(), ne.problems.StaticOptimum(), 400, seeds=5)
+    assert np.mean([result.history.mean_hidden.iloc[-1] for result in study["NEAT"]]) <= 20
+    assert study.table.best_fitness.median() > 0.995

@@ -13,10 +13,13 @@ from support import assert_frequency, grown_population
 SIZE = 6000
 KEY = jax.random.key(0)
 RATES = ("mutation", "add_node", "add_link", "enable", "disable", "crossover", "redraw")
+RATES += ("delete_node", "delete_link", "beside", "activation", "difference")
 STILL = ne.NEAT(
     population_size=SIZE,
     max_hidden=7,
     max_links=37,
+    initial_hidden=0,
+    scale_by_inputs=False,
     speciation=False,
     num_elites=0,
     survival_rate=1,
@@ -101,6 +104,68 @@ def test_add_link_picks_any_free_forward_pair(minimal):
     # Of the 15 pairs that are drawn from, three lead into the new node and one out of it.
     assert_frequency(len(grown), SIZE, 0.4 * (1 - (11 / 15) ** 16))
     assert_uniform(grown.markings[np.isin(grown.markings, start.markings, invert=True)], 4)
+
+
+@pytest.mark.slow
+def test_first_weights_suit_the_inputs_and_nodes():
+    algorithm = ne.NEAT(population_size=500)
+    population = jax.device_get(algorithm.ask(algorithm.init(KEY, 100, 2)))
+    assert_uniform(population.num_hidden, 5)
+    assert (population.num_genes == 202 + 103 * population.num_hidden).all()
+    weights = population.weights[population.present & (population.sources < 100)]
+    assert stats.kstest(10 * weights, "norm").pvalue > 1e-4
+
+
+def test_a_node_beside_a_link_keeps_it_and_has_any_activation(minimal):
+    population = children(minimal, add_node_rate=1, bias_deviation=0, beside_rate=0.3)
+    assert_frequency((population.num_links == 10).sum(), SIZE, 0.3)
+    assert_uniform(population.activations[:, 0], 3)
+    start = population[0]
+    changed = children(start, activation_rate=0.4).activations[:, 0]
+    assert_frequency((changed != start.activations[0]).sum(), SIZE, 0.4)
+    assert_uniform(changed[changed != start.activations[0]], 2)
+
+
+def test_nodes_and_links_are_deleted_in_proportion_to_size(minimal):
+    start = minimal.with_node(0, 1).with_node(2, 2)
+    population = children(start, delete_node_rate=0.1)
+    shrunk = population[population.num_hidden == 1]
+    assert_frequency(len(shrunk), SIZE, 0.2)
+    assert_uniform(shrunk.hidden_ids[:, 0], 2)
+    shrunk.replace()  # which checks that every link joins live nodes
+    kinds = dict(zip(start.hidden_ids.tolist(), start.activations.tolist(), strict=True))
+    assert [kinds[each] for each in shrunk.hidden_ids[:, 0]] == shrunk.activations[:, 0].tolist()
+    population = children(start, delete_link_rate=0.1)
+    shorter = population[population.num_genes == 11]
+    assert_frequency(len(shorter), SIZE, 0.4)
+    # The weaker of two goes, and two of the twelve are disabled.
+    assert_frequency((shorter.num_links == 10).sum(), len(shorter), 1 - (10 / 12) ** 2)
+
+
+def test_a_difference_moves_the_genes_that_all_three_have(form):
+    pool = jax.device_get(grown_population(12, recurrent=False)[0])
+    plus, minus, scale = np.arange(41)[::-1], np.arange(41) // 2, np.arange(41) % 2 / 4
+    moved = jax.jit(ne.GraphOperators(max_weight=1e9).add_difference)(
+        pool, pool, plus, minus, scale
+    )
+    genes = [dict(zip(g.markings[: g.num_genes], g.weights, strict=False)) for g in pool]
+    for i, own in enumerate(genes):
+        a, b = genes[plus[i]], genes[minus[i]]
+        wanted = [w + scale[i] * (a[m] - b[m]) if m in a and m in b else w for m, w in own.items()]
+        np.testing.assert_allclose(moved.weights[i, : len(own)], wanted, atol=1e-5)
+
+
+def test_a_stagnant_species_gets_no_children_unless_it_is_among_the_best_two(minimal):
+    settings = {"speciation": True, "target_species": None, "threshold": 3, "survival_rate": 1}
+    algorithm = STILL.replace(population_size=40, max_stagnation=3, **settings)
+    start = minimal[None][np.zeros(4, int)]
+    start = start.with_weights(start.present * 5.0 * np.arange(4)[:, None])
+    state, alive = algorithm.init(KEY, 3, 2, start=start), []
+    for generation in range(5):
+        level = np.asarray(algorithm.ask(state).weights[:, 0])
+        alive.append(np.unique(level).tolist())
+        state, _ = algorithm.tell(KEY, state, level + 0.1 * generation * (level == 0))
+    assert alive == [[0, 5, 10, 15]] * 4 + [[0, 10, 15]]
 
 
 def test_crossover_aligns_genes_by_marking():

@@ -414,3 +414,28 @@ def test_a_winners_failures_count_against_it():
         0.5, abs=0.3
     )
     assert "gave no finite fitness" in repr(result)
+
+
+class OwnKey(ne.Problem):
+    """Pure noise from a key in its state, which moves on, stays, or draws a batch."""
+
+    how: str = ne.static()
+    arity = (1, 1)
+
+    def init(self, key):
+        return key, jnp.zeros(31)
+
+    def advance(self, state, key, generation):
+        own, other = jax.random.split(state[0])
+        return state if self.how == "stays" else (own, jax.random.normal(other, (31,), "float32"))
+
+    def score(self, population, key, generation, state):
+        return state[1] if self.how == "batch" else jax.random.normal(state[0], (31,))
+
+
+@slow
+@pytest.mark.parametrize("how", ["moves", "batch", "stays"])
+def test_a_key_in_the_state_is_luck_if_it_moves_on(how):
+    result = ne.run(GASP, OwnKey(how), 20)
+    assert result.noisy == (how != "stays")
+    assert how == "stays" or abs(result.fresh_fitness) < 4 * result.fresh_standard_error

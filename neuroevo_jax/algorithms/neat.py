@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from neuroevo_jax.algorithms import offspring
+from neuroevo_jax.algorithms import differences, offspring
 from neuroevo_jax.algorithms.base import Algorithm, Info
 from neuroevo_jax.algorithms.speciation import Species, no_species, speciate
 from neuroevo_jax.core import selection
@@ -22,6 +22,20 @@ from neuroevo_jax.genomes.operators import Operators
 _THRESHOLD_RANGE = (1e-6, 1e6)
 # Species smaller than this on average would be all elites, and stand still.
 _GENOMES_PER_SPECIES = 5
+_SIZINGS = "top", "mean"
+# Small networks with larger steps, which can change their minds.
+_FOR_MOVING_FITNESS = GraphOperators(
+    hidden_activation="steep_tanh",
+    initial_hidden=0,
+    scale_by_inputs=False,
+    weight_rate=0.08,
+    weight_step=0.4,
+    add_node_rate=0.05,
+    beside_rate=0.0,
+    add_link_rate=0.15,
+    delete_node_rate=0.005,
+    delete_link_rate=0.002,
+)
 
 
 class NEATState(Pytree):
@@ -37,6 +51,7 @@ class Chosen(NamedTuple):
     parents: Array  # [P], the fitter of the two
     mates: Array  # [P]
     is_elite: Array  # [P], for a child that is a copy
+    steps: differences.Differences
     representatives: Array  # [S], a random member
 
 
@@ -51,23 +66,35 @@ class NEAT(Algorithm, tag="neat"):
     population_size: int = count(150, low=2)
     operators: Operators = part(Operators, GraphOperators())
 
-    crossover_rate: float = rate(0.75)
+    crossover_rate: float = rate(1.0)
+    difference_rate: float = rate(0.9)
+    difference_scale: float = number(0.7)
+    donor_rate: float = rate(0.15)
     survival_rate: float = rate(0.1)
     num_elites: int = count(1, low=0)
 
     speciation: bool = choice(True)
-    threshold: float = number(3.0, *_THRESHOLD_RANGE)
+    threshold: float = number(10.0, *_THRESHOLD_RANGE)
     target_species: int | None = count(10, optional=True)
-    threshold_step: float = number(0.05, high=0.5)
+    threshold_step: float = number(0.1, high=0.5)
+    min_threshold: float = number(4.0)
     max_species: int = count(64)
-    min_species_size: int = count(5, low=0)
+    sizing: str = choice("top", _SIZINGS)
+    min_species_size: int = count(2, low=0)
+    max_stagnation: int | None = count(20, optional=True, traced=True)
     window: int = count(1, high=offspring.MAX_WINDOW, traced=True)
     raw_fitness: bool = choice(False)
     rounding: str = choice("random", ("random", "largest_remainder"))
 
     @property
     def ignores_offset(self) -> bool:
-        return not self.raw_fitness and not is_traced(self.window) and int(self.window) == 1
+        """An offset can still move the clock of stagnation, but never who outranks whom."""
+        has_no_window = not is_traced(self.window) and int(self.window) == 1
+        return not self.raw_fitness and has_no_window
+
+    @property
+    def _sizes_by_mean(self) -> bool:
+        return self.sizing == "mean" or self.raw_fitness
 
     @property
     def _wanted_species(self) -> int | None:
@@ -80,7 +107,8 @@ class NEAT(Algorithm, tag="neat"):
     def first_state(self, key: Array, arity: tuple[int, int], start: Any) -> NEATState:
         population = start or self.operators.first(key, self.population_size, arity)
         num_slots = self.max_species if self.speciation else 1
-        return NEATState(population, no_species(population, num_slots, self.threshold))
+        stagnates = self.max_stagnation is not None
+        return NEATState(population, no_species(population, num_slots, self.threshold, stagnates))
 
     def next_state(self, key: Array, state: NEATState, fitness: Array) -> tuple[NEATState, Info]:
         select_key, breed_key = split(key)
@@ -90,6 +118,7 @@ class NEAT(Algorithm, tag="neat"):
         children, overflows = self.operators.breed(
             breed_key, population, chosen.parents, chosen.mates, ~chosen.is_elite
         )
+        children = self.operators.add_difference(children, population, *chosen.steps)
         info = Info(
             species_ids=species.ids,
             species_sizes=selection.species_sizes(slots, len(species.ids)),
@@ -108,6 +137,7 @@ class NEAT(Algorithm, tag="neat"):
         if target := self._wanted_species:
             excess = jnp.sign((species.ids > 0).sum(dtype=jnp.int32) - target)
             threshold = species.threshold * (1 + self.threshold_step * excess)
+            threshold = jnp.maximum(threshold, jnp.minimum(species.threshold, self.min_threshold))
             species = species.replace(threshold=jnp.clip(threshold, *_THRESHOLD_RANGE))
         return species, slots, num_unplaced
 
@@ -115,41 +145,78 @@ class NEAT(Algorithm, tag="neat"):
         self, key: Array, species: Species, slots: Array, fitness: Array
     ) -> tuple[Species, Chosen]:
         """The species with this generation on record, and who breeds."""
-        history = offspring.remember(species.history, fitness, slots, self.window)
-        species = species.replace(history=history)
-        tie_key, size_key, parent_key, representative_key = split(key, 4)
+        tie_key, size_key, parent_key, representative_key, kind_key, donor_key = split(key, 6)
         size, num_slots = self.population_size, len(species.ids)
-        ranked = selection.best_first(tie_key, fitness)
-        ranked, old = selection.group(ranked, slots[ranked], num_slots)
-        new = selection.blocks(self.num_children(size_key, species, old.sizes > 0), size)
+        overall = selection.best_first(tie_key, fitness)
+        ranked, old = selection.group(overall, slots[overall], num_slots)
+        species, num_fit = self.appraise(species, slots, fitness, overall)
+        breeds = old.sizes > 0
+        if self.max_stagnation is not None:
+            species, stagnant = species.aged(slots, fitness, self.max_stagnation)
+            breeds &= ~stagnant
+        new = selection.blocks(self.num_children(size_key, species, breeds), size)
 
-        # Less a little, because 0.2 * 15 is just over 3 in float32.
-        num_fit = jnp.ceil(self.survival_rate * old.sizes - 1e-3).astype(jnp.int32)[new.species]
-        chance, first, second = uniforms(parent_key, 3, size)
-        first, second = below(first, num_fit), below(second, num_fit)
-        second = jnp.where(chance < self.crossover_rate, second, first)
+        chance, *picks = uniforms(parent_key, 3, size)
+        first, second = (below(pick, num_fit[new.species]) for pick in picks)
         elite = new.offsets < jnp.minimum(self.num_elites, old.sizes[new.species])
+        recombines = ~elite & (chance < self.crossover_rate)
+        differs = recombines & (uniforms(kind_key, size) < self.difference_rate)
+        second = jnp.where(recombines & ~differs, second, first)
         parents, mates = (
             ranked[old.starts[new.species] + jnp.where(elite, new.offsets, rank)]
             for rank in (jnp.minimum(first, second), jnp.maximum(first, second))
         )
+        steps = differences.draw(
+            donor_key, overall, self.donor_rate, differs * self.difference_scale
+        )
         anyone = old.starts + below(uniforms(representative_key, num_slots), old.sizes)
-        return species, Chosen(parents, mates, elite, ranked[jnp.minimum(anyone, size - 1)])
+        return species, Chosen(parents, mates, elite, steps, ranked[jnp.minimum(anyone, size - 1)])
 
-    def num_children(self, key: Array, species: Species, alive: Array) -> Array:
+    def appraise(
+        self, species: Species, slots: Array, fitness: Array, ranked: Array
+    ) -> tuple[Species, Array]:
+        """The species with their merit on record, and how many [S] of each may be parents."""
+        size, num_slots = len(slots), len(species.ids)
+        if self._sizes_by_mean:
+            num_fit = selection.top_count(
+                self.survival_rate, selection.species_sizes(slots, num_slots)
+            )
+            merit = fitness
+        else:
+            is_top = jnp.arange(size) < jnp.maximum(
+                selection.top_count(self.survival_rate, size), 1
+            )
+            num_fit = selection.species_sizes(jnp.where(is_top, slots[ranked], -1), num_slots)
+            merit = num_fit[slots].astype(fitness.dtype)
+        history = offspring.remember(species.history, merit, slots, self.window)
+        return species.replace(history=history), num_fit
+
+    def num_children(self, key: Array, species: Species, breeds: Array) -> Array:
         """How many children [S] each species gets."""
-        share = offspring.shares(species.history, self.raw_fitness)
-        # With enough species, the worst gets no minimum, or a far-flung mutant's would never die.
-        worst = share == jnp.where(alive, share, jnp.inf).min()
-        expendable = worst & (share < share.max()) & (alive.sum() >= (self._wanted_species or 2))
-        minimum = jnp.where(expendable, 0, self.min_species_size)
+        history, minimum = jnp.where(breeds, species.history, -jnp.inf), self.min_species_size
+        share = offspring.shares(history, self.raw_fitness or not self._sizes_by_mean)
+        if self._sizes_by_mean:
+            # With enough species the worst gets no minimum, or an outlier's would never die.
+            worst = (share == jnp.where(breeds, share, jnp.inf).min()) & (share < share.max())
+            expendable = worst & (breeds.sum() >= (self._wanted_species or 2))
+            minimum = jnp.where(expendable, 0, minimum)  # type: ignore[assignment]
         at_random = self.rounding == "random"
-        return offspring.apportion(key, share, alive, self.population_size, minimum, at_random)
+        return offspring.apportion(key, share, breeds, self.population_size, minimum, at_random)
 
 
 class DynNEAT(NEAT, tag="dynneat"):
     """NEAT for fitness that moves: a species is sized by its best mean in the last `window`
-    generations, 5 by default. It takes the same settings."""
+    generations, 5 by default. It takes the same settings, with defaults that keep more
+    species and take larger steps."""
 
     _: KW_ONLY
+    operators: Operators = part(Operators, _FOR_MOVING_FITNESS)
     window: int = count(5, high=offspring.MAX_WINDOW, traced=True)
+    sizing: str = choice("mean", _SIZINGS)
+    min_species_size: int = count(5, low=0)
+    max_stagnation: int | None = count(None, traced=True)
+    crossover_rate: float = rate(0.75)
+    difference_rate: float = rate(0.0)
+    threshold: float = number(3.0, *_THRESHOLD_RANGE)
+    threshold_step: float = number(0.05, high=0.5)
+    min_threshold: float = number(0.0)

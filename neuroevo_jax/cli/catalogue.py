@@ -8,6 +8,7 @@ from typing import Any
 import neuroevo_jax as ne
 
 ALGORITHMS = {
+    "adaptive-gasp": "AdaptiveGASP",
     "gasp": "GASP",
     "sga": "SGA",
     "neat": "NEAT",
@@ -16,6 +17,7 @@ ALGORITHMS = {
     "crowding": "Crowding",
     "deterministic-crowding": "DeterministicCrowding",
     "probabilistic-crowding": "ProbabilisticCrowding",
+    "strategy": "Strategy",
 }
 PROBLEMS = (
     "simulated-building",
@@ -25,6 +27,8 @@ PROBLEMS = (
     "rapid",
     "moving-peaks",
     "xor",
+    "double-pole",
+    "double-pole-no-velocities",
     "a gymnax name (CartPole-v1)",
 )
 
@@ -36,7 +40,9 @@ def _unknown(kind: str, name: str, known: Any) -> ValueError:
 
 
 def parse_value(text: str) -> Any:
-    """A number, true, false or none as such; anything else as text."""
+    """A number, true, false or none as such; a tuple if there are commas; anything else as text."""
+    if "," in text:
+        return tuple(parse_value(part) for part in text.split(",") if part.strip())
     word = text.strip().lower()
     for convert in (int, float, json.loads):
         try:
@@ -71,7 +77,7 @@ def make_algorithm(name: str, paper: bool, assignments: list[str] | None, **flag
     if name.lower() not in ALGORITHMS:
         raise _unknown("algorithm", name, ALGORITHMS)
     title = ALGORITHMS[name.lower()]
-    presets = ne.papers.gasp_arms() | ne.papers.dynneat_arms()
+    presets = ne.papers.gasp_arms() | ne.papers.dynneat_arms() if paper else {}
     if paper and title not in presets:
         raise ValueError(f"--paper has presets for the papers' algorithms, not for {name}")
     algorithm = presets[title] if paper else getattr(ne, title)()
@@ -101,6 +107,8 @@ def make_problem(name: str) -> tuple[Any, Any]:
             return ne.problems.MovingPeaks(), None
         case "xor":
             return ne.Regression([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]), None
+        case "double-pole" | "double-pole-no-velocities" as pole:
+            return ne.problems.DoublePole(pole == "double-pole"), None
         case "cartpole":
             return ne.problems.Control("CartPole-v1"), None
     if re.search(r"-(v\d+|misc|bsuite|MinAtar)$", name):

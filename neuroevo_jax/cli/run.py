@@ -32,7 +32,10 @@ def _print_errors(result: Any, train: Any, test: Any) -> None:
 
 
 def run(
-    algorithm: Annotated[str, Option(help=options.ALGORITHM_HELP)] = "gasp",
+    algorithm: Annotated[
+        str | None,
+        Option(help=options.ALGORITHM_HELP, show_default="adaptive-gasp; gasp with --paper"),
+    ] = None,
     problem: options.Problem = "simulated-building",
     out: options.OutFolder = None,
     generations: options.Generations = 100,
@@ -58,7 +61,7 @@ def run(
 
     output.check_folder(out, _FILES, overwrite)
     chosen = catalogue.make_algorithm(
-        algorithm,
+        algorithm or ("gasp" if paper else "adaptive-gasp"),
         paper,
         assignments,
         population_size=population_size,

@@ -46,6 +46,22 @@ def is_native(form: Form) -> bool:
     return form == "cpu" and build_in_use() is not None
 
 
+def in_either_form(native: Callable[..., T], xla: Callable[..., T], *arguments: Any) -> T:
+    """`native(*arguments)` or `xla(form, *arguments)`. Derivatives are always the latter's."""
+
+    @jax.custom_jvp
+    def call(*arguments: Any) -> T:
+        return by_platform(
+            lambda form: native(*arguments) if is_native(form) else xla(form, *arguments)
+        )
+
+    def in_xla(*arguments: Any) -> T:
+        return by_platform(lambda form: xla(form, *arguments))
+
+    call.defjvp(lambda primals, tangents: jax.jvp(in_xla, primals, tangents))
+    return call(*jax.tree.map(jax.numpy.asarray, arguments))
+
+
 @jax.custom_batching.custom_vmap
 def highest(values: jax.Array) -> jax.Array:
     """The largest of whole numbers or flags, over any `vmap` around the call too.

@@ -100,6 +100,12 @@ def rank_scores(fitness: Array) -> Array:
     return jnp.where(jnp.isfinite(fitness), (places + 0.5) / len(fitness), 0).astype(jnp.float32)
 
 
+def top_count(rate: Array | float, size: Array | int) -> Array:
+    """A share of `size`, rounded up."""
+    # Less a little, because 0.2 * 15 is just over 3 in float32.
+    return jnp.ceil(rate * size - 1e-3).astype(jnp.int32)
+
+
 def kill(key: Array, ranked: Array, rate: Array | float) -> Array:
     """Replace the worst `rate` of the `ranked` indices by copies of the best, still in order.
 

@@ -49,7 +49,8 @@ def check_choice(name: str, value: Any, options: Collection[Any]) -> Any:
     return value
 
 
-def _setting(default: Any, check: Callable[[str, Any], Any], is_static: bool) -> Any:
+def setting(default: Any, check: Callable[[str, Any], Any], is_static: bool) -> Any:
+    """A field whose value is `check(name, what was given)`."""
     return dataclasses.field(default=default, metadata={"static": is_static, "check": check})
 
 
@@ -67,12 +68,12 @@ def count(
             return value
         return check_count(name, value, low, high)
 
-    return _setting(default, check, is_static=not traced)
+    return setting(default, check, is_static=not traced)
 
 
 def number(default: float, low: float = 0.0, high: float = math.inf) -> Any:
     """A traced number: changing it never compiles again."""
-    return _setting(default, lambda name, value: check_number(name, value, low, high), False)
+    return setting(default, lambda name, value: check_number(name, value, low, high), False)
 
 
 def rate(default: float) -> Any:
@@ -82,7 +83,7 @@ def rate(default: float) -> Any:
 
 def choice(default: Any, options: Collection[Any] = (False, True)) -> Any:
     """A static value out of `options`."""
-    return _setting(default, lambda name, value: check_choice(name, value, options), True)
+    return setting(default, lambda name, value: check_choice(name, value, options), True)
 
 
 def function() -> Any:
@@ -93,7 +94,7 @@ def function() -> Any:
             raise ValueError(f"{name} must be a function or None, got {value!r}")
         return value
 
-    return _setting(None, check, is_static=True)
+    return setting(None, check, is_static=True)
 
 
 def part(kind: type, default: Any = dataclasses.MISSING) -> Any:
@@ -124,16 +125,25 @@ def label(value: Any) -> str:
     return type(value).__name__ if " at 0x" in text else text
 
 
-def flat_settings(settings: Any) -> dict[str, Setting]:
-    """Every setting by name, with those of the parts. A part itself is its class's name."""
+def _default(settings: Any, field: dataclasses.Field[Any], usual: Any) -> Any:
+    return getattr(usual, field.name) if type(usual) is type(settings) else field.default
+
+
+def flat_settings(settings: Any, usual: Any = None) -> dict[str, Setting]:
+    """Every setting by name, with those of the parts. A part itself is its class's name.
+
+    The defaults are those of `usual`, if that is of the same class.
+    """
     flat: dict[str, Setting] = {}
     for field in dataclasses.fields(settings):
         value = getattr(settings, field.name)
         if "part" in field.metadata:
             flat[field.name] = Setting(type(value).__name__, type(value) is type(field.default))
-            flat = flat | flat_settings(value) | flat
+            flat = flat | flat_settings(value, field.default) | flat
         else:
-            flat[field.name] = Setting(value, bool(is_default(value, field.default)))
+            flat[field.name] = Setting(
+                value, bool(is_default(value, _default(settings, field, usual)))
+            )
     return flat
 
 
@@ -146,7 +156,7 @@ def _hand_down(kind: Any, given: dict[str, Any]) -> dict[str, Any]:
         value, wanted = given.get(field.name, field.default), field.metadata["part"]
         if not isinstance(value, wanted):
             raise ValueError(f"{field.name} must be of the class {wanted.__name__}, got {value!r}")
-        settings = flat_settings(value)
+        settings = flat_settings(value, field.default)
         names = settings.keys() - {field.name}
         # A subclass may declare one of the part's settings again, to change its default.
         redeclared = {
@@ -213,12 +223,12 @@ class Settings(Node):
     def __hash__(self) -> int:
         return hash((type(self), *field_values(self).values()))
 
-    def _changed(self) -> dict[str, Any]:
+    def _changed(self, usual: Any = None) -> dict[str, Any]:
         changed: dict[str, Any] = {}
         for field in dataclasses.fields(self):  # type: ignore[arg-type]
-            value, default = getattr(self, field.name), field.default
+            value, default = getattr(self, field.name), _default(self, field, usual)
             if "part" in field.metadata and type(value) is type(default):
-                changed |= Settings._changed(getattr(self, field.name))
+                changed |= Settings._changed(value, default)
             elif not is_default(value, default):
                 changed[field.name] = value
         return changed

@@ -76,7 +76,7 @@ def _map_on_devices(function: Callable[[Array], Any], tiles: Array, num_devices:
     own = jnp.arange(0, len(tiles), num_devices) + lax.axis_index(DEVICE_AXIS)
     results = lax.map(function, tiles[jnp.minimum(own, len(tiles) - 1)])
     results = lax.all_gather(results, DEVICE_AXIS, axis=1)
-    return jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:])[: len(tiles)], results)
+    return jax.tree.map(lambda a: lax.collapse(a, 0, 2)[: len(tiles)], results)
 
 
 def map_tiles(
@@ -106,7 +106,7 @@ def map_tiles(
         return function(lax.optimization_barrier(chosen) if total == 1 else chosen)
 
     def restore(results: Array) -> Array:
-        results = results.reshape(-1, *results.shape[2:])[:total]
+        results = lax.collapse(results, 0, 2)[:total]
         if order is None:
             return results
         return jnp.zeros_like(results).at[order].set(results, unique_indices=True)

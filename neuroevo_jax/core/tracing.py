@@ -25,6 +25,13 @@ _PLAIN = (type(None), bool, int, float, str, bytes, np.generic, enum.Enum)
 # What a name or an address says does not change what is computed.
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _LABELS = {"name", "debug_info"}
+# An operation's parameters are read as text, and may hold arrays.
+_IN_FULL: dict[str, Any] = {
+    "threshold": sys.maxsize,
+    "linewidth": sys.maxsize,
+    "formatter": {"all": lambda number: repr(number.item())},
+    "legacy": False,
+}
 _TRUSTED_FOLDERS = tuple(str(Path(file).parent) for file in (jax.__file__, Path(__file__).parent))
 
 # JAX remembers the trace of every function that it meets in a `jit`, a `scan` or a `cond`, under a
@@ -172,7 +179,8 @@ def digest(traced: Any) -> Digest:
     jaxpr, hasher = getattr(traced, "jaxpr", traced), _Hasher()
     if jaxpr not in _known:
         operations = _Hasher()
-        operations.jaxpr(jaxpr)
+        with np.printoptions(**_IN_FULL):
+            operations.jaxpr(jaxpr)
         _known[jaxpr] = operations.result()
     hasher.include(_known[jaxpr])
     for constant in getattr(traced, "consts", ()):
@@ -207,12 +215,18 @@ def dependencies(function: Callable[..., Any], *arguments: Any) -> np.ndarray:
     return np.reshape(reads, (len(each), len(traced.in_avals))).astype(bool)
 
 
+def passes_on(function: Callable[..., Any], *arguments: Any) -> np.ndarray:
+    """Whether each leaf of the result is the leaf of the arguments with its number, untouched."""
+    jaxpr = _trace(function, *arguments).jaxpr
+    return np.array([a is b for a, b in zip(jaxpr.outvars, jaxpr.invars, strict=False)], bool)
+
+
 def live_digest(function: Callable[..., Any], *arguments: Any) -> Digest:
     """The digest of `function`, which leaves of the arguments that it ignores do not change."""
     traced = _trace(function, *arguments)
     live, used = _live(traced, [True] * len(traced.out_avals))
     hasher = _Hasher()
-    hasher.parameter(live, is_callback=False)
+    hasher.include(digest(live))
     for constant in traced.consts:
         hasher.array(constant)
     for (path, _), is_used in zip(jax.tree.leaves_with_path(arguments), used, strict=True):

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from neuroevo_jax.core.pytree import Pytree
+from neuroevo_jax.genomes.activations import Choice
 
 
 class Wiring(NamedTuple):
@@ -18,13 +19,18 @@ class Wiring(NamedTuple):
 
     Attributes:
         weights: float64 [nodes, nodes], target by source. Zero is no link.
-        hidden_activation: A name such as "tanh".
-        output_activation: Likewise.
+        hidden_activation: A name such as "tanh", or a tuple with one for each hidden node.
+        output_activation: A name.
     """
 
     weights: np.ndarray
-    hidden_activation: str
-    output_activation: str
+    hidden_activation: Choice | tuple[Choice, ...]
+    output_activation: Choice
+
+    def hidden_activations(self, arity: tuple[int, int]) -> tuple[Choice, ...]:
+        """Each hidden node's activation."""
+        each = self.hidden_activation
+        return each if isinstance(each, tuple) else (each,) * len(self.hidden_names(arity))
 
     def hidden_names(self, arity: tuple[int, int]) -> list[str]:
         """h1, h2, ... for a network with these numbers of inputs and outputs."""

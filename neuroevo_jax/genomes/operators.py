@@ -85,6 +85,19 @@ class Operators(Settings, tag="operators"):
         cross_key, mutation_key = split(key)
         return self.mutate(mutation_key, self.cross(cross_key, population, parents, mates), mutable)
 
+    def add_difference(
+        self, children: Any, population: Any, plus: Array, minus: Array, scale: Array
+    ) -> Any:
+        """`children`, each moved by its `scale` times the weights of `plus` less those of `minus`.
+
+        Those two index `population`. Only weights that all three have are moved.
+        """
+        added, taken = population[plus], population[minus]
+        shared = children.enabled & added.enabled & taken.enabled
+        gaps = jnp.where(shared, added.weights - taken.weights, 0)
+        moved = children.weights + jax.vmap(jnp.multiply)(scale, gaps)
+        return children.with_weights(where(scale != 0, moved, children.weights))
+
     def distance(self, first: Any, second: Any) -> Array:
         """The distance [P] between the genomes at each index of two populations."""
         return jax.vmap(self._needed("distance_fn"))(first, second).astype(jnp.float32)

@@ -49,7 +49,8 @@ def _environment() -> str:
 def _problem_code(scorer: Scorer, population: Genome, key: Any, generation: Any) -> Any:
     state = scorer.problem.advance(scorer.problem.init(key), key, generation)
     evaluation = score(scorer, population, key, generation, state)
-    return evaluation, scorer.problem.observe(state, evaluation.fitness, generation)
+    solved = scorer.problem.has_goal and scorer.solved(population[0], evaluation.fitness[0])
+    return evaluation, solved, scorer.problem.observe(state, evaluation.fitness, generation)
 
 
 def _algorithm_code(constants: step.Constants, key: Any, evaluation: Any) -> Any:

@@ -35,7 +35,7 @@ class Chunk(NamedTuple):
 
     state: RunState
     records: Records | None
-    at_target: Any  # whether the last of them had a fitness that high
+    at_target: Any  # whether the last of them had a fitness that high, or solved the task
 
 
 def advance(constants: Constants, state: RunState, num_generations: Array) -> Chunk:
@@ -52,7 +52,7 @@ def advance(constants: Constants, state: RunState, num_generations: Array) -> Ch
         row = chunk.state.generation - first
         state, records = one_step(chunk.state)
         table = jax.tree.map(lambda rows, new: rows.at[row].set(new), chunk.records, records)
-        return Chunk(state, table, records.best_fitness >= constants.target_fitness)
+        return Chunk(state, table, records.reach(constants.target_fitness))
 
     table = jax.tree.map(lambda s: jnp.zeros((num_rows, *s.shape), s.dtype), shapes)
     return lax.while_loop(goes_on, body, Chunk(state, table, jnp.zeros((), bool)))
@@ -108,14 +108,14 @@ class HostDriver:
         proposal, before = self._propose(constants, state), state.replace(evaluation=None)
         if not count:
             test_fitness = constants.test and jnp.zeros((), state.evaluation.fitness.dtype)
+            solved = jnp.zeros((), bool) if constants.train.problem.has_goal else None
             with contextlib.suppress(Exception):  # it may need more of an evaluation than that
-                self._update(
-                    constants, before, proposal, step.Scores(state.evaluation, test_fitness)
-                )
+                scores = step.Scores(state.evaluation, test_fitness, solved)
+                self._update(constants, before, proposal, scores)
             return Chunk(state, None, False)
         state, records = self._update(
             constants, before, proposal, step.evaluate(constants, proposal)
         )
         records = jax.device_get(records)
-        at_target = records.best_fitness >= np.asarray(constants.target_fitness)
+        at_target = records.reach(np.asarray(constants.target_fitness))
         return Chunk(state, take(records, None), at_target)

@@ -21,12 +21,13 @@ from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.scaling import Scaling
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.problems.base import Problem
+from neuroevo_jax.problems.control import Control
 from neuroevo_jax.problems.evaluation import check_problem
 from neuroevo_jax.refinement.descent import Refinement, check_refinable
 from neuroevo_jax.results.result import Result
 from neuroevo_jax.storage import archive
 from neuroevo_jax.storage.description import Description, describe
-from neuroevo_jax.storage.paths import PathLike
+from neuroevo_jax.storage.paths import PathLike, as_path
 
 Start = Model | Genome | Result | PathLike
 
@@ -131,6 +132,15 @@ def _check_test_size(what: str, size: int, wanted: int) -> None:
         raise ValueError(f"test has {size} {what}, but the problem has {wanted}")
 
 
+def _scaling(problem: Problem, checkpoint: PathLike | None) -> Scaling:
+    """A control task's may differ between releases and devices, so a checkpoint keeps its own."""
+    if isinstance(problem, Control) and checkpoint is not None and as_path(checkpoint).is_file():
+        saved = archive.read(checkpoint, Scaling.file_tag)
+        if saved and (saved.inputs is None or len(saved.inputs.scale) == problem.arity[0]):
+            return saved
+    return problem.fit_scaling()
+
+
 def make_experiment(
     problem: Problem,
     test: Problem | None = None,
@@ -139,6 +149,7 @@ def make_experiment(
     record: Record = (),
     refine: Refinement | int | None = None,
     lineage: bool = False,
+    checkpoint: PathLike | None = None,
 ) -> Experiment:
     """Check the arguments, and scale the data."""
     check_problem("problem", problem)
@@ -146,7 +157,7 @@ def make_experiment(
         target_fitness = check_number("target_fitness", target_fitness)
     model, schema = _starting_model(start), problem.schema
     # A warm start keeps the scaling and the order of columns that its weights were evolved for.
-    scaling = problem.fit_scaling() if model is None else model.scaling
+    scaling = _scaling(problem, checkpoint) if model is None else model.scaling
     if model is not None:
         kept = ["input_names", "columns"] * bool(model.schema.input_names and schema.input_names)
         if model.schema.classes or (model.schema.output_names and schema.output_names):

@@ -14,12 +14,11 @@ from jax import Array
 
 from neuroevo_jax.core.pytree import take, where
 from neuroevo_jax.core.tiling import lone_genomes, map_each
-from neuroevo_jax.core.tracing import dependencies
 from neuroevo_jax.genomes.base import Genome
+from neuroevo_jax.loop.luck import Luck, find_luck, state_for
 from neuroevo_jax.loop.step import RunState
 from neuroevo_jax.problems.base import Scorer, score
 from neuroevo_jax.problems.keys import Purpose, genome_keys, key_for
-from neuroevo_jax.problems.rows import ScaledRows
 from neuroevo_jax.results.front import Front
 from neuroevo_jax.results.result import Fresh, Verdict
 from neuroevo_jax.runtime.compiling import Pinned, kernel
@@ -48,21 +47,8 @@ def _key(scorer: Scorer, seed: Array, generation: Array, purpose: Any, number: A
     return jax.lax.select(jnp.asarray(purpose == Purpose.PROBLEM), in_the_run, further)
 
 
-def _state_for(
-    scorer: Scorer, drawn: tuple[bool, ...], key: Array, generation: Array, state: Any
-) -> Any:
-    """The problem's state, with the leaves that it has `drawn` from its key drawn from this one."""
-    if not any(drawn):
-        return state
-    leaves, structure = jax.tree.flatten(state)
-    again = jax.tree.leaves(scorer.problem.advance(state, key, generation))
-    return jax.tree.unflatten(
-        structure, [pair[is_drawn] for *pair, is_drawn in zip(leaves, again, drawn, strict=True)]
-    )
-
-
 def _score_pairs(
-    scorer: Scorer, scene: tuple[Any, ...], purpose: Array, pairs: Any, *, drawn: tuple[bool, ...]
+    scorer: Scorer, scene: tuple[Any, ...], purpose: Array, pairs: Any, *, luck: Luck
 ) -> Array:
     """The fitness of lone genomes, each given with its place in the population and a key number."""
     seed, generation, state = scene
@@ -73,8 +59,9 @@ def _score_pairs(
         # On further keys all finalists meet the same luck, so that it does not decide between them.
         place = jnp.where(purpose == Purpose.PROBLEM, index, 0)
         own_key = genome_keys(scorer.problem.key_scope, key, place)
-        own_state = _state_for(scorer, drawn, key, generation, state)
-        own_state = where(purpose == Purpose.PROBLEM, state, own_state) if any(drawn) else state
+        own_state = state_for(scorer, luck, key, generation, state)
+        if any(luck.is_drawn):
+            own_state = where(purpose == Purpose.PROBLEM, state, own_state)
         return scorer.score(genome, own_key, generation, own_state).fitness
 
     with lone_genomes(True):
@@ -97,11 +84,9 @@ def _agree(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
 class _Trial:
     """Scoring genomes of a run's last generation again."""
 
-    def __init__(
-        self, scorer: Scorer, score_pairs: Pinned, drawn: tuple[bool, ...], state: RunState
-    ) -> None:
+    def __init__(self, scorer: Scorer, score_pairs: Pinned, luck: Luck, state: RunState) -> None:
         self.scorer, self._score_pairs, self.state = scorer, score_pairs, state
-        self._drawn, self.fitness = drawn, np.asarray(state.evaluation.fitness)
+        self._luck, self.fitness = luck, np.asarray(state.evaluation.fitness)
         ranked = np.argsort(-self.fitness, kind="stable")
         self.ranked = ranked[np.isfinite(self.fitness[ranked])]
         self.alone = not scorer.problem.on_host and self._scores_the_same_alone()
@@ -125,14 +110,14 @@ class _Trial:
             index, number = pairs[:, np.minimum(start + np.arange(_PAIRS_AT_ONCE), size - 1)]
             chosen = take(state.population, index), index.astype("i4"), number.astype("i4")
             parts.append(
-                self._score_pairs(self.scorer, scene, np.int32(purpose), chosen, drawn=self._drawn)
+                self._score_pairs(self.scorer, scene, np.int32(purpose), chosen, luck=self._luck)
             )
         return np.concatenate(parts, dtype=np.float64)[:size].reshape(len(indices), -1)
 
     def _together(self, purpose: Purpose, number: int) -> np.ndarray:
         state, scorer = self.state, self.scorer
         key = _compiled_key(scorer, state.seed, state.generation, np.int32(purpose), number)
-        own_state = _state_for(scorer, self._drawn, key, state.generation, state.scored_in)
+        own_state = state_for(scorer, self._luck, key, state.generation, state.scored_in)
         evaluation = score(scorer, state.population, key, state.generation, own_state)
         return np.asarray(evaluation.fitness, np.float64)
 
@@ -203,18 +188,18 @@ class Judge:
     def __init__(self, scorer: Scorer) -> None:
         self._scorer, self._score_pairs = scorer, Pinned(_score_pairs)
         self._uses_key: bool | None = None
-        self._drawn: tuple[bool, ...] = ()
+        self._luck = Luck()
 
     def uses_key(self, state: RunState) -> bool:
         """Whether a genome's fitness may depend on the key. Only the state's shapes count."""
         if self._uses_key is None:
-            self._drawn, self._uses_key = _find_luck(self._scorer, state)
+            self._luck, self._uses_key = find_luck(self._scorer, state)
         return self._uses_key
 
     def confirms(self, state: RunState, target: float) -> bool:
         """Whether the last generation, whose top score was that high, has reached `target`."""
         return (
-            _Trial(self._scorer, self._score_pairs, self._drawn, state).reaching(target) is not None
+            _Trial(self._scorer, self._score_pairs, self._luck, state).reaching(target) is not None
         )
 
     def as_scored(self, state: RunState) -> Verdict:
@@ -224,14 +209,16 @@ class Judge:
             return verdict.replace(winner=verdict.best_hidden, fresh=Fresh(math.nan, math.nan, 0))
         return _without_noise(verdict)
 
-    def verdict(self, state: RunState, reached: float | None) -> Verdict:
-        """The front and its winner, for a run that has `reached` a target or none."""
+    def verdict(self, state: RunState, reached: float | None, solved: bool) -> Verdict:
+        """The front and its winner. The run may have `reached` a target, or `solved` its task."""
         if (as_scored := self.as_scored(state)).winner is None:
             return as_scored
-        trial = _Trial(self._scorer, self._score_pairs, self._drawn, state)
+        trial = _Trial(self._scorer, self._score_pairs, self._luck, state)
         finalists, varied = trial.race()
         if reached is not None and (confirmed := trial.reaching(reached)) is not None:
             finalists = np.r_[confirmed, finalists]
+        if solved:
+            finalists = np.r_[trial.ranked[0], finalists]
         scores = trial.measure(finalists[0], Purpose.FRESH)
         if not varied and (scores == scores[0]).all():
             return _without_noise(as_scored)
@@ -241,31 +228,3 @@ class Judge:
 
 def _without_noise(verdict: Verdict) -> Verdict:
     return verdict.replace(winner=None, fresh=Fresh(float(verdict.front.fitness.max()), 0.0, 0))
-
-
-def _find_luck(scorer: Scorer, state: RunState) -> tuple[tuple[bool, ...], bool]:
-    """Which leaves of the problem's state are drawn anew, and whether fitness reads the key.
-
-    A leaf that follows from the key and not from its own past, such as a batch of rows, is luck.
-    One that wanders is the world as it is.
-    """
-    problem, generation = scorer.problem, state.generation
-    if type(problem) is ScaledRows:
-        return (), False
-    key = jax.eval_shape(jax.random.key, 0)
-
-    def advance(key: Array, own: Any, scorer: Scorer, generation: Array) -> Any:
-        return scorer.problem.advance(own, key, generation)
-
-    reads = dependencies(advance, key, state.scored_in, scorer, generation)
-    is_luck = reads[:, 0] & ~reads[:, 1:].diagonal() & (problem.key_scope != "run")
-    drawn = tuple(is_luck.tolist())
-    if problem.on_host:
-        return drawn, not problem.stationary
-
-    def fitness(key: Array, scorer: Scorer, genomes: Genome, generation: Array, own: Any) -> Array:
-        own = _state_for(scorer, drawn, key, generation, own)
-        return score(scorer, genomes, key, generation, own).fitness
-
-    reads = dependencies(fitness, key, scorer, state.population, generation, state.scored_in)
-    return drawn, bool(reads[0, 0])

@@ -112,7 +112,8 @@ class Flight:
         target = float(self.experiment.shared.target_fitness)
         states = self.states() if self._noisy and any(at_target) else []
         for number in np.flatnonzero(at_target):
-            if not self._noisy or self._judge.confirms(states[number], target):
+            is_sure = not self._noisy or self.runs[number].chunks[-1].end_solved
+            if is_sure or self._judge.confirms(states[number], target):
                 self.runs[number].stopped_by = StopReason.TARGET
 
     def states(self) -> list[RunState]:
@@ -133,12 +134,15 @@ def make_result(
 ) -> Result:
     """The result of `run` so far."""
     problem, judge = experiment.problem, experiment.programs(run.algorithm).judge
-    at_target = run.stop_reason == StopReason.TARGET
+    solved = run.chunks[-1].end_solved
+    at_target = run.stop_reason == StopReason.TARGET and not solved
     reached = float(experiment.shared.target_fitness) if at_target else None
 
     def verdict() -> Verdict:
         found = (
-            judge.as_scored(state) if judging is Judging.NEVER else judge.verdict(state, reached)
+            judge.as_scored(state)
+            if judging is Judging.NEVER
+            else judge.verdict(state, reached, solved)
         )
         found = found.replace(
             problem_state=leaves_by_path(state.scored_in), replayable=problem.replayable

@@ -176,7 +176,9 @@ def run(
     if callback is not None and not callable(callback):
         raise ValueError(f"callback must be a function of the result so far, got {callback!r}")
     this = Progress(algorithm, check_seed(seed), Limits.checked(generations, patience, max_seconds))
-    experiment = make_experiment(problem, test, target_fitness, start, record, refine, lineage)
+    experiment = make_experiment(
+        problem, test, target_fitness, start, record, refine, lineage, checkpoint
+    )
     group, schedule = (
         DeviceGroup.of(devices),
         checkpoints.Schedule.checked(checkpoint, checkpoint_every),

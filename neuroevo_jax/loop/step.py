@@ -65,10 +65,11 @@ class Proposal(Pytree):
 
 
 class Scores(Pytree):
-    """The population's evaluation, and the fitness of its best on the test problem or None."""
+    """The population's evaluation, and what is known of its best."""
 
     evaluation: Evaluation
-    test_fitness: Any
+    test_fitness: Any  # None without a test problem
+    solved: Any  # None without a goal
 
 
 def first_algorithm_state(constants: Constants, key: Array, start: Genome | None) -> Any:
@@ -121,12 +122,15 @@ def evaluate(constants: Constants, proposal: Proposal) -> Scores:
     """Score the genomes, and test the best. This part may call plain Python."""
     generation, population = proposal.generation, proposal.population
     evaluation = score(constants.train, population, proposal.key, generation, proposal.state)
+    index, solved = finite_or_worst(evaluation.fitness).argmax(), None
+    if constants.train.problem.has_goal:
+        solved = constants.train.solved(population[index], evaluation.fitness[index])
     if (test := constants.test) is None:
-        return Scores(evaluation, None)
-    index = finite_or_worst(evaluation.fitness).argmax()
+        return Scores(evaluation, None, solved)
     key = genome_keys(test.problem.key_scope, proposal.test_key, index)
     tested = score(test, population[index], key, generation, proposal.test_state).fitness
-    return Scores(evaluation, jnp.where(jnp.isfinite(evaluation.fitness[index]), tested, jnp.nan))
+    tested = jnp.where(jnp.isfinite(evaluation.fitness[index]), tested, jnp.nan)
+    return Scores(evaluation, tested, solved)
 
 
 def tell(
@@ -171,10 +175,11 @@ def update(
         observed={name: jnp.asarray(value) for name, value in observed.items()},
         recorded=measures.record(constants.record, population, evaluation),
         test_fitness=scores.test_fitness,
+        solved=scores.solved,
         ancestry=measures.ancestry(population, evaluation, info) if constants.lineage else None,
     )
     front = update_front(
-        state.front, population, evaluation.fitness, generation, problem.stationary
+        state.front, population, evaluation.fitness, generation, problem.stationary, scores.solved
     )
     return state.replace(
         generation=generation,

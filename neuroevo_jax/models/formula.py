@@ -5,17 +5,45 @@ import re
 
 import numpy as np
 
-from neuroevo_jax.genomes.activations import ACTIVATIONS
+from neuroevo_jax.genomes.activations import ACTIVATIONS, Choice
+from neuroevo_jax.genomes.expression import Expression
 from neuroevo_jax.models.blueprint import Blueprint
 
-_DEFINITIONS = {"sigmoid": "sigmoid(z) = 1 / (1 + exp(-z))", "relu": "relu(z) = max(z, 0)"}
+_DEFINITIONS = {
+    "sigmoid": "sigmoid(z) = 1 / (1 + exp(-z))",
+    "relu": "relu(z) = max(z, 0)",
+    "gauss": "gauss(z) = exp(-z * z)",
+}
+# The steps of a user's activation that are not calls of a function by their own name.
+_TEMPLATES = {
+    "add": "({} + {})",
+    "sub": "({} - {})",
+    "mul": "({} * {})",
+    "div": "({} / {})",
+    "gt": "({} > {})",
+    "eq": "({} == {})",
+    "where": "({1} if {0} else {2})",
+    "logistic": "(0.5 + 0.5 * tanh(0.5 * {}))",
+}
 _RESERVED = re.compile(r"[uhs]\d+|row|out|prediction|max|" + "|".join(ACTIVATIONS))
 
 
-def _variable(name: str, table: str) -> str:
+def _as_lambda(function: Expression) -> str:
+    def write(operation: str, *operands: object) -> str:
+        call = f"{operation}({', '.join(['{}'] * len(operands))})"
+        return _TEMPLATES.get(operation, call).format(*operands)
+
+    return f"lambda z: {function.fold(write, 'z')}"
+
+
+def _variable(name: str, table: str, taken: set[str]) -> str:
     """`name` itself if it can stand in an equation, and otherwise a look-up in `table`."""
     plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
-    return name if plain and not _RESERVED.fullmatch(name) else f"{table}[{name!r}]"
+    return (
+        name
+        if plain and name not in taken and not _RESERVED.fullmatch(name)
+        else f"{table}[{name!r}]"
+    )
 
 
 def _offset(offset: float, scale: float, digits: int) -> str:
@@ -24,8 +52,10 @@ def _offset(offset: float, scale: float, digits: int) -> str:
     return f"{'-' if offset < 0 else '+'} {abs(offset):.{min(17, digits + extra)}g}"
 
 
-def _node(weights: np.ndarray, symbols: list[str], activation: str, digits: int) -> str:
-    function, gain = ACTIVATIONS[activation]
+def _node(
+    weights: np.ndarray, symbols: list[str], activation: tuple[str, float], digits: int
+) -> str:
+    function, gain = activation
     terms = [
         f"{'-' if weight < 0 else '+'} {abs(gain * weight):.{digits}g}{symbol and ' * ' + symbol}"
         for weight, symbol in zip(weights, symbols, strict=False)
@@ -35,41 +65,58 @@ def _node(weights: np.ndarray, symbols: list[str], activation: str, digits: int)
     return total if function == "identity" else f"{function}({total})"
 
 
-def _raw_inputs(model: Blueprint) -> list[str]:
+def _raw_inputs(model: Blueprint, taken: set[str]) -> list[str]:
     columns = model.schema.columns or [(name, None) for name in model.input_names]
     raw = []
     for name, levels in columns:
-        variable = _variable(name, "row")
+        variable = _variable(name, "row", taken)
         raw += [variable] if levels is None else [f"({variable} == {level!r})" for level in levels]
     return raw
+
+
+def _functions(choices: tuple[Choice, ...]) -> tuple[dict[Choice, tuple[str, float]], list[str]]:
+    """Each activation's function and gain, and the lines that define the functions."""
+    calls: dict[Choice, tuple[str, float]] = {}
+    lines = []
+    for choice in dict.fromkeys(choices):
+        if isinstance(choice, Expression):
+            calls[choice] = f"activation{len(calls) + 1}", 1.0
+            lines.append(f"{calls[choice][0]} = {_as_lambda(choice)}")
+        else:
+            calls[choice] = ACTIVATIONS[choice]
+            if definition := _DEFINITIONS.get(calls[choice][0]):
+                lines.append(f"# {definition}")
+    return calls, list(dict.fromkeys(lines))
 
 
 def formula(model: Blueprint, digits: int) -> str:
     """See `Model.formula`."""
     wiring, scaling, schema = model.wiring, model.scaling, model.schema
     num_inputs, num_outputs = model.arity
-    used = (ACTIVATIONS[name].function for name in wiring[1:])
-    lines = [f"# {_DEFINITIONS[name]}" for name in dict.fromkeys(used) if name in _DEFINITIONS]
+    activations = wiring.hidden_activations(model.arity)
+    calls, lines = _functions((*activations, wiring.output_activation))
+    taken = set(re.findall(r"(\w+)(?:\(| = lambda)", "\n".join(lines)))
     hidden = wiring.hidden_names(model.arity)
     symbols = [*(f"u{i + 1}" for i in range(num_inputs)), "", *hidden]
 
-    for i, raw in enumerate(_raw_inputs(model)):
+    for i, raw in enumerate(_raw_inputs(model, taken)):
         if scaling.inputs is not None:
             offset, scale = scaling.inputs.offset[i], scaling.inputs.scale[i]
             raw = f"({raw} {_offset(-offset, scale, digits)}) / {scale:.{digits}g}"
         if wiring.weights[:, i].any():
             lines.append(f"{symbols[i]} = {raw}")
-    for name, weights in zip(hidden, wiring.weights[num_inputs + 1 :], strict=False):
-        lines.append(f"{name} = {_node(weights, symbols, wiring.hidden_activation, digits)}")
+    incoming = wiring.weights[num_inputs + 1 : -num_outputs]
+    for name, weights, activation in zip(hidden, incoming, activations, strict=True):
+        lines.append(f"{name} = {_node(weights, symbols, calls[activation], digits)}")
     for o, weights in enumerate(wiring.weights[-num_outputs:]):
-        value = _node(weights, symbols, wiring.output_activation, digits)
+        value = _node(weights, symbols, calls[wiring.output_activation], digits)
         if scaling.outputs is not None:
             offset, scale = scaling.outputs.offset[o], scaling.outputs.scale[o]
             value = f"{scale:.{digits}g} * ({value}) {_offset(offset, scale, digits)}"
         if schema.bounds is not None:
             low, high = schema.bounds[0][o], schema.bounds[1][o]
             value = f"{(low + high) / 2:.{digits}g} + {(high - low) / 2:.{digits}g} * tanh({value})"
-        name = f"s{o + 1}" if schema.classes else _variable(model.output_names[o], "out")
+        name = f"s{o + 1}" if schema.classes else _variable(model.output_names[o], "out", taken)
         lines.append(f"{name} = {value}")
     if schema.classes:
         scores = ", ".join(f"(s{o + 1}, {label!r})" for o, label in enumerate(schema.classes))

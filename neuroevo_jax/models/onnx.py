@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from neuroevo_jax.core.extras import require
-from neuroevo_jax.genomes.activations import ACTIVATIONS
+from neuroevo_jax.genomes.activations import ACTIVATIONS, Choice
+from neuroevo_jax.genomes.expression import Expression
 from neuroevo_jax.models.blueprint import Blueprint
 
 _OPSET, _IR_VERSION = 17, 8
@@ -38,10 +39,30 @@ class _Builder:
         self.nodes.append(self.onnx.helper.make_node(operator, names, [name], **attributes))
         return name
 
-    def layer(self, values: str, weights: np.ndarray, bias: int, activation: str) -> str:
-        function, gain = ACTIVATIONS[activation]
+    def step(self, operation: str, *operands: Any) -> str:
+        """A step of an `Expression`."""
+        if operation in ("gt", "eq"):
+            is_true = self.add({"gt": "Greater", "eq": "Equal"}[operation], *operands)
+            return self.add("Where", is_true, 1.0, 0.0)
+        if operation == "where":
+            condition, chosen, other = operands
+            return self.add("Where", self.add("Equal", condition, 0.0), other, chosen)
+        if operation == "cos":  # runtimes lack this and `Erf` in float64
+            return self.add("Sin", self.add("Add", *operands, np.pi / 2))
+        if operation == "erf":
+            single = self.add("Cast", *operands, to=self.onnx.TensorProto.FLOAT)
+            return self.add("CastLike", self.add("Erf", single), *operands)
+        return self.add("Sigmoid" if operation == "logistic" else operation.title(), *operands)
+
+    def layer(self, values: str, weights: np.ndarray, bias: int, activation: Choice) -> str:
+        function, gain = ACTIVATIONS[activation] if isinstance(activation, str) else ("", 1.0)
         product = self.add("MatMul", values, gain * np.delete(weights, bias, axis=1).T)
-        return self.add(function.title(), self.add("Add", product, gain * weights[:, bias]))
+        totals = self.add("Add", product, gain * weights[:, bias])
+        if isinstance(activation, Expression):
+            return self.add("Expand", activation.fold(self.step, totals), self.add("Shape", totals))
+        if function == "gauss":
+            return self.add("Exp", self.add("Neg", self.add("Mul", totals, totals)))
+        return self.add(function.title(), totals)
 
     def port(self, name: str, dtype: Any, *shape: int) -> Any:
         kind = self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
@@ -60,12 +81,13 @@ def to_onnx(model: Blueprint, dtype: str | None) -> Any:
             "Div", graph.add("Sub", "x", scaling.inputs.offset), scaling.inputs.scale
         )
     first, end = num_inputs + 1, len(weights) - num_outputs
+    activations = dict(enumerate(wiring.hidden_activations(model.arity), first))
     while first < end:
-        # A layer is the next nodes that do not feed each other.
-        last = next((n for n in range(first + 1, end) if weights[n, first:n].any()), end)
-        layer = graph.layer(
-            values, weights[first:last, :first], num_inputs, wiring.hidden_activation
-        )
+        # A layer is the next nodes that share an activation and do not feed each other.
+        own, last = activations[first], first + 1
+        while last < end and activations[last] == own and not weights[last, first:last].any():
+            last += 1
+        layer = graph.layer(values, weights[first:last, :first], num_inputs, own)
         values, first = graph.add("Concat", values, layer, axis=1), last
     values = graph.layer(values, weights[end:, :end], num_inputs, wiring.output_activation)
     if scaling.outputs is not None:

@@ -8,6 +8,7 @@
 struct Rates {
   float inherit_disabled, redraw, deviation, limit, enable, disable;
   float add_node, add_link, bias_deviation, link_deviation;
+  float beside, delete_node, delete_link, activation;
 };
 
 struct Seeds {
@@ -19,7 +20,7 @@ struct Population {
   float* weights;
   int32_t *num_hidden, *num_genes, *sources, *targets;
   uint8_t* active;
-  int32_t *markings, *hidden_ids;
+  int32_t *activations, *markings, *hidden_ids;
 };
 
 class Child {
@@ -42,25 +43,22 @@ class Child {
     active_ = copy(parents.active, children.active, shape.max_links, size_);
     markings_ = copy(parents.markings, children.markings, shape.max_links, size_);
     ids_ = copy(parents.hidden_ids, children.hidden_ids, slots_.max_hidden, num_hidden_);
+    if (shape.num_choices > 1) {
+      activations_ =
+          copy(parents.activations, children.activations, slots_.max_hidden, num_hidden_);
+    }
   }
 
   void Cross(const Population& parents, int64_t mate, Seed seed, const Rates& rates,
-             GeneIndex& index) {
-    int64_t first = mate * shape_.max_links;
-    int their_size = shape_.NumGenes(mate);
-    bool is_indexed = false;
+             GeneFinder& finder) {
+    finder.Open({parents.weights, parents.num_genes, parents.markings, shape_.max_links}, mate);
     for (int gene = 0; gene < size_; ++gene) {
-      int theirs = gene;
-      // Members of a species mostly have their genes in the same places.
-      if (gene >= their_size || parents.markings[first + gene] != markings_[gene]) {
-        if (!is_indexed) index.Build(parents.markings + first, their_size);
-        is_indexed = true;
-        if ((theirs = index.Find(markings_[gene])) < 0) continue;
-      }
+      int64_t theirs = finder.Find(markings_[gene], gene);
+      if (theirs < 0) continue;
       uint32_t bits = seed.Bits(gene);
-      const float both[] = {weights_[gene], parents.weights[first + theirs]};
+      const float both[] = {weights_[gene], parents.weights[theirs]};
       weights_[gene] = both[bits & 1];
-      if (parents.active[first + theirs] != active_[gene]) {
+      if (parents.active[theirs] != active_[gene]) {
         active_[gene] = Unit(bits) >= rates.inherit_disabled;
       }
     }
@@ -84,6 +82,28 @@ class Child {
     }
   }
 
+  void Shrink(Seed seed, const Rates& rates) {
+    auto number = [&](int place) { return Unit(seed.Bits(kShrinking + place)); };
+    int num_extra = size_ - slots_.first_hidden() * slots_.num_outputs, gene = -1, node = -1;
+    if (num_extra > 0 && size_ > 0 && number(0) < rates.delete_link * num_extra) {
+      auto strength = [&](int each) { return active_[each] ? std::fabs(weights_[each]) : 0; };
+      int one = Below(number(1), size_), other = Below(number(2), size_);
+      gene = strength(other) < strength(one) ? other : one;
+    }
+    if (number(3) < rates.delete_node * num_hidden_) {
+      node = slots_.first_hidden() + Below(number(4), num_hidden_);
+    }
+    if (gene >= 0 || node >= 0) Delete(gene, node);
+  }
+
+  void ChangeActivation(Seed seed, const Rates& rates) {
+    auto number = [&](int place) { return Unit(seed.Bits(kActivating + place)); };
+    if (!activations_ || num_hidden_ == 0 || !(number(0) < rates.activation)) return;
+    int32_t& own = activations_[Below(number(1), num_hidden_)];
+    int last = shape_.num_choices - 1;
+    own = (std::clamp(own, 0, last) + 1 + Below(number(2), last)) % shape_.num_choices;
+  }
+
   // Sets `held_back` to whether `max_hidden` and whether `max_links` prevented a mutation.
   void Grow(Seed seed, const Rates& rates, bool* held_back) {
     auto number = [&](int place) { return Unit(seed.Bits(place)); };
@@ -98,7 +118,10 @@ class Child {
     held_back[0] = try_node && !node_fits;
     held_back[1] = (try_node && !genes_fit) || (try_link && !adds_link);
     if (try_node && node_fits && genes_fit) {
-      int node = AddNode(gene, id, number(5), bias);
+      int node = OpenSlot(gene, number(5), id, Below(number(kNewNode), shape_.num_choices));
+      bool is_beside = number(kNewNode + 1) < rates.beside;
+      float weight = Limited(rates.link_deviation * Normal(number(kNewNode + 2)), rates.limit);
+      LinkNode(gene, node, is_beside ? weight : weights_[gene], bias, is_beside);
       for (int* slot : {&source, &target}) *slot += *slot >= node && *slot < HiddenEnd() - 1;
     }
     if (adds_link)
@@ -107,6 +130,8 @@ class Child {
 
  private:
   static constexpr int kLinkAttempts = 16, kSalts = 4;
+  // Where the random numbers for each purpose begin; as in structure.py.
+  static constexpr int kNewNode = 38, kShrinking = 41, kActivating = 46;
 
   static float Limited(float weight, float limit) {
     return std::min(std::max(weight, -limit), limit);
@@ -151,21 +176,48 @@ class Child {
     return false;
   }
 
-  // Splits a gene's link, and returns the new node's slot.
-  int AddNode(int gene, int32_t id, float place, float bias) {
+  // A new node's slot, somewhere between the ends of a gene's link.
+  int OpenSlot(int gene, float place, int32_t id, int32_t activation) {
     int end = HiddenEnd(), earliest = std::clamp(sources_[gene], slots_.bias(), end - 1) + 1;
     int node = earliest + Below(place, std::clamp(targets_[gene], earliest, end) - earliest + 1);
     for (int32_t* ends : {sources_, targets_}) {
       for (int each = 0; each < size_; ++each) ends[each] += ends[each] >= node && ends[each] < end;
     }
+    if (activations_) InsertAt(activations_, num_hidden_, node - slots_.first_hidden(), activation);
     InsertAt(ids_, num_hidden_++, node - slots_.first_hidden(), id);
-    active_[gene] = false;
+    return node;
+  }
+
+  void LinkNode(int gene, int node, float weight, float bias, bool keeps_gene) {
+    active_[gene] = keeps_gene;
     int target = targets_[gene];
-    float weight = weights_[gene];
     Insert(sources_[gene], node, 1);
     Insert(node, target, weight);
     if (bias != 0) Insert(slots_.bias(), node, bias);
-    return node;
+  }
+
+  // A gene, and a hidden node with all its links. Either may be -1 for none.
+  void Delete(int gene, int node) {
+    const int end = HiddenEnd();
+    auto moved = [&](int slot) { return slot - (node >= 0 && slot > node && slot < end); };
+    int kept = 0;
+    for (int each = 0; each < size_; ++each) {
+      if (each == gene || (node >= 0 && (sources_[each] == node || targets_[each] == node)))
+        continue;
+      sources_[kept] = moved(sources_[each]), targets_[kept] = moved(targets_[each]);
+      weights_[kept] = weights_[each], active_[kept] = active_[each];
+      markings_[kept++] = markings_[each];
+    }
+    for (; size_ > kept; --size_) {
+      int last = size_ - 1;
+      weights_[last] = sources_[last] = targets_[last] = markings_[last] = active_[last] = 0;
+    }
+    if (node < 0) return;
+    for (int32_t* array : {ids_, activations_}) {
+      int place = node - slots_.first_hidden();
+      if (array) *std::copy(array + place + 1, array + num_hidden_, array + place) = 0;
+    }
+    --num_hidden_;
   }
 
   template <typename T>
@@ -191,5 +243,6 @@ class Child {
   int32_t &num_hidden_, &size_;
   float* weights_;
   int32_t *sources_, *targets_, *markings_, *ids_;
+  int32_t* activations_ = nullptr;
   uint8_t* active_;
 };

@@ -20,7 +20,9 @@ FLAGS = {
     "avx2": _AVX2,
     "avx512": [*_AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"],
 }
-_COMMON = "-std=c++17 -O3 -ffp-contract=fast -fno-math-errno -shared -fPIC -fvisibility=hidden"
+_COMMON = "-std=c++17 -O3 -shared -fPIC -fvisibility=hidden"
+# After the user's flags, since the kernels rely on how floats round.
+_ARITHMETIC = ["-fno-fast-math", "-ffp-contract=fast", "-fno-math-errno"]
 
 
 def library_path(name: str) -> Path:
@@ -38,7 +40,7 @@ def _compile(name: str) -> Path:
     headers, target = Path(jaxlib.origin).with_name("include"), library_path(name)
     partial = target.with_name(f"partial-{os.getpid()}-{name}.so")
     command = shlex.split(f"{os.environ.get('CXX', 'c++')} {_COMMON} -Wno-psabi -DNDEBUG")
-    command += [*FLAGS[name], *shlex.split(os.environ.get("CXXFLAGS", ""))]
+    command += [*FLAGS[name], *shlex.split(os.environ.get("CXXFLAGS", "")), *_ARITHMETIC]
     command += ["-isystem", str(headers), str(FOLDER / "kernels.cc"), "-o", str(partial)]
     subprocess.run(command, check=True)
     return partial.replace(target)

@@ -8,6 +8,7 @@ struct Matrices {
   const float* weights;  // [P, I + 1 + O, H]
   const int32_t* num_hidden;
   Slots slots;
+  Activation activation;
 
   int NumHidden(int64_t genome) const {
     return std::clamp(num_hidden[genome], 0, slots.max_hidden);
@@ -24,7 +25,7 @@ struct Matrices {
         network.AddLink(input, matrix[input * width + column]);
       }
       float bias = matrix[slots.bias() * width + column];
-      network.EndNode(slots.first_hidden() + column, bias, {Function::kSigmoid, 1});
+      network.EndNode(slots.first_hidden() + column, bias, activation);
     }
     for (int output = 0; output < slots.num_outputs; ++output) {
       const float* row = matrix + (slots.first_hidden() + output) * width;
@@ -41,10 +42,12 @@ struct Graphs {
   const float* weights;
   const int32_t *num_hidden, *num_genes, *sources, *targets;
   const uint8_t* active;
+  const int32_t* activations;  // [P, H], places in `choices`; empty if there is one
   int max_links;
   Slots slots;
-  Activation hidden_activation, output_activation;
   bool recurrent;
+  int num_choices;
+  Activation output_activation, choices[16];
 
   int NumHidden(int64_t genome) const {
     return std::clamp(num_hidden[genome], 0, slots.max_hidden);
@@ -89,8 +92,10 @@ struct Graphs {
       }
       network.EndNode(slot, bias, activation);
     };
-    for (int slot = slots.first_hidden(); slot < slots.first_hidden() + live; ++slot) {
-      add_node(slot, slot, hidden_activation);
+    for (int node = 0; node < live; ++node) {
+      int own = num_choices > 1 ? activations[genome * slots.max_hidden + node] : 0;
+      int slot = slots.first_hidden() + node;
+      add_node(slot, slot, choices[std::clamp(own, 0, num_choices - 1)]);
     }
     for (int output = 0; output < slots.num_outputs; ++output) {
       add_node(slots.first_output() + output, slots.first_result() + output, output_activation);

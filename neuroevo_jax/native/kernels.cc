@@ -2,6 +2,7 @@
 
 #include "breeding.h"
 #include "forward.h"
+#include "poles.h"
 #include "sorting.h"
 
 namespace {
@@ -19,6 +20,9 @@ class Call {
   }
   // Of the argument that was read last.
   int64_t Length(int axis) const { return last_[axis]; }
+  int64_t NumElements() const {
+    return std::accumulate(last_.begin(), last_.end(), int64_t{1}, std::multiplies<>());
+  }
 
   template <typename T>
   T* Result() {
@@ -41,31 +45,38 @@ ffi::Future Done() {
   return future;
 }
 
+Activation ReadActivation(Call& call) {
+  Activation read{static_cast<Function>(call.Size()), 0};
+  int32_t bits = call.Size();
+  std::memcpy(&read.gain, &bits, sizeof(float));
+  return read;
+}
+
 // The arrays and sizes that `packet` of each genome type lists.
 int64_t Read(Call& call, Matrices& genomes) {
-  genomes = {
-      call.Argument<float>(), call.Argument<int32_t>(), {call.Size(), call.Size(), call.Size()}};
+  genomes = {call.Argument<float>(),
+             call.Argument<int32_t>(),
+             {call.Size(), call.Size(), call.Size()},
+             ReadActivation(call)};
   return call.Length(0);
 }
 
 int64_t Read(Call& call, Graphs& genomes) {
-  auto activation = [&] {
-    Activation read{static_cast<Function>(call.Size()), 0};
-    int32_t bits = call.Size();
-    std::memcpy(&read.gain, &bits, sizeof(float));
-    return read;
-  };
   genomes = {call.Argument<float>(),
              call.Argument<int32_t>(),
              call.Argument<int32_t>(),
              call.Argument<int32_t>(),
              call.Argument<int32_t>(),
              call.Argument<uint8_t>(),
+             call.Argument<int32_t>(),
              call.Size(),
              {call.Size(), call.Size(), call.Size()},
-             activation(),
-             activation(),
-             call.Size() != 0};
+             call.Size() != 0,
+             call.Size(),
+             ReadActivation(call),
+             {}};
+  for (int each = 0; each < genomes.num_choices; ++each)
+    genomes.choices[each] = ReadActivation(call);
   return call.Length(0);
 }
 
@@ -104,9 +115,9 @@ ffi::Future BreedKernel(ffi::ThreadPool pool, Call call) {
   Graphs shape;
   int64_t num_parents = Read(call, shape);
   auto writable = [](auto* array) { return const_cast<std::decay_t<decltype(*array)>*>(array); };
-  Population old{writable(shape.weights),  writable(shape.num_hidden), writable(shape.num_genes),
-                 writable(shape.sources),  writable(shape.targets),    writable(shape.active),
-                 call.Argument<int32_t>(), call.Argument<int32_t>()};
+  Population old{writable(shape.weights),     writable(shape.num_hidden), writable(shape.num_genes),
+                 writable(shape.sources),     writable(shape.targets),    writable(shape.active),
+                 writable(shape.activations), call.Argument<int32_t>(),   call.Argument<int32_t>()};
   Rates rates = *call.Argument<Rates>();
   const int32_t *parents = call.Argument<int32_t>(), *mates = call.Argument<int32_t>();
   const uint8_t* may_mutate = call.Argument<uint8_t>();
@@ -115,20 +126,47 @@ ffi::Future BreedKernel(ffi::ThreadPool pool, Call call) {
   int64_t size = call.Length(0);
   Population children{call.Result<float>(),   call.Result<int32_t>(), call.Result<int32_t>(),
                       call.Result<int32_t>(), call.Result<int32_t>(), call.Result<uint8_t>(),
-                      call.Result<int32_t>(), call.Result<int32_t>()};
+                      call.Result<int32_t>(), call.Result<int32_t>(), call.Result<int32_t>()};
   bool* held_back = call.Result<bool>();
   return ShareOut(pool, size, 32, size * 2.0 * shape.max_links, [=] {
-    return [=, index = GeneIndex()](int64_t first, int64_t end) mutable {
+    return [=, finder = GeneFinder()](int64_t first, int64_t end) mutable {
       for (int64_t i = first; i < end; ++i) {
         int64_t parent = std::clamp<int64_t>(parents[i], 0, num_parents - 1);
         int64_t mate = std::clamp<int64_t>(mates[i], 0, num_parents - 1);
         Child child(shape, old, parent, children, i);
-        if (mate != parent) child.Cross(old, mate, seeds[i].crossing, rates, index);
+        if (mate != parent) child.Cross(old, mate, seeds[i].crossing, rates, finder);
         held_back[2 * i] = held_back[2 * i + 1] = false;
         if (!may_mutate[i]) continue;
         child.MutateWeights(seeds[i].weights, gene_rates[i], steps[i], rates);
         child.ToggleLinks(seeds[i].toggling, rates);
+        child.Shrink(seeds[i].growth, rates);
+        child.ChangeActivation(seeds[i].growth, rates);
         child.Grow(seeds[i].growth, rates, held_back + 2 * i);
+      }
+    };
+  });
+}
+
+ffi::Future DifferenceKernel(ffi::ThreadPool pool, Call call) {
+  MarkedGenes children = ReadMarked(call), donors = ReadMarked(call);
+  int64_t last = call.Length(0) - 1;
+  const int32_t *plus = call.Argument<int32_t>(), *minus = call.Argument<int32_t>();
+  const float* scales = call.Argument<float>();
+  float* weights = call.Result<float>();
+  return ShareOut(pool, call.Length(0), 32, call.Length(0) * 0.5 * children.max_links, [=] {
+    return [=, added = GeneFinder(), taken = GeneFinder()](int64_t first, int64_t end) mutable {
+      for (int64_t i = first; i < end; ++i) {
+        const int64_t start = i * children.max_links;
+        std::copy_n(children.weights + start, children.max_links, weights + start);
+        if (scales[i] == 0) continue;
+        added.Open(donors, std::clamp<int64_t>(plus[i], 0, last));
+        taken.Open(donors, std::clamp<int64_t>(minus[i], 0, last));
+        for (int gene = 0; gene < children.NumGenes(i); ++gene) {
+          int32_t marking = children.markings[start + gene];
+          int64_t one = added.Find(marking, gene), other = taken.Find(marking, gene);
+          if (one < 0 || other < 0) continue;
+          weights[start + gene] += scales[i] * (donors.weights[one] - donors.weights[other]);
+        }
       }
     };
   });
@@ -168,6 +206,29 @@ ffi::Future CountKernel(ffi::ThreadPool, Call call) {
   return Done();
 }
 
+// States [..., 6] and forces [...].
+ffi::Future PolesKernel(ffi::ThreadPool, Call call) {
+  const float *states = call.Argument<float>(), *forces = call.Argument<float>();
+  float* results = call.Result<float>();
+  for (int64_t first = 0, size = call.NumElements(); first < size; first += kLanes) {
+    const int count = std::min<int64_t>(kLanes, size - first);
+    float columns[7][kLanes] = {};
+    for (int lane = 0; lane < count; ++lane) {
+      for (int i = 0; i < 6; ++i) columns[i][lane] = states[(first + lane) * 6 + i];
+      columns[6][lane] = forces[first + lane];
+    }
+    Carts carts;
+    Floats force;
+    std::memcpy(carts.data(), columns, sizeof(carts));
+    std::memcpy(&force, columns[6], sizeof(force));
+    std::memcpy(columns, Push(carts, force).data(), sizeof(carts));
+    for (int lane = 0; lane < count; ++lane) {
+      for (int i = 0; i < 6; ++i) results[(first + lane) * 6 + i] = columns[i][lane];
+    }
+  }
+  return Done();
+}
+
 ffi::Future OrderKernel(ffi::ThreadPool, Call call) {
   const uint32_t* keys = call.Argument<uint32_t>();
   StableOrder(keys, call.Length(0), call.Result<int32_t>());
@@ -196,8 +257,10 @@ KERNEL(graph_loss, LossKernel<Graphs>);
 KERNEL(matrix_step, StepKernel<Matrices>);
 KERNEL(graph_step, StepKernel<Graphs>);
 KERNEL(graph_breed, BreedKernel);
+KERNEL(graph_difference, DifferenceKernel);
 KERNEL(graph_species, SpeciesKernel);
 KERNEL(graph_count, CountKernel);
+KERNEL(push_poles, PolesKernel);
 KERNEL(stable_order, OrderKernel);
 
 // How many of the builds in `build.FLAGS` this processor can run. Only the first is asked.

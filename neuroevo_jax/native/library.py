@@ -18,8 +18,10 @@ _KERNELS = (
     "graph_loss",
     "graph_step",
     "graph_breed",
+    "graph_difference",
     "graph_species",
     "graph_count",
+    "push_poles",
     "stable_order",
 )
 
@@ -49,7 +51,14 @@ def build_in_use() -> str | None:
     return name
 
 
-def call(kernel: str, results: Any, arrays: Sequence[Any], sizes: Sequence[int] = ()) -> Any:
+def call(
+    kernel: str,
+    results: Any,
+    arrays: Sequence[Any],
+    sizes: Sequence[int] = (),
+    takes_batches: bool = False,
+) -> Any:
     """Run a kernel of `kernels.cc`. It trusts the shapes and types of `arrays` and `results`."""
-    function = jax.ffi.ffi_call(f"neuroevo_{kernel}", results, vmap_method="sequential")
+    method = "broadcast_all" if takes_batches else "sequential"
+    function = jax.ffi.ffi_call(f"neuroevo_{kernel}", results, vmap_method=method)
     return function(*arrays, sizes=np.array([*sizes, 0], np.int32))  # XLA takes no empty array

@@ -46,6 +46,31 @@ class GeneIndex {
   uint32_t mask_ = 0;
 };
 
+// Finds one genome's genes by their markings, and builds its index only if it must.
+class GeneFinder {
+ public:
+  void Open(const MarkedGenes& genes, int64_t genome) {
+    first_ = genome * genes.max_links, markings_ = genes.markings + first_;
+    size_ = genes.NumGenes(genome), is_indexed_ = false;
+  }
+
+  // A place in the population's arrays, or -1. Relatives mostly have a gene in the same place.
+  int64_t Find(int32_t marking, int likely) {
+    if (likely < size_ && markings_[likely] == marking) return first_ + likely;
+    if (!is_indexed_) index_.Build(markings_, size_);
+    is_indexed_ = true;
+    int gene = index_.Find(marking);
+    return gene < 0 ? -1 : first_ + gene;
+  }
+
+ private:
+  GeneIndex index_;
+  const int32_t* markings_ = nullptr;
+  int64_t first_ = 0;
+  int size_ = 0;
+  bool is_indexed_ = false;
+};
+
 class Representative {
  public:
   Representative(const MarkedGenes& genes, int64_t genome)

@@ -10,7 +10,7 @@
 #include "vectors.h"
 
 // In the order of `activations.FUNCTIONS`.
-enum class Function : int32_t { kIdentity, kTanh, kSigmoid, kRelu, kSin, kAbs };
+enum class Function : int32_t { kIdentity, kTanh, kSigmoid, kRelu, kSin, kAbs, kGauss };
 
 struct Activation {
   Function function;
@@ -70,6 +70,7 @@ class Network {
         case Function::kSigmoid: store(FallingSigmoid, -1.44269504f * gain); break;
         case Function::kRelu: store(Relu, gain); break;
         case Function::kAbs: store(Abs, gain); break;
+        case Function::kGauss: store(Gauss, gain); break;
         default: store([](Floats z) { return z; }, gain);
       }
       // Apart from the rest, whose sums would otherwise leave their registers for its call.
@@ -88,6 +89,7 @@ class Network {
     Activation activation;
   };
 
+  static Floats Gauss(Floats z) { return Exp(-z * z); }
   static Floats Relu(Floats z) { return Floats{} > z ? Floats{} : z; }
 
   std::vector<Node> nodes_;

@@ -48,11 +48,12 @@ def network(model: Result | Model | Genome, ax: Axes | None = None) -> Axes:
     """The network with named inputs and outputs.
 
     Positive weights are solid blue and negative ones dashed orange, thicker the larger they are.
-    Recurrent links are curved arrows.
+    Recurrent links are curved arrows. Where hidden nodes can differ, each shows its activation.
     """
     model = as_model(model)
     ax = labelled_axes(ax, "layer", "", whole_x=True)
-    weights, sources = model.genome.wiring().weights, [*model.input_names, "bias"]
+    wiring = model.genome.wiring()
+    weights, sources = wiring.weights, [*model.input_names, "bias"]
     num_outputs = len(model.output_names)
     place = _positions(weights, len(sources), num_outputs)
     largest = np.abs(weights).max()
@@ -76,6 +77,10 @@ def network(model: Result | Model | Genome, ax: Axes | None = None) -> Axes:
     size = min(90, 3000 / len(sources))
     ax.scatter(place[:, 0], place[:, 1], s=size, c="white", edgecolors="black", zorder=2)
 
+    if isinstance(wiring.hidden_activation, tuple):
+        for activation, spot in zip(wiring.hidden_activation, place[len(sources) :], strict=False):
+            name = short(str(activation).removeprefix("steep_"))
+            ax.annotate(name, spot, (0, 6), textcoords="offset points", ha="center", fontsize=7)
     labels = [short(name) for name in sources]
     ax.set_yticks(place[: len(sources), 1], labels, fontsize=min(9, 220 / len(sources)))
     for name, spot in zip(model.output_names, place[-num_outputs:], strict=True):

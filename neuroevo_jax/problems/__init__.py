@@ -3,6 +3,7 @@
 from neuroevo_jax.problems.base import Problem
 from neuroevo_jax.problems.classification import Classification
 from neuroevo_jax.problems.control import Control
+from neuroevo_jax.problems.double_pole import DoublePole
 from neuroevo_jax.problems.moving import RapidOptimum, SlowOptimum, StaticOptimum
 from neuroevo_jax.problems.objective import Objective
 from neuroevo_jax.problems.peaks import MovingPeaks
@@ -11,6 +12,7 @@ from neuroevo_jax.problems.regression import Regression
 __all__ = [
     "Classification",
     "Control",
+    "DoublePole",
     "MovingPeaks",
     "Objective",
     "Problem",

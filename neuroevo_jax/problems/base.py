@@ -67,6 +67,15 @@ class Problem(Pytree, abc.ABC):
         """The state once a generation is scored, and scalars for the history, by column name."""
         return state, {}
 
+    def solved(self, champion: Model, fitness: Array) -> Array | None:
+        """Whether a generation's best solves the task, which ends the run. None if none can."""
+        return None
+
+    @property
+    def has_goal(self) -> bool:
+        """Whether it can be `solved`."""
+        return type(self).solved is not Problem.solved
+
     def fit_scaling(self) -> Scaling:
         """The scaling that a new run gives its models."""
         return Scaling()
@@ -106,6 +115,11 @@ class Scorer(Pytree):
             return self._score(genomes, keys, generation, state)
         keys = key[None] if scope == "genome" else key
         return take(self._score(genomes[None], keys, generation, state), 0)
+
+    def solved(self, champion: Genome, fitness: Array) -> Array:
+        """`Problem.solved`, for a problem that has a goal."""
+        verdict = self.problem.solved(Model(champion, self.scaling, self.schema), fitness)
+        return jnp.asarray(verdict, bool).reshape(()) & jnp.isfinite(fitness)
 
 
 @kernel

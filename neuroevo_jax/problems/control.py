@@ -12,13 +12,16 @@ from jax import Array
 
 from neuroevo_jax.core.extras import require
 from neuroevo_jax.core.pytree import static
-from neuroevo_jax.core.settings import check_count
+from neuroevo_jax.core.settings import check_choice, check_count
 from neuroevo_jax.core.tracing import reading
 from neuroevo_jax.models.model import Model
+from neuroevo_jax.models.scaling import Scaling
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.models.spaces import Box
 from neuroevo_jax.problems.base import Problem
 from neuroevo_jax.problems.episodes import Simulator, Transition, mean_returns
+from neuroevo_jax.problems.observations import random_play, scaling_for
+from neuroevo_jax.runtime.compiling import kernel
 
 
 @functools.cache
@@ -50,17 +53,20 @@ class Control(Problem):
         episodes: Episodes for each genome and generation.
         max_steps: Where an episode is cut; by default the environment's own limit.
         params: The environment's `EnvParams`, or changes to its default ones by name.
+        scale: Whether `run` fits a scaling on the observations of random play. Its models carry it.
     """
 
     environment: Any = static()
     episodes: int = static(default=16)
     max_steps: int | None = static(default=None)
     params: Any = static(default=())
+    scale: bool = static(default=True)
 
     def __post_init__(self) -> None:
         given = vars(self.params) if dataclasses.is_dataclass(self.params) else dict(self.params)
         params = tuple((name, given[name]) for name in sorted(given))
         self._normalise(episodes=check_count("episodes", self.episodes), params=params)
+        check_choice("scale", self.scale, (False, True))
         if self.max_steps is not None:
             self._normalise(max_steps=check_count("max_steps", self.max_steps))
         if unknown := dict(params).keys() - vars(self._env.default_params).keys():
@@ -102,7 +108,8 @@ class Control(Problem):
             bounds=(box.low, box.high) if np.isfinite([low, high]).all() else None, box=box
         )
 
-    def score(self, population: Model, key: Array, generation: Array, state: Any) -> Array:
+    @property
+    def _simulator(self) -> Simulator:
         env, params, schema = self._env, self._params, self.schema
 
         def act(key: Array, state: Any, outputs: Array) -> Transition:
@@ -111,5 +118,17 @@ class Control(Problem):
             )
             return Transition(observation, state, reward, ended | cut)
 
-        simulator = Simulator(lambda key: env.reset(key, params), act, params.max_steps_in_episode)
-        return mean_returns(simulator, population, jax.random.split(key, self.episodes))
+        return Simulator(lambda key: env.reset(key, params), act, params.max_steps_in_episode)
+
+    def fit_scaling(self) -> Scaling:
+        if not self.scale:
+            return Scaling()
+        return scaling_for(*map(np.asarray, _random_play(self)))
+
+    def score(self, population: Model, key: Array, generation: Array, state: Any) -> Array:
+        return mean_returns(self._simulator, population, jax.random.split(key, self.episodes))
+
+
+@kernel
+def _random_play(task: Control) -> tuple[Array, Array]:
+    return random_play(task._simulator, task.arity)

@@ -27,7 +27,12 @@ def empty_front(population: Genome) -> Front:
 
 
 def update_front(
-    front: Front, population: Genome, fitness: Array, generation: Array, stationary: bool
+    front: Front,
+    population: Genome,
+    fitness: Array,
+    generation: Array,
+    stationary: bool,
+    solved: Array | None = None,
 ) -> Front:
     """The front after a generation. Where fitness moves, old scores say nothing, and all go."""
     members = membership(population.num_hidden, population.max_hidden + 1)
@@ -35,4 +40,6 @@ def update_front(
     index, best = scores.argmax(axis=1).astype(jnp.int32), scores.max(axis=1)
     challengers = Front(population[index], best, jnp.full_like(index, generation), index)
     replaced = best > front.fitness if stationary else jnp.isfinite(best).any()
+    if solved is not None:  # the genome that solves the task wins, whatever others have scored
+        replaced = replaced | (solved & (front.fitness >= best.max()))
     return where(replaced, challengers, front)

@@ -24,6 +24,8 @@ def table(records: Records) -> "pd.DataFrame":
         "num_species": None if sizes is None else (sizes > 0).sum(axis=1),
     }
     columns: dict[str, Any] = {name: known[name] for name in COLUMNS if known[name] is not None}
+    if records.solved is not None:
+        columns["solved"] = records.solved
     columns |= {f"{name}_overflows": counts for name, counts in records.overflows.items()}
     for name, values in (records.observed | records.metrics | records.recorded).items():
         parts = values.reshape(len(values), -1).T

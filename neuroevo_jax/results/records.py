@@ -50,11 +50,23 @@ class Records(Pytree, tag="records"):
     metrics: dict[str, Any] = dataclasses.field(default_factory=dict)  # by the algorithm
     test_fitness: Any = None
     ancestry: Ancestry | None = None
+    solved: Any = None  # by the best genome, where the problem has a goal
 
     def __post_init__(self) -> None:
         names = [*COLUMNS, *self.recorded, *self.observed, *self.metrics]
+        names += ["solved"] * (self.solved is not None)
         if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"the history would have two columns named {twice[0]!r}")
+
+    def reach(self, target_fitness: Any) -> Any:
+        """Whether a generation has a fitness that high, or has solved its task."""
+        at_target = self.best_fitness >= target_fitness
+        return at_target if self.solved is None else at_target | self.solved
+
+    @property
+    def end_solved(self) -> bool:
+        """Whether the last of the generations has solved its task."""
+        return self.solved is not None and bool(self.solved[-1])
 
     @property
     def num_generations(self) -> int:

@@ -9,6 +9,7 @@ import functools
 import hashlib
 import os
 import platform
+import re
 import tempfile
 import threading
 import zlib
@@ -26,8 +27,10 @@ from neuroevo_jax.runtime.limits import num_cores
 from neuroevo_jax.storage.paths import as_path, replacing
 
 VARIABLE = "NEUROEVO_JAX_CACHE"
+_LAYOUT = 2  # of a file, so that releases can share the folder
 MAX_BYTES = 2**28
 _PROCESSOR_FIELDS = ("model name", "flags", "Features", "CPU implementer", "CPU part")
+_FOREIGN_CALL = re.compile(r"custom_call @(?!neuroevo_)")
 _stderr_lock = threading.Lock()
 
 
@@ -54,7 +57,7 @@ def _name(traced: Any, device: Any, details: Any) -> str:
     versions = jax.__version__, jaxlib.__version__, device.client.platform_version
     machine = _processor(), num_cores(), device.device_kind, device.id
     settings = sorted(jax.config.values.items()), os.environ.get("XLA_FLAGS")
-    everything = digest(traced.jaxpr).text, versions, machine, settings, details
+    everything = _LAYOUT, digest(traced.jaxpr).text, versions, machine, settings, details
     return hashlib.sha256(repr(everything).encode()).hexdigest()[:40] + ".program"
 
 
@@ -78,17 +81,20 @@ def _load(path: Path, traced: Any, device: Any) -> Any:
     if hasattr(os, "getuid") and path.stat().st_uid != os.getuid():
         raise PermissionError(path)
     payload = zlib.decompress(path.read_bytes())  # which also checks that it is whole
+    if payload[0]:
+        traced.lower()  # JAX sets up libraries such as LAPACK only when it lowers a call to them
     with _without_false_alarms():
         program = serialize_executable.deserialize_and_load(
-            payload, traced.in_tree, traced.out_tree, device.client, [device]
+            payload[1:], traced.in_tree, traced.out_tree, device.client, [device]
         )
     with contextlib.suppress(OSError):
         path.touch()
     return program
 
 
-def _store(path: Path, program: Any) -> None:
-    payload = zlib.compress(serialize_executable.serialize(program)[0], 1)
+def _store(path: Path, lowered: Any, program: Any) -> None:
+    calls_libraries = bytes([_FOREIGN_CALL.search(lowered.as_text()) is not None])
+    payload = zlib.compress(calls_libraries + serialize_executable.serialize(program)[0], 1)
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with replacing(path) as file:
         file.write(payload)
@@ -109,7 +115,8 @@ def compiled(traced: Any, device: Any, details: Any) -> Any:
     path = place / _name(traced, device, details)
     with contextlib.suppress(OSError, zlib.error, jax.errors.JaxRuntimeError):
         return _load(path, traced, device)
-    program = traced.lower().compile()
+    lowered = traced.lower()
+    program = lowered.compile()
     with contextlib.suppress(OSError, ValueError, NotImplementedError, jax.errors.JaxRuntimeError):
-        _store(path, program)
+        _store(path, lowered, program)
     return program

@@ -119,8 +119,15 @@ def dump(value: Any, file: IO[bytes]) -> None:
     np.savez(file, header=np.frombuffer(header.encode(), np.uint8), **arrays)
 
 
-def parse(file: IO[bytes]) -> Any:
-    """Read back what `dump` wrote."""
+def _first(node: Any, tag: str) -> Any:
+    if isinstance(node, dict) and node.get("tag") == tag:
+        return node
+    children = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+    return next(filter(None, (_first(child, tag) for child in children)), None)
+
+
+def parse(file: IO[bytes], tag: str | None = None) -> Any:
+    """Read back what `dump` wrote or, given a `tag`, just the first such object in it or None."""
     if not zipfile.is_zipfile(file):
         raise ValueError("it is cut off, or is not an .npz archive")
     file.seek(0)
@@ -136,7 +143,7 @@ def parse(file: IO[bytes]) -> Any:
         content = header["content"]
         for version in range(header["version"], VERSION):
             content = MIGRATIONS[version](content)
-        return _decode(content, arrays, is_root=True)
+        return _decode(content if tag is None else _first(content, tag), arrays, is_root=True)
 
 
 def save(value: Any, path: PathLike) -> None:
@@ -145,11 +152,11 @@ def save(value: Any, path: PathLike) -> None:
         dump(value, file)
 
 
-def read(path: PathLike) -> Any:
-    """Read a saved value. A file that cannot be read is an error naming it and the cause."""
+def read(path: PathLike, tag: str | None = None) -> Any:
+    """Like `parse`. A file that cannot be read is an error naming it and the cause."""
     with open(as_path(path), "rb") as file:
         try:
-            return parse(file)
+            return parse(file, tag)
         except ValueError as error:
             raise ValueError(f"cannot read {path}: {error}") from error
         except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError) as error:

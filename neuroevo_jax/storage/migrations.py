@@ -26,6 +26,31 @@ _TAGS_OF_VERSION_1 = {
     "Study": "study",
 }
 
+# What the NEAT of version 1 did, in the settings that it did not have.
+_OLD_NEAT = {
+    "initial_hidden": 0,
+    "scale_by_inputs": False,
+    "beside_rate": 0.0,
+    "delete_node_rate": 0.0,
+    "delete_link_rate": 0.0,
+    "difference_rate": 0.0,
+    "min_threshold": 0.0,
+    "sizing": "mean",
+    "max_stagnation": None,
+}
+_MARK_OF_NEAT = "min_species_size"  # a setting that its subclasses have too
+
+
+def _with_old_neat(settings: Json) -> Json:
+    """A checkpoint's description of its call, with those settings for each NEAT in it."""
+    paths = [name for name, _ in settings["dict"] if name.endswith(f".{_MARK_OF_NEAT}")]
+    added = [
+        [path.removesuffix(_MARK_OF_NEAT) + name, repr(value)]
+        for path in paths
+        for name, value in _OLD_NEAT.items()
+    ]
+    return {"dict": settings["dict"] + added}
+
 
 def _tagged(tag: str, **fields: Json) -> Json:
     return {"tag": tag, "fields": fields}
@@ -54,7 +79,7 @@ def _result(old: Json) -> Json:
         saved = continuation["fields"]
         continuation = _tagged(
             "continuation",
-            settings=saved["settings"],
+            settings=_with_old_neat(saved["settings"]),
             algorithm_state={"dict": _arrays_by_path(saved["algorithm_state"], "")},
             problem_state=saved["problem_state"],
             front=front,
@@ -76,6 +101,7 @@ def _study(old: Json) -> Json:
 
     target = dict(old["settings"]["dict"])["target_fitness"]
     return old | {
+        "settings": _with_old_neat(old["settings"]),
         "outcomes": [outcome(node) for node in old["outcomes"]],
         "target_fitness": None if target == "inf" else float(target),
     }
@@ -91,6 +117,8 @@ def _from_version_1(node: Json) -> Json:
         return {"dict": [[key, _from_version_1(item)] for key, item in node["dict"]]}
     tag = _TAGS_OF_VERSION_1.get(node["class"], node["class"])
     fields = {name: _from_version_1(item) for name, item in node["fields"].items()}
+    if _MARK_OF_NEAT in fields and "add_node_rate" in fields:
+        fields = _OLD_NEAT | fields
     rearrange = {"Result": _result, "Study": _study}.get(node["class"])
     return {"tag": tag, "fields": rearrange(fields) if rearrange else fields}
 

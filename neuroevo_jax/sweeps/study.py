@@ -94,6 +94,7 @@ class Study(Pytree, tag="study"):
         arms: The algorithms by name.
         seeds: The seeds, which all arms share.
         target_fitness: The fitness at which runs stopped, if any.
+        has_goal: Whether runs stopped when the problem was solved.
     """
 
     arms: dict[str, Algorithm]
@@ -102,6 +103,11 @@ class Study(Pytree, tag="study"):
     outcomes: tuple[Outcome, ...]  # by arm, then seed
     target_fitness: float | None = None
     code: dict[str, CodeDigests] | None = None  # by arm, in a checkpoint
+    has_goal: bool = static(default=False)
+
+    @property
+    def _has_target(self) -> bool:
+        return self.has_goal or self.target_fitness is not None
 
     def _runs(self) -> Iterator[tuple[str, int, Outcome]]:
         for (arm, seed), outcome in zip(
@@ -153,7 +159,7 @@ class Study(Pytree, tag="study"):
 
     def _solved(self, outcome: Outcome) -> bool | None:
         """Whether a run reached the target. None without one, or before the run has ended."""
-        if self.target_fitness is None or Status.of(outcome) not in (
+        if not self._has_target or Status.of(outcome) not in (
             Status.FINISHED,
             Status.FAILED,
         ):
@@ -208,7 +214,7 @@ class Study(Pytree, tag="study"):
         if column not in numeric:
             raise ValueError(f"the table has no column {column!r} of numbers, but {list(numeric)}")
         values = numeric[column].to_numpy(float, na_value=np.nan)
-        if column in _COSTS and self.target_fitness is not None:
+        if column in _COSTS and self._has_target:
             values = np.where(self.table.solved.fillna(False), values, np.nan)
         elif column != "solved":
             values = np.where(self.table.status == Status.FINISHED, values, np.nan)
@@ -222,7 +228,7 @@ class Study(Pytree, tag="study"):
 
     @property
     def _successes(self) -> "pd.DataFrame | None":
-        return None if self.target_fitness is None else self.by_seed("solved")
+        return self.by_seed("solved") if self._has_target else None
 
     def summary(self, column: str | None = None, confidence: float = 0.95) -> "pd.DataFrame":
         """A row for each arm: `runs`, `mean`, `std`, and the interval from `low` to `high`.

@@ -127,7 +127,9 @@ def sweep(
     restore_termination()
     named, all_seeds = name_arms(arms), _check_seeds(seeds)
     limits, group = Limits.checked(generations, patience, max_seconds), DeviceGroup.of(devices)
-    experiment = make_experiment(problem, test, target_fitness, start, record, refine, lineage)
+    experiment = make_experiment(
+        problem, test, target_fitness, start, record, refine, lineage, checkpoint
+    )
     Schedule.checked(checkpoint, checkpoint_every)
     batch_size = None if batch_size is None else check_count("batch_size", batch_size)
     population_bytes = 0
@@ -140,7 +142,8 @@ def sweep(
 
     pairs = itertools.product(named.values(), all_seeds)
     runs = {number: Progress(*pair, limits) for number, pair in enumerate(pairs)}
-    empty = Study(named, all_seeds, {}, (NoResult(),) * len(runs), experiment.target_fitness)
+    outcomes = (NoResult(),) * len(runs)
+    empty = Study(named, all_seeds, {}, outcomes, experiment.target_fitness, None, problem.has_goal)
     ledger = Ledger(experiment, empty, None if checkpoint is None else as_path(checkpoint), keep)
     with contextlib.ExitStack() as stack:
         pending = _resume(ledger, runs, group, stack)

@@ -19,7 +19,7 @@ from neuroevo_jax.core.tiling import (
     tile_size,
 )
 from neuroevo_jax.genomes import native
-from neuroevo_jax.genomes.activations import ACTIVATIONS
+from neuroevo_jax.genomes.activations import function_of, is_bounded
 from neuroevo_jax.genomes.graph.genes import Genes
 from neuroevo_jax.genomes.losses import Loss
 from neuroevo_jax.genomes.network import Network, check_inputs
@@ -47,6 +47,20 @@ def dense_matrix(genome: Genes) -> Array:
     )
 
 
+def _may_overflow(genome: Genes) -> bool:
+    """If so, a node that is not finite must not spoil, as zero times it, those that it skips."""
+    return not all(map(is_bounded, genome.choices))
+
+
+def _totals(genome: Genes, weights: Array, values: Array) -> Array:
+    """The product of `weights` [..., N] and `values` [N, R], over the links that exist."""
+    if not _may_overflow(genome):
+        return matmul(weights, values)
+    finite = jnp.isfinite(values)
+    spoilt = matmul((weights != 0).astype(jnp.float32), (~finite).astype(jnp.float32)) > 0
+    return jnp.where(spoilt, jnp.nan, matmul(weights, jnp.where(finite, values, 0)))
+
+
 class GraphNetwork(Network):
     """Every slot in turn. It is the definition, and what gradients and float64 go through."""
 
@@ -60,13 +74,13 @@ class GraphNetwork(Network):
         genome = self.genome
 
         def compute(node: Array, values: Array) -> Array:
-            value = ACTIVATIONS[genome.hidden_activation](matmul(self.matrix[node], values))
+            value = genome.activate(node, _totals(genome, self.matrix[node], values))
             return lax.dynamic_update_index_in_dim(values, value, genome.first_hidden + node, 0)
 
         values = lax.fori_loop(0, genome.max_hidden, compute, jnp.concatenate([x, state]))
-        totals = matmul(self.matrix[genome.max_hidden :], values)
+        totals = _totals(genome, self.matrix[genome.max_hidden :], values)
         hidden = values[genome.first_hidden : genome.first_output]
-        return hidden, ACTIVATIONS[genome.output_activation](totals)
+        return hidden, function_of(genome.output_activation)(totals)
 
     def step(self, state: Array, x: Array) -> tuple[Array, Array]:
         genome, x = self.genome, jnp.asarray(x)
@@ -84,24 +98,28 @@ class GraphNetwork(Network):
         return state, outputs
 
 
-def _add_products(total: Array, weights: Array, values: list[Array]) -> Array:
+def _add_products(genome: Genes, total: Array, weights: Array, values: list[Array]) -> Array:
     """`total` plus `weights[..., k]` times each `values[k]`, as multiply-adds that XLA can fuse."""
     for weight, value in zip(jnp.unstack(weights, axis=-1), values, strict=False):
-        total = total + weight[..., None] * value
+        weight = weight[..., None]
+        if _may_overflow(genome):
+            value = jnp.where(jnp.isfinite(value) | (weight != 0), value, 0)
+        total = total + weight * value
     return total
 
 
-def _in_order(activation: Any, totals: Array, lateral: Array) -> list[Array]:
-    """A few nodes' values, from their `totals` [W, R] so far and the links [W, W] among them."""
+def _in_order(genome: Genes, first: Any, totals: Array, lateral: Array) -> list[Array]:
+    """A few nodes from `first` on, from their `totals` [W, R] so far and their links [W, W]."""
     values: list[Array] = []
     for total, weights in zip(jnp.unstack(totals), jnp.unstack(lateral), strict=True):
         if len(values) == _BLOCK:
             values = lax.optimization_barrier(values)
-        values.append(activation(_add_products(total, weights[: len(values)], values)))
+        total = _add_products(genome, total, weights[: len(values)], values)
+        values.append(genome.activate(first + len(values), total))
     return values
 
 
-def _in_blocks(activation: Any, totals: Array, lateral: Array, depth: Array) -> tuple[Array, Array]:
+def _in_blocks(genome: Genes, totals: Array, lateral: Array, depth: Array) -> tuple[Array, Array]:
     """The values [W, R] of the first `depth` nodes, and the outputs' totals, a block at a time."""
     width = lateral.shape[1]
     spare = max(0, -width % _BLOCK - (len(totals) - width))  # rows for the last block to reach into
@@ -111,9 +129,9 @@ def _in_blocks(activation: Any, totals: Array, lateral: Array, depth: Array) -> 
         first, (hidden, totals) = block * _BLOCK, carry
         columns = lax.dynamic_slice_in_dim(lateral, first, _BLOCK, axis=1)
         own = (lax.dynamic_slice_in_dim(part, first, _BLOCK) for part in (totals, columns))
-        values = lax.optimization_barrier(jnp.stack(_in_order(activation, *own)))
+        values = lax.optimization_barrier(jnp.stack(_in_order(genome, first, *own)))
         hidden = lax.dynamic_update_slice_in_dim(hidden, values, first, 0)
-        return hidden, _add_products(totals, columns, list(jnp.unstack(values)))
+        return hidden, _add_products(genome, totals, columns, list(jnp.unstack(values)))
 
     hidden = jnp.zeros((lateral.shape[1], totals.shape[1]), totals.dtype)
     start = hidden, jnp.pad(totals, ((0, spare), (0, 0)))
@@ -139,28 +157,28 @@ class LiveNetwork(GraphNetwork):
 
     def on_slots(self, width: int, x: Array, state: Array | None) -> tuple[Any, Array]:
         """Like `propagate`, on the first `width` hidden slots. They are kept only with a state."""
-        genome, activation = self.genome, ACTIVATIONS[self.genome.hidden_activation]
+        genome = self.genome
         rows = jnp.concatenate([self.matrix[:width], self.matrix[genome.max_hidden :]])
         lateral = rows[:, genome.first_hidden : genome.first_hidden + width]
         incoming = rows[:, : genome.first_hidden]
         if _fuses_inputs(self.form, genome, width):
-            totals = _add_products(jnp.zeros((), x.dtype), incoming, list(jnp.unstack(x)))
+            totals = _add_products(genome, jnp.zeros((), x.dtype), incoming, list(jnp.unstack(x)))
         else:
             totals = matmul(incoming, x)
         if state is not None:
             backwards = jnp.concatenate([jnp.triu(lateral), rows[:, genome.first_output :]], axis=1)
             remembered = jnp.concatenate([state[:width], state[genome.max_hidden :]])
-            totals = totals + matmul(backwards, remembered)
+            totals = totals + _totals(genome, backwards, remembered)
         if width <= _MAX_UNROLLED:
-            values = _in_order(activation, totals[:width], lateral[:width])
+            values = _in_order(genome, 0, totals[:width], lateral[:width])
             hidden, totals = (
-                jnp.stack(values),
-                _add_products(totals[width:], lateral[width:], values),
+                jnp.stack(values) if values else totals[:0],
+                _add_products(genome, totals[width:], lateral[width:], values),
             )
         else:
-            hidden, totals = _in_blocks(activation, totals, lateral, self.depth)
+            hidden, totals = _in_blocks(genome, totals, lateral, self.depth)
         kept = None if state is None else jnp.pad(hidden, ((0, genome.max_hidden - width), (0, 0)))
-        return kept, ACTIVATIONS[genome.output_activation](totals)
+        return kept, function_of(genome.output_activation)(totals)
 
     def propagate(self, x: Array, state: Array) -> tuple[Array, Array]:
         capacity, memory = self.genome.max_hidden, state if self.genome.recurrent else None
@@ -180,7 +198,7 @@ def sequence_loss(network: Network, x: Array, y: Array, loss: Loss) -> Array:
 
 def mean_loss(form: Form, population: Genes, x: Array, y: Array, loss: Loss) -> Array:
     """Each feed-forward genome's mean loss [P] over x [R, I] and y [R, Y]."""
-    if is_native(form):
+    if is_native(form) and population.is_built_in:
         return native.mean_loss(population, x, y, loss)
     rows = tile_rows(x, y)
 

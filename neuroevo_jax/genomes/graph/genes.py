@@ -3,10 +3,13 @@
 Axes: L slots for link genes, N = I + 1 + H + O slots for nodes.
 """
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array
 
 from neuroevo_jax.core.pytree import static
+from neuroevo_jax.genomes.activations import Choice, are_built_in, function_of
 from neuroevo_jax.genomes.base import Genome
 
 # The arrays that have an entry for each gene, with their types.
@@ -17,7 +20,9 @@ GENE_ARRAYS = {
     "active": "bool",
     "markings": "int32",
 }
-ARRAY_TYPES = GENE_ARRAYS | dict.fromkeys(("num_hidden", "num_genes", "hidden_ids"), "int32")
+ARRAY_TYPES = GENE_ARRAYS | dict.fromkeys(
+    ("num_hidden", "num_genes", "hidden_ids", "activations"), "int32"
+)
 
 
 class Genes(Genome):
@@ -33,9 +38,10 @@ class Genes(Genome):
     hidden_ids: Array
     num_inputs: int = static()
     num_outputs: int = static()
-    hidden_activation: str = static(default="tanh")
-    output_activation: str = static(default="identity")
+    hidden_activation: Any = static(default="tanh")
+    output_activation: Any = static(default="identity")
     recurrent: bool = static(default=False)
+    activations: Any = None
 
     @property
     def arity(self) -> tuple[int, int]:
@@ -59,6 +65,38 @@ class Genes(Genome):
     def first_output(self) -> int:
         """The slot of the first output."""
         return self.first_hidden + self.max_hidden
+
+    @property
+    def choices(self) -> tuple[Choice, ...]:
+        """The activations that a hidden node can have."""
+        each = self.hidden_activation
+        return each if isinstance(each, tuple) else (each,)
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether the native kernels can compute the network."""
+        return are_built_in(*self.choices, self.output_activation)
+
+    @property
+    def node_arrays(self) -> dict[str, Array]:
+        """The arrays that have an entry for each hidden slot."""
+        arrays = {"hidden_ids": self.hidden_ids, "activations": self.activations}
+        return {name: array for name, array in arrays.items() if array is not None}
+
+    def activate(self, node: Any, total: Array) -> Array:
+        """The value of one genome's hidden node with this number."""
+        first, *others = map(function_of, self.choices)
+        if not others:
+            value = first(total)
+        else:
+            own = self.activations.at[node].get(mode="clip").clip(0, len(others))
+            # Each gets a total of its own, so that another's NaN cannot reach the gradient.
+            value = first(jnp.where(own == 0, total, 0))
+            for number, function in enumerate(others, 1):
+                is_own = own == number
+                value = jnp.where(is_own, function(jnp.where(is_own, total, 0)), value)
+        # A user's function may not be finite at zero, which is the total of an empty slot.
+        return value if self.is_built_in else jnp.where(node < self.num_hidden, value, 0)
 
     @property
     def state_size(self) -> int:

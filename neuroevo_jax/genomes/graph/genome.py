@@ -9,8 +9,7 @@ from jax import Array
 
 from neuroevo_jax.core.platform import Form, is_native
 from neuroevo_jax.core.pytree import is_traced
-from neuroevo_jax.core.settings import check_choice
-from neuroevo_jax.genomes.activations import ACTIVATIONS
+from neuroevo_jax.genomes.activations import check_activation, check_activations
 from neuroevo_jax.genomes.base import fused_mean_loss
 from neuroevo_jax.genomes.graph import forward, native, structure
 from neuroevo_jax.genomes.graph.genes import ARRAY_TYPES, GENE_ARRAYS, Genes
@@ -30,6 +29,12 @@ def _check_structure(genome: Genes) -> None:
         counts = getattr(genome, name)
         if (bad := counts[(counts < 0) | (counts > capacity)]).size:
             raise ValueError(f"{name} must be from 0 to {capacity}, got {bad[0]}")
+    if genome.activations is not None:
+        live = genome.activations[np.arange(genome.max_hidden) < genome.num_hidden[:, None]]
+        if (bad := live[(live < 0) | (live >= len(genome.choices))]).size:
+            raise ValueError(
+                f"activations must be from 0 to {len(genome.choices) - 1}, got {bad[0]}"
+            )
     width = genome.num_genes.max(initial=0)
     sources, targets = genome.sources[:, :width], genome.targets[:, :width]
     present = np.arange(width) < genome.num_genes[:, None]
@@ -73,22 +78,34 @@ class GraphGenome(Genes, tag="graph-genome"):
         hidden_ids: int32 [..., H]. A node's id is a hash of the marking of the link that it split.
         num_inputs: I.
         num_outputs: O.
-        hidden_activation: A name from `ACTIVATIONS`.
-        output_activation: Likewise.
+        hidden_activation: A name from `ACTIVATIONS` or a function, or a tuple to choose from.
+        output_activation: A name or a function.
         recurrent: Whether the network keeps state from step to step.
+        activations: int32 [..., H], each hidden node's place in `hidden_activation` if that is a
+            tuple, and otherwise None.
     """
 
     def __post_init__(self) -> None:
+        self._normalise(
+            hidden_activation=check_activations("hidden_activation", self.hidden_activation),
+            output_activation=check_activation("output_activation", self.output_activation),
+        )
+        if len(self.choices) == 1:
+            self._normalise(activations=None)
+        elif self.activations is None:
+            self._normalise(activations=np.zeros(np.shape(self.hidden_ids), np.int32))
         for name, dtype in ARRAY_TYPES.items():
-            value = getattr(self, name)
+            if (value := getattr(self, name)) is None:
+                continue
             value = value if hasattr(value, "astype") else jnp.asarray(value)
             self._normalise(**{name: value if value.dtype == dtype else value.astype(dtype)})
         shapes = [getattr(self, name).shape for name in GENE_ARRAYS]
         if set(shapes) != {(*self.num_genes.shape, self.max_links)}:
             raise ValueError(f"the arrays of genes differ in shape: {shapes}")
-        for name in ("hidden_activation", "output_activation"):
-            check_choice(name, getattr(self, name), ACTIVATIONS)
-        if not is_traced((self.num_hidden, self.num_genes, self.sources, self.targets)):
+        if len({array.shape for array in self.node_arrays.values()}) > 1:
+            raise ValueError(f"activations must be shaped like hidden_ids, {self.hidden_ids.shape}")
+        parts = self.num_hidden, self.num_genes, self.sources, self.targets, self.activations
+        if not is_traced(parts):
             _check_structure(self)
 
     @classmethod
@@ -101,8 +118,15 @@ class GraphGenome(Genes, tag="graph-genome"):
     def network(self) -> Network:
         return forward.GraphNetwork(self, forward.dense_matrix(self))
 
+    @property
+    def _has_kernels(self) -> bool:
+        """Not so for a subclass with a network of its own."""
+        return type(self).network is GraphGenome.network
+
     def fast_network(self, form: Form, depth: Array) -> Network:
-        if is_native(form):
+        if not self._has_kernels:
+            return self.network()
+        if is_native(form) and self.is_built_in:
             return FastNetwork(self, NativeNetwork(self))
         live = forward.LiveNetwork(self, forward.dense_matrix(self), depth, form)
         return FastNetwork(self, live)
@@ -114,6 +138,8 @@ class GraphGenome(Genes, tag="graph-genome"):
     def mean_loss(self, x: Array, y: Array, loss: Loss) -> Array:
         if self.recurrent:
             return self.map(lambda network, _: forward.sequence_loss(network, x, y, loss))
+        if not self._has_kernels:
+            return super().mean_loss(x, y, loss)
         return fused_mean_loss(forward.mean_loss, self, x, y, loss)
 
     def narrowed(self, max_hidden: int) -> Self:
@@ -137,7 +163,7 @@ class GraphGenome(Genes, tag="graph-genome"):
         genes |= {"sources": moved(self.sources), "targets": moved(self.targets)}
         live = jnp.arange(self.max_hidden) < self.num_hidden[:, None]
         return self.replace(
-            hidden_ids=fitted(self.hidden_ids, live, max_hidden),
+            **{name: fitted(each, live, max_hidden) for name, each in self.node_arrays.items()},
             **{name: fitted(values, self.present, max_links) for name, values in genes.items()},
         )
 
@@ -149,7 +175,11 @@ class GraphGenome(Genes, tag="graph-genome"):
         weights = np.zeros((num_slots, num_slots))
         np.add.at(weights, (host.targets[enabled], host.sources[enabled]), host.weights[enabled])
         live = np.r_[: self.first_hidden + int(self.num_hidden), self.first_output : num_slots]
-        return Wiring(weights[np.ix_(live, live)], self.hidden_activation, self.output_activation)
+        each = self.hidden_activation
+        if self.activations is not None:
+            places = host.activations[: int(host.num_hidden)].clip(0, len(each) - 1)
+            each = tuple(each[place] for place in places)
+        return Wiring(weights[np.ix_(live, live)], each, self.output_activation)
 
     def links(self) -> Links:
         return MarkedLinks(self)
@@ -158,12 +188,13 @@ class GraphGenome(Genes, tag="graph-genome"):
         """One genome with a new link between two node slots; unchanged if it cannot have it."""
         return structure.add_link(self, source, target, weight)
 
-    def with_node(self, gene: Any) -> Self:
+    def with_node(self, gene: Any, activation: Any = 0) -> Self:
         """One genome with a new node that splits the link of a gene; unchanged if there is no room.
 
         The node gets weight 1 from that link's source, and the old weight to its target.
+        `activation` is its place in `hidden_activation`, if that is a tuple.
         """
-        return structure.add_node(self, gene)
+        return structure.add_node(self, gene, activation)
 
     def tidied(self) -> Self:
         """Sorted by target, and without the genes that are impossible or repeat an earlier one."""

@@ -5,15 +5,15 @@ from typing import Any
 import chex
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from neuroevo_jax.genomes.activations import ACTIVATIONS, FUNCTIONS
+from neuroevo_jax.genomes.activations import native_sizes
 from neuroevo_jax.genomes.graph.genes import ARRAY_TYPES, GENE_ARRAYS, Genes
 from neuroevo_jax.genomes.native import Packet
 from neuroevo_jax.native import library
 
-_OF_NETWORK = ("weights", "num_hidden", "num_genes", "sources", "targets", "active")
+_OF_NETWORK = ("weights", "num_hidden", "num_genes", "sources", "targets", "active", "activations")
+NUM_RATES = 14
 _MARKED = ("weights", "num_genes", "markings")
 
 
@@ -24,22 +24,19 @@ def _arrays(population: Genes, names: tuple[str, ...]) -> tuple[Array, ...]:
         [getattr(population, name) for name in GENE_ARRAYS], (size, population.max_links)
     )
     chex.assert_shape([population.num_hidden, population.num_genes], (size,))
-    chex.assert_shape(population.hidden_ids, (size, None))
-    return tuple(jnp.asarray(getattr(population, name), ARRAY_TYPES[name]) for name in names)
-
-
-def _activation(name: str) -> tuple[int, int]:
-    function, gain = ACTIVATIONS[name]
-    return list(FUNCTIONS).index(function), int(np.float32(gain).view(np.int32))
+    chex.assert_shape(list(population.node_arrays.values()), (size, population.max_hidden))
+    chex.assert_equal(population.activations is None, len(population.choices) == 1)
+    arrays = (getattr(population, name) for name in names)
+    arrays = (jnp.zeros((size, 0), jnp.int32) if array is None else array for array in arrays)
+    return tuple(map(jnp.asarray, arrays, (ARRAY_TYPES[name] for name in names)))
 
 
 def packet(population: Genes) -> Packet:
     """See `Graphs` in genomes.h."""
     slots = population.num_inputs, population.max_hidden, population.num_outputs
-    activations = _activation(population.hidden_activation) + _activation(
-        population.output_activation
-    )
-    sizes = population.max_links, *slots, *activations, int(population.recurrent)
+    functions = population.output_activation, *population.choices
+    codes = (size for each in functions for size in native_sizes(each))
+    sizes = population.max_links, *slots, int(population.recurrent), len(population.choices), *codes
     return Packet("graph", _arrays(population, _OF_NETWORK), sizes)
 
 
@@ -61,7 +58,7 @@ def breed(
     """
     size, names = len(seeds), (*_OF_NETWORK, "markings", "hidden_ids")
     chex.assert_shape([*pairs, *mutation], (size,))
-    chex.assert_shape([rates, seeds], [(10,), (size, 4, 2)])
+    chex.assert_shape([rates, seeds], [(NUM_RATES,), (size, 4, 2)])
     types = "float32", "int32", "int32", "bool", "float32", "float32", "uint32"
     own = map(jnp.asarray, (rates, *pairs, *mutation, seeds), types)
     arrays = _arrays(population, names)
@@ -73,6 +70,17 @@ def breed(
     return population.replace(**dict(zip(names, genes, strict=True))), held_back
 
 
+def add_difference(
+    children: Genes, population: Genes, plus: Array, minus: Array, scale: Array
+) -> Array:
+    """The children's weights after `Operators.add_difference`."""
+    chex.assert_shape([plus, minus, scale], (len(children),))
+    own = plus.astype(jnp.int32), minus.astype(jnp.int32), scale.astype(jnp.float32)
+    arrays = *_arrays(children, _MARKED), *_arrays(population, _MARKED), *own
+    weights = jax.ShapeDtypeStruct(children.weights.shape, jnp.float32)
+    return library.call("graph_difference", weights, arrays)
+
+
 def assign_species(
     population: Genes, representatives: Genes, num_old: Any, threshold: Any, coefficient: Any
 ) -> tuple[Array, Array]:
@@ -81,7 +89,7 @@ def assign_species(
     chex.assert_rank(scalars, 0)
     results = [jax.ShapeDtypeStruct((len(population),), dtype) for dtype in (jnp.int32, bool)]
     arrays = *_arrays(population, _MARKED), *_arrays(representatives, _MARKED), *scalars
-    slots, placed = library.call("graph_species", results, arrays)
+    slots, placed = library.call("graph_species", results, jax.lax.stop_gradient(arrays))
     return slots, placed
 
 

@@ -8,21 +8,24 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from neuroevo_jax.core.platform import Form, by_platform, is_native
+from neuroevo_jax.core.platform import Form, by_platform, in_either_form, is_native
 from neuroevo_jax.core.pytree import is_traced
 from neuroevo_jax.core.random import (
+    below,
     gene_bits,
     genome_seeds,
     normal,
     random_bits,
+    redraw,
     split,
     uniforms,
     unit,
 )
 from neuroevo_jax.core.settings import check_count, choice, count, number, rate
 from neuroevo_jax.core.tiling import map_tiles, tile_size, update_where
-from neuroevo_jax.genomes.activations import ACTIVATIONS
+from neuroevo_jax.genomes.activations import activation
 from neuroevo_jax.genomes.graph import markings, native, structure, variation
+from neuroevo_jax.genomes.graph.first import first_links, unweighted
 from neuroevo_jax.genomes.graph.genome import GraphGenome
 from neuroevo_jax.genomes.operators import Operators, Overflows
 
@@ -38,55 +41,43 @@ class _Orders(NamedTuple):
     seeds: Array  # [P, 4, 2], for crossing, weights, toggling and growth
 
 
-def _minimal_population(
-    weights: Array, arity: tuple[int, int], max_hidden: int, max_links: int, **options: Any
-) -> GraphGenome:
-    """Genomes that link every input and the bias to every output, with weights [P, (I + 1) O]."""
-    (size, num_genes), first_hidden = weights.shape, arity[0] + 1
-    output, source = np.divmod(np.arange(num_genes, dtype=np.int32), first_hidden)
-
-    def genes(values: Any) -> Array:
-        values = jnp.broadcast_to(values, weights.shape)
-        return jnp.pad(values, ((0, 0), (0, max_links - num_genes)))
-
-    return GraphGenome(
-        weights=genes(weights),
-        num_hidden=jnp.zeros(size, jnp.int32),
-        num_genes=jnp.full(size, num_genes, jnp.int32),
-        sources=genes(source),
-        targets=genes(first_hidden + max_hidden + output),
-        active=genes(True),
-        markings=genes(
-            markings.link_marking(jnp.asarray(source), jnp.asarray(first_hidden + output))
-        ),
-        hidden_ids=jnp.zeros((size, max_hidden), jnp.int32),
-        num_inputs=arity[0],
-        num_outputs=arity[1],
-        **options,
-    )
+def _with_choices(genomes: GraphGenome, choices: Any) -> GraphGenome:
+    """The same networks with `choices` as their `hidden_activation`, if that has all of theirs."""
+    if not isinstance(choices, tuple) or not set(genomes.choices) <= set(choices):
+        return genomes
+    places = jnp.array([choices.index(each) for each in genomes.choices], jnp.int32)
+    own = jnp.zeros_like(genomes.hidden_ids) if genomes.activations is None else genomes.activations
+    return genomes.replace(hidden_activation=choices, activations=places.at[own].get(mode="clip"))
 
 
 class GraphOperators(Operators, tag="graph-operators"):
     """NEAT's operators for `GraphGenome`s. docs/settings.md explains every setting."""
 
     _: KW_ONLY
-    hidden_activation: str = choice("steep_tanh", ACTIVATIONS)
-    output_activation: str = choice("identity", ACTIVATIONS)
+    hidden_activation: Any = activation(("steep_tanh", "sin", "gauss"), several=True)
+    output_activation: Any = activation("identity")
     recurrent: bool = choice(False)
     max_hidden: int | None = count(None)
     max_links: int | None = count(None)
 
+    initial_hidden: int = count(4, low=0, high=64)
     initial_deviation: float = number(1.0)
+    output_deviation: float = number(3.0)
+    scale_by_inputs: bool = choice(True)
     mutation_rate: float = rate(1.0)
-    weight_rate: float = rate(0.08)
-    weight_step: float = number(0.4)
+    weight_rate: float = rate(0.03)
+    weight_step: float = number(0.2)
     step_spread: float = number(1.0, high=5.0)
     redraw_rate: float = rate(0.01)
     max_weight: float = number(30.0)
-    add_node_rate: float = rate(0.05)
+    add_node_rate: float = rate(0.1)
+    beside_rate: float = rate(0.5)
     bias_deviation: float = number(0.2)
-    add_link_rate: float = rate(0.15)
+    add_link_rate: float = rate(0.4)
     link_deviation: float = number(0.3)
+    delete_node_rate: float = rate(0.01)
+    delete_link_rate: float = rate(0.005)
+    activation_rate: float = rate(0.02)
     enable_rate: float = rate(0.005)
     disable_rate: float = rate(0.0)
     inherit_disabled_rate: float = rate(0.75)
@@ -94,10 +85,13 @@ class GraphOperators(Operators, tag="graph-operators"):
 
     def capacities(self, arity: tuple[int, int]) -> tuple[int, int]:
         """`max_hidden` and `max_links` for a problem with these numbers of inputs and outputs."""
-        initial = (arity[0] + 1) * arity[1]
-        max_hidden = self.max_hidden or min(46 + sum(arity), 128)
-        max_links = self.max_links or 16 * -(-(initial + 4 * max_hidden) // 16)
-        return max_hidden, check_count("max_links", max_links, low=initial)
+        max_hidden = self.max_hidden or max(min(46 + sum(arity), 128), 2 * self.initial_hidden)
+        most = self._num_first_genes(arity, min(self.initial_hidden, max_hidden))
+        max_links = self.max_links or 16 * -(-(most + 4 * max_hidden) // 16)
+        return max_hidden, check_count("max_links", max_links, self._num_first_genes(arity, 0))
+
+    def _num_first_genes(self, arity: tuple[int, int], num_hidden: int) -> int:
+        return first_links(arity, num_hidden, num_hidden, self.recurrent).shape[1]
 
     @property
     def _network_options(self) -> dict[str, Any]:
@@ -117,6 +111,7 @@ class GraphOperators(Operators, tag="graph-operators"):
     def adopt(self, genomes: Any) -> GraphGenome:
         if not isinstance(genomes, GraphGenome):
             raise ValueError(f"graph genomes cannot start from a {type(genomes).__name__}")
+        genomes = _with_choices(genomes, self.hidden_activation)
         for name, value in self._network_options.items():
             if getattr(genomes, name) != value:
                 raise ValueError(f"start has {name}={getattr(genomes, name)!r}; set the same here")
@@ -129,9 +124,29 @@ class GraphOperators(Operators, tag="graph-operators"):
     def first(self, key: Array, size: int, arity: tuple[int, int]) -> Any:
         if self.first_fn:
             return super().first(key, size, arity)
-        bits = gene_bits(genome_seeds(key, size), (arity[0] + 1) * arity[1])
-        weights = self._clipped(self.initial_deviation * normal(unit(bits)))
-        return _minimal_population(weights, arity, *self.capacities(arity), **self._network_options)
+        (max_hidden, max_links), seeds = self.capacities(arity), genome_seeds(key, size)
+        counts = range(min(self.initial_hidden, max_hidden) + 1)
+        most = max(n for n in counts if self._num_first_genes(arity, n) <= max_links)
+        num_hidden = below(unit(redraw(seeds[:, 0])), most + 1)
+        genomes = unweighted(
+            num_hidden, most, arity, (max_hidden, max_links), **self._network_options
+        )
+        weights = self._first_deviations(genomes) * normal(unit(gene_bits(seeds, max_links)))
+        return genomes.with_weights(jnp.where(genomes.present, self._clipped(weights), 0))
+
+    def _first_deviations(self, genomes: GraphGenome) -> Array:
+        """The standard deviation [P, L] of each first weight."""
+        bias, to_output = genomes.num_inputs, genomes.targets >= genomes.first_output
+        width = jnp.maximum(genomes.num_hidden, 1)[:, None].astype(jnp.float32)
+        outgoing = jnp.where(
+            to_output, self.output_deviation / jnp.sqrt(width), self.link_deviation
+        )
+        incoming: Any = self.initial_deviation
+        if self.scale_by_inputs:
+            # An output's bias starts at zero, which is right for centred and for symmetric tasks.
+            is_offset = to_output & (genomes.sources == bias)
+            incoming = jnp.where(is_offset, 0, incoming / genomes.num_inputs**0.5)
+        return jnp.where(genomes.sources > bias, outgoing, incoming)
 
     def _orders(self, key: Array, parents: Array, mates: Array, mutable: Array) -> _Orders:
         cross_key, mutation_key, growth_key = split(split(key)[0], 3)
@@ -149,7 +164,13 @@ class GraphOperators(Operators, tag="graph-operators"):
         weights = self.redraw_rate, self.initial_deviation, self.max_weight
         growth = self.add_node_rate, self.add_link_rate, self.bias_deviation, self.link_deviation
         rates = self.inherit_disabled_rate, *weights, self.enable_rate, self.disable_rate, *growth
-        return jnp.array(rates, jnp.float32)
+        others = (
+            self.beside_rate,
+            self.delete_node_rate,
+            self.delete_link_rate,
+            self.activation_rate,
+        )
+        return jnp.array([*rates, *others], jnp.float32)
 
     def _make_tile(self, form: Form, population: Any, orders: _Orders) -> tuple[Any, Array]:
         """The XLA form of `native.breed`."""
@@ -169,27 +190,30 @@ class GraphOperators(Operators, tag="graph-operators"):
         return self._grow(form, children, orders.mutable, for_growth)
 
     def _grow(self, form: Form, children: Any, mutable: Array, seeds: Array) -> tuple[Any, Array]:
-        numbers = unit(gene_bits(seeds, 4 + structure.NUM_PICKS))
-        rates = jnp.array([self.add_node_rate, self.add_link_rate], jnp.float32)
-        wanted = mutable[:, None] & (numbers[:, :2] < rates)
+        numbers = unit(gene_bits(seeds, structure.NUM_DRAWS))
+        rates = structure.Rates(*(getattr(self, name) for name in structure.Rates._fields))
+        # A number of 1 is below no rate.
+        numbers = jnp.where(mutable[:, None], numbers, 1)
 
-        def grow_some(items: tuple[Any, Array], rows: Array) -> tuple[Any, Array]:
-            deviations = jnp.array([self.bias_deviation, self.link_deviation], jnp.float32)
-            weights = self._clipped(deviations * normal(numbers[rows, 2:4]))
-            return jax.vmap(structure.grow)(items[0], wanted[rows], numbers[rows, 4:], weights)
+        def change_some(items: tuple[Any, Array], rows: Array) -> tuple[Any, Array]:
+            return jax.vmap(structure.change, (0, 0, None))(items[0], numbers[rows], rates)
 
-        return update_where(form, wanted.any(axis=1), grow_some, (children, jnp.zeros_like(wanted)))
+        wanted = jax.vmap(structure.may_change, (0, 0, None))(children, numbers, rates)
+        return update_where(
+            form, wanted, change_some, (children, jnp.zeros((len(wanted), 2), bool))
+        )
 
     def _make(self, population: Any, orders: _Orders) -> tuple[Any, Overflows]:
         """Cross and mutate in one pass."""
 
-        def in_form(form: Form) -> tuple[Any, Array]:
-            if is_native(form):
-                return native.breed(population, self._rates, orders[:2], orders[2:5], orders.seeds)
-            size = tile_size(form, 4 * population.max_links)
-            return map_tiles(lambda tile: self._make_tile(form, population, tile), orders, size)
+        def natively(own: GraphOperators, population: Any, orders: _Orders) -> tuple[Any, Array]:
+            return native.breed(population, own._rates, orders[:2], orders[2:5], orders.seeds)
 
-        children, held_back = by_platform(in_form)
+        def in_tiles(form: Form, own: GraphOperators, population: Any, orders: _Orders) -> Any:
+            size = tile_size(form, 4 * population.max_links)
+            return map_tiles(lambda tile: own._make_tile(form, population, tile), orders, size)
+
+        children, held_back = in_either_form(natively, in_tiles, self, population, orders)
         nodes, links = held_back.sum(axis=0, dtype=jnp.int32)
         return children, {"max_hidden": nodes, "max_links": links}
 
@@ -201,7 +225,7 @@ class GraphOperators(Operators, tag="graph-operators"):
         return self._make(population, self._orders(key, parents, mates, nobody))[0]
 
     def mutate(self, key: Array, children: Any, mutable: Array) -> tuple[Any, Overflows]:
-        """Change weights, enable and disable links, and add nodes and links."""
+        """Change weights, enable and disable links, delete and add nodes and links."""
         if self.mutate_fn:
             mutants, _ = super().mutate(key, children, mutable)
             full = {
@@ -218,6 +242,14 @@ class GraphOperators(Operators, tag="graph-operators"):
         if self.cross_fn or self.mutate_fn or type(self) is not GraphOperators:
             return super().breed(key, population, parents, mates, mutable)
         return self._make(population, self._orders(key, parents, mates, mutable))
+
+    def add_difference(
+        self, children: Any, population: Any, plus: Array, minus: Array, scale: Array
+    ) -> Any:
+        arguments = children, population, plus, minus, scale
+        weights = in_either_form(native.add_difference, variation.add_difference, *arguments)
+        limit = jnp.maximum(self.max_weight, jnp.abs(children.weights))
+        return children.with_weights(weights.clip(-limit, limit))
 
     @property
     def _has_other_distance(self) -> bool:

@@ -1,4 +1,4 @@
-"""Growing one graph genome by a node or a link."""
+"""Changing one graph genome's nodes and links."""
 
 from typing import Any, NamedTuple
 
@@ -6,13 +6,28 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from neuroevo_jax.core.random import below, mix
-from neuroevo_jax.genomes.graph.genes import Genes
+from neuroevo_jax.core.random import below, mix, normal
+from neuroevo_jax.genomes.graph.genes import GENE_ARRAYS, Genes
 from neuroevo_jax.genomes.graph.markings import link_marking, node_ids, split_id
 
 _LINK_ATTEMPTS = 16
 _SALTS = 4
-NUM_PICKS = 2 + 2 * _LINK_ATTEMPTS
+# Where the uniform numbers for each purpose begin, as in breeding.h.
+_LINK, _NEW_NODE, _SHRINKING, _ACTIVATING, NUM_DRAWS = 6, 38, 41, 46, 49
+
+
+class Rates(NamedTuple):
+    """The settings of `GraphOperators` that `change` reads."""
+
+    add_node_rate: Any
+    add_link_rate: Any
+    beside_rate: Any
+    bias_deviation: Any
+    link_deviation: Any
+    max_weight: Any
+    delete_node_rate: Any
+    delete_link_rate: Any
+    activation_rate: Any
 
 
 def _insert(genome: Genes, sources: Array, targets: Array, weights: Array, wanted: Array) -> Genes:
@@ -85,6 +100,9 @@ class _NewNode(NamedTuple):
     gene: Any = 0  # the one that it splits
     place: Any = 0.0  # between that link's ends, from 0 to 1
     bias: Any = 0.0  # 0 for no link from the bias
+    activation: Any = 0
+    is_beside: Any = False  # whether the gene stays enabled, and the node has its own `weight` out
+    weight: Any = 0.0
 
 
 class _NewLink(NamedTuple):
@@ -113,44 +131,119 @@ def _add(genome: Any, new: _NewNode, link: _NewLink) -> tuple[Any, Array]:
         return slots + (adds_node & (slots >= node) & (slots < end))
 
     hidden = genome.first_hidden + jnp.arange(genome.max_hidden)
-    shifted = jnp.where(hidden == node, node_id, jnp.roll(genome.hidden_ids, 1))
+
+    def with_entry(array: Array, entry: Any) -> Array:
+        shifted = jnp.where(hidden == node, entry, jnp.roll(array, 1))
+        return jnp.where(adds_node & (hidden >= node), shifted, array)
+
+    entries = {"hidden_ids": node_id, "activations": new.activation}
+    is_split = adds_node & jnp.logical_not(new.is_beside) & (jnp.arange(genome.max_links) == gene)
+    outgoing = jnp.where(new.is_beside, new.weight, genome.weights[gene])
     spaced = genome.replace(
         num_hidden=genome.num_hidden + adds_node,
-        hidden_ids=jnp.where(adds_node & (hidden >= node), shifted, genome.hidden_ids),
+        **{name: with_entry(array, entries[name]) for name, array in genome.node_arrays.items()},
         sources=moved(genome.sources),
         targets=moved(genome.targets),
-        active=genome.active & ~(adds_node & (jnp.arange(genome.max_links) == gene)),
+        active=genome.active & ~is_split,
     )
     grown = _insert(
         spaced,
         sources=jnp.array([moved(source), node, genome.num_inputs, moved(link.source)], jnp.int32),
         targets=jnp.array([node, moved(target), node, moved(link.target)], jnp.int32),
-        weights=jnp.array([1, genome.weights[gene], new.bias, link.weight], jnp.float32),
+        weights=jnp.array([1, outgoing, new.bias, link.weight], jnp.float32),
         wanted=jnp.array([adds_node, adds_node, adds_node & with_bias, adds_link]),
     )
     held_back = [try_node & ~node_fits, (try_node & ~genes_fit) | (try_link & ~adds_link)]
     return grown, jnp.array(held_back)
 
 
-def grow(genome: Genes, wanted: Array, picks: Array, new_weights: Array) -> tuple[Genes, Array]:
-    """Add a random node, a random link or both.
+def _grow(genome: Genes, draws: Array, rates: Rates) -> tuple[Genes, Array]:
+    """Perhaps add a node on an enabled link, and perhaps a link."""
 
-    The node splits an enabled link, which is disabled. It gets weight 1 from that link's source
-    and the old weight to its target.
+    def weight(deviation: Any, draw: Array) -> Array:
+        return jnp.clip(deviation * normal(draw), -rates.max_weight, rates.max_weight)
 
-    Args:
-        genome: One genome.
-        wanted: Whether to add a node, and whether to add a link: bool [2].
-        picks: Uniform numbers [NUM_PICKS] that make the choices.
-        new_weights: For a link from the bias to the node, with 0 for none, and for the link: [2].
+    gene, can_split = _choose_split(genome, draws[4])
+    source, target, can_link = _choose_link(genome, draws[_LINK:_NEW_NODE])
+    node = _NewNode(
+        wanted=can_split & (draws[0] < rates.add_node_rate),
+        gene=gene,
+        place=draws[5],
+        bias=weight(rates.bias_deviation, draws[2]),
+        activation=below(draws[_NEW_NODE], len(genome.choices)),
+        is_beside=draws[_NEW_NODE + 1] < rates.beside_rate,
+        weight=weight(rates.link_deviation, draws[_NEW_NODE + 2]),
+    )
+    wants_link = can_link & (draws[1] < rates.add_link_rate)
+    return _add(
+        genome, node, _NewLink(wants_link, source, target, weight(rates.link_deviation, draws[3]))
+    )
 
-    Returns:
-        The genome, and whether `max_hidden` and whether `max_links` held it back: bool [2].
+
+def _losses(genome: Genes, draws: Array, rates: Rates) -> tuple[Array, Array]:
+    """Whether to delete a link, and a node. The chances rise with size, which so stays bounded."""
+    num_extra = genome.num_genes - genome.first_hidden * genome.num_outputs
+    return (
+        draws[_SHRINKING] < jnp.minimum(rates.delete_link_rate * num_extra, 1),
+        draws[_SHRINKING + 3] < jnp.minimum(rates.delete_node_rate * genome.num_hidden, 1),
+    )
+
+
+def _shrink(genome: Genes, draws: Array, rates: Rates) -> Genes:
+    """Perhaps delete the weaker of two random genes, and perhaps a node with all its links."""
+    loses_link, loses_node = _losses(genome, draws, rates)
+    rivals = below(draws[_SHRINKING + 1 : _SHRINKING + 3], genome.num_genes)
+    gene = rivals[jnp.where(genome.active[rivals], jnp.abs(genome.weights[rivals]), 0).argmin()]
+    place = below(draws[_SHRINKING + 4], genome.num_hidden)
+    node, slot = genome.first_hidden + place, jnp.arange(genome.max_links)
+    touches = loses_node & ((genome.sources == node) | (genome.targets == node))
+    kept = genome.present & ~touches & ~(loses_link & (slot == gene))
+    places = jnp.where(kept, jnp.cumsum(kept) - 1, genome.max_links + slot)
+
+    genes = {name: getattr(genome, name) for name in GENE_ARRAYS}
+    for name in ("sources", "targets"):
+        genes[name] -= loses_node & (genes[name] > node) & (genes[name] < genome.first_output)
+
+    def packed(array: Array) -> Array:
+        return jnp.zeros_like(array).at[places].set(array, mode="drop", unique_indices=True)
+
+    def without_entry(array: Array) -> Array:
+        moves = loses_node & (jnp.arange(genome.max_hidden) >= place)
+        return jnp.where(moves, jnp.pad(array[1:], (0, 1)), array)
+
+    return genome.replace(
+        **{name: packed(array) for name, array in genes.items()},
+        **{name: without_entry(array) for name, array in genome.node_arrays.items()},
+        num_genes=kept.sum(dtype=jnp.int32),
+        num_hidden=genome.num_hidden - loses_node,
+    )
+
+
+def _change_activation(genome: Genes, draws: Array, rates: Rates) -> Genes:
+    """Perhaps give a random node another activation."""
+    if genome.activations is None:
+        return genome
+    (chance, pick, jump), num_choices = draws[_ACTIVATING:], len(genome.choices)
+    is_chosen = jnp.arange(genome.max_hidden) == below(pick, genome.num_hidden)
+    changes = is_chosen & (chance < rates.activation_rate) & (genome.num_hidden > 0)
+    others = (genome.activations + 1 + below(jump, num_choices - 1)) % num_choices
+    return genome.replace(activations=jnp.where(changes, others, genome.activations))
+
+
+def may_change(genome: Genes, draws: Array, rates: Rates) -> Array:
+    """Whether `change` has anything to do."""
+    loses_link, loses_node = _losses(genome, draws, rates)
+    grows = (draws[0] < rates.add_node_rate) | (draws[1] < rates.add_link_rate)
+    return grows | loses_link | loses_node | (draws[_ACTIVATING] < rates.activation_rate)
+
+
+def change(genome: Genes, draws: Array, rates: Rates) -> tuple[Genes, Array]:
+    """One genome's structural mutations, which uniform `draws` [NUM_DRAWS] decide.
+
+    Returns the genome, and whether `max_hidden` and whether `max_links` held it back: bool [2].
     """
-    gene, can_split = _choose_split(genome, picks[0])
-    source, target, can_link = _choose_link(genome, picks[2:])
-    node = _NewNode(wanted[0] & can_split, gene, picks[1], new_weights[0])
-    return _add(genome, node, _NewLink(wanted[1] & can_link, source, target, new_weights[1]))
+    genome = _change_activation(_shrink(genome, draws, rates), draws, rates)
+    return _grow(genome, draws, rates)
 
 
 def add_link(genome: Genes, source: Any, target: Any, weight: Any) -> Any:
@@ -160,7 +253,9 @@ def add_link(genome: Genes, source: Any, target: Any, weight: Any) -> Any:
     return _add(genome, _NewNode(), _NewLink(is_free, source, target, weight))[0]
 
 
-def add_node(genome: Genes, gene: Any) -> Any:
+def add_node(genome: Genes, gene: Any, activation: Any) -> Any:
     """See `GraphGenome.with_node`."""
     genome = jax.tree.map(jnp.asarray, genome)
-    return _add(genome, _NewNode((gene >= 0) & (gene < genome.num_genes), gene), _NewLink())[0]
+    is_valid = (gene >= 0) & (gene < genome.num_genes)
+    is_valid &= (activation >= 0) & (activation < len(genome.choices))
+    return _add(genome, _NewNode(is_valid, gene, activation=activation), _NewLink())[0]

@@ -7,7 +7,9 @@ import chex
 import jax.numpy as jnp
 from jax import Array
 
+from neuroevo_jax.core.platform import Form
 from neuroevo_jax.core.random import gene_bits, normal, redraw, unit
+from neuroevo_jax.core.tiling import map_tiles, tile_size
 from neuroevo_jax.genomes.graph.genes import Genes
 from neuroevo_jax.genomes.graph.markings import look_up
 
@@ -32,6 +34,24 @@ def cross(seeds: Array, fitter: Genes, other: Genes, disabled_rate: Rate) -> Gen
         weights=jnp.where(shared & (bits & 1 == 1), weights, fitter.weights),
         active=jnp.where(disputed, unit(bits) >= disabled_rate, fitter.active),
     )
+
+
+def add_difference(
+    form: Form, children: Genes, population: Genes, plus: Array, minus: Array, scale: Array
+) -> Array:
+    """The children's weights after `Operators.add_difference`, with genes matched by marking."""
+
+    def on_tile(tile: tuple[Genes, Array, Array, Array]) -> Array:
+        own, *donors, scale = tile
+        added, taken = (
+            look_up(own.markings, donor, donor.weights, jnp.inf)
+            for donor in (population[index] for index in donors)
+        )
+        moves = own.present & (added < jnp.inf) & (taken < jnp.inf) & (scale[:, None] != 0)
+        return own.weights + scale[:, None] * jnp.where(moves, added - taken, 0)
+
+    items = children, plus, minus, scale.astype(jnp.float32)
+    return map_tiles(on_tile, items, tile_size(form, 4 * children.max_links))
 
 
 def mutate_weights(

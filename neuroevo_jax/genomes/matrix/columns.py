@@ -1,11 +1,14 @@
 """The matrix genome's arrays, as its kernels read them."""
 
+from typing import Any
+
 import chex
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from neuroevo_jax.core.pytree import static
+from neuroevo_jax.genomes.activations import are_built_in, function_of, native_sizes
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.native import Packet
 
@@ -16,6 +19,7 @@ class Columns(Genome):
     weights: Array
     num_hidden: Array
     num_outputs: int | None = static(default=None)
+    activation: Any = static(default="sigmoid")
 
     @property
     def arity(self) -> tuple[int, int]:
@@ -43,11 +47,22 @@ class Columns(Genome):
         """The numbers that a network keeps from step to step."""
         return 0
 
+    @property
+    def is_built_in(self) -> bool:
+        """Whether the native kernels can compute the network."""
+        return are_built_in(self.activation)
+
+    def activate(self, sums: Array, live: Array) -> Array:
+        """The hidden nodes' values. A user's function may not be finite in the padding."""
+        values = function_of(self.activation)(sums)
+        return values if self.is_built_in else jnp.where(live, values, 0)
+
     def packet(self) -> Packet:
         """A population for the native kernels; see `Matrices` in genomes.h."""
         chex.assert_shape([self.weights, self.num_hidden], [(len(self), None, None), (len(self),)])
         arrays = jnp.asarray(self.weights, jnp.float32), jnp.asarray(self.num_hidden, jnp.int32)
-        return Packet("matrix", arrays, (self.arity[0], self.max_hidden, self.arity[1]))
+        slots = self.arity[0], self.max_hidden, self.arity[1]
+        return Packet("matrix", arrays, (*slots, *native_sizes(self.activation)))
 
     def layers(self) -> tuple[Array, Array]:
         """Weights into the hidden nodes [..., I + 1, H] and out of them [..., O, H], unpadded."""

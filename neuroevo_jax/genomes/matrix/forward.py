@@ -3,7 +3,6 @@
 import functools
 import math
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -17,7 +16,6 @@ from neuroevo_jax.core.tiling import (
     tile_size,
 )
 from neuroevo_jax.genomes import native
-from neuroevo_jax.genomes.activations import ACTIVATIONS
 from neuroevo_jax.genomes.losses import Loss
 from neuroevo_jax.genomes.matrix.columns import Columns
 from neuroevo_jax.genomes.network import Network, check_inputs
@@ -36,7 +34,8 @@ class MatrixNetwork(Network):
     def step(self, state: Array, x: Array) -> tuple[Array, Array]:
         x = jnp.asarray(x)
         check_inputs(x, len(self.incoming) - 1)
-        hidden = jax.nn.sigmoid(matmul(x, self.incoming[:-1]) + self.incoming[-1])
+        sums = matmul(x, self.incoming[:-1]) + self.incoming[-1]
+        hidden = self.genome.activate(sums, self.genome.live[0])
         return state, matmul(hidden, self.outgoing.T)
 
 
@@ -48,7 +47,7 @@ def _all_columns(tile: Columns, x: Array) -> Array:
     else:
         terms = (x[i, :, None] * incoming[:, None, i] for i in range(len(x)))
         sums = functools.reduce(jnp.add, terms)  # [T, R, H]
-    return (jax.nn.sigmoid(sums) * outgoing.transpose(1, 0, 2)[:, :, None]).sum(axis=-1)
+    return (tile.activate(sums, tile.live) * outgoing.transpose(1, 0, 2)[:, :, None]).sum(axis=-1)
 
 
 def outputs(population: Columns, x: Array) -> Array:
@@ -56,13 +55,14 @@ def outputs(population: Columns, x: Array) -> Array:
     incoming, outgoing = population.layers()
     nodes = incoming.transpose(0, 2, 1).reshape(-1, incoming.shape[1])
     sums = matmul(nodes, jnp.pad(x, ((0, 0), (0, 1)), constant_values=1).T)
-    hidden = ACTIVATIONS["sigmoid"](sums).reshape(len(population), -1, len(x))
+    hidden = population.activate(sums, population.live.reshape(-1, 1))
+    hidden = hidden.reshape(len(population), -1, len(x))
     return matmul(outgoing, hidden).transpose(1, 0, 2)
 
 
 def mean_loss(form: Form, population: Columns, x: Array, y: Array, loss: Loss) -> Array:
     """Each genome's mean loss [P] over x [R, I] and y [R, Y]."""
-    if is_native(form):
+    if is_native(form) and population.is_built_in:
         return native.mean_loss(population, x, y, loss)
     rows, capacity = tile_rows(x, y), population.max_hidden
     widths = sorted({math.ceil(share * capacity) for share in _SHARES} - {capacity})

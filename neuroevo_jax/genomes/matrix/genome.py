@@ -9,6 +9,7 @@ from jax import Array
 from neuroevo_jax.core.platform import Form, is_native
 from neuroevo_jax.core.pytree import is_traced
 from neuroevo_jax.core.settings import check_count
+from neuroevo_jax.genomes.activations import check_activation
 from neuroevo_jax.genomes.base import fused_mean_loss
 from neuroevo_jax.genomes.losses import Loss
 from neuroevo_jax.genomes.matrix import forward
@@ -18,13 +19,14 @@ from neuroevo_jax.genomes.network import FastNetwork, Network, WeightTable, Wiri
 
 
 class MatrixGenome(Columns, tag="matrix-genome"):
-    """A network with one sigmoid hidden layer and linear outputs, or a population of them.
+    """A network with one hidden layer and linear outputs, or a population of them.
 
     Attributes:
         weights: float32 [..., I + 1 + O, max_hidden]. Rows are the inputs, the bias and the
             outputs; columns are hidden nodes. Zero is a disabled link.
         num_hidden: int32 [...]. Columns from this one on are padding, and are ignored.
         num_outputs: How many rows are outputs. If None, the problem decides; without one, 1.
+        activation: The hidden nodes': a name such as "tanh", or a function.
     """
 
     def __post_init__(self) -> None:
@@ -47,6 +49,7 @@ class MatrixGenome(Columns, tag="matrix-genome"):
                     f"num_hidden must be whole numbers from 0 to {weights.shape[-1]}, got {bad[0]}"
                 )
         self._normalise(weights=weights, num_hidden=num_hidden.astype(jnp.int32))
+        self._normalise(activation=check_activation("activation", self.activation))
 
     def matching(self, num_inputs: int, num_outputs: int) -> Self:
         if self.num_outputs is None and self.weights.shape[-2] == num_inputs + 1 + num_outputs:
@@ -56,14 +59,23 @@ class MatrixGenome(Columns, tag="matrix-genome"):
     def network(self) -> Network:
         return forward.MatrixNetwork(self, *self.layers())
 
+    @property
+    def _has_kernels(self) -> bool:
+        """Not so for a subclass with a network of its own."""
+        return type(self).network is MatrixGenome.network
+
     def fast_network(self, form: Form, depth: Array) -> Network:
-        return FastNetwork(self, NativeNetwork(self)) if is_native(form) else self.network()
+        if is_native(form) and self.is_built_in and self._has_kernels:
+            return FastNetwork(self, NativeNetwork(self))
+        return self.network()
 
     def mean_loss(self, x: Array, y: Array, loss: Loss) -> Array:
+        if not self._has_kernels:
+            return super().mean_loss(x, y, loss)
         return fused_mean_loss(forward.mean_loss, self, x, y, loss)
 
     def outputs(self, x: Array) -> Array:
-        return forward.outputs(self, x)
+        return forward.outputs(self, x) if self._has_kernels else super().outputs(x)
 
     def tidied(self) -> Self:
         return self.replace(weights=jnp.where(self.live, self.weights, 0))
@@ -86,7 +98,7 @@ class MatrixGenome(Columns, tag="matrix-genome"):
         weights = np.zeros((last + num_outputs, last + num_outputs))
         weights[first:last, :first] = live[:first].T
         weights[last:, first:last] = live[first:]
-        return Wiring(weights, "sigmoid", "identity")
+        return Wiring(weights, self.activation, "identity")
 
     def weight_table(self, inputs: list[str], outputs: list[str]) -> WeightTable:
         """The matrix as it is stored, without its padding."""

@@ -1,0 +1,74 @@
+"""GASP's matrix and species, with a search that is tuned for solving problems."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from neuroevo_jax.algorithms import differences
+from neuroevo_jax.algorithms.base import Info
+from neuroevo_jax.algorithms.matrix import MatrixAlgorithm, MatrixState
+from neuroevo_jax.core import selection
+from neuroevo_jax.core.random import below, split, uniforms
+from neuroevo_jax.core.settings import choice, count, number, part, rate
+from neuroevo_jax.genomes.matrix.adaptive import AdaptiveOperators
+from neuroevo_jax.genomes.matrix.operators import MatrixOperators
+
+
+class AdaptiveGASP(MatrixAlgorithm, tag="adaptive-gasp"):
+    """Evolves one hidden layer of any width, with steps that follow the population's spread.
+
+    The best few of all widths breed. A child is its parent plus the difference of two other good
+    genomes and a few Gaussian steps, and may gain or lose a node. The best of each width lives on.
+    docs/settings.md explains every setting. Those of its `AdaptiveOperators` can be given here too.
+    """
+
+    _: KW_ONLY
+    population_size: int = count(150, low=2)
+    operators: MatrixOperators = part(MatrixOperators, AdaptiveOperators())
+    survival_rate: float = rate(0.08)
+    crossover_rate: float = rate(0.92)
+    difference_rate: float = rate(1.0)
+    difference_scale: float = number(0.65)
+    donor_rate: float = rate(0.1)
+    num_elites: int = count(1, low=0, traced=True)
+    keep_species: bool = choice(True)
+
+    def next_state(
+        self, key: Array, state: MatrixState, fitness: Array
+    ) -> tuple[MatrixState, Info]:
+        tie_key, parent_key, donor_key, breed_key = split(key, 4)
+        population, size = state.population, self.population_size
+        ranked = selection.best_first(tie_key, fitness)
+        elites, is_elite = self.elites(population, ranked)
+
+        chance, kind, *picks = uniforms(parent_key, 4, size)
+        num_fit = selection.top_count(self.survival_rate, size)
+        parents, mates = (ranked[below(pick, num_fit)] for pick in picks)
+        parents = jnp.where(is_elite, elites, parents)
+        recombines = ~is_elite & (chance < self.crossover_rate)
+        differs = recombines & (kind < self.difference_rate)
+        mates = jnp.where(recombines & ~differs, mates, parents)
+
+        children, _ = self.operators.breed(breed_key, population, parents, mates, ~is_elite)
+        steps = differences.draw(
+            donor_key, ranked, self.donor_rate, differs * self.difference_scale
+        )
+        children = self.operators.add_difference(children, population, *steps)
+        info = Info(parents=jnp.stack([parents, mates], axis=1))
+        return MatrixState(children), self.census(population.num_hidden, info)
+
+    def elites(self, population: Any, ranked: Array) -> tuple[Array, Array]:
+        """Indices [P] that begin with the genomes to copy unchanged, and a mask of those.
+
+        They take at most half of a small population, so that it still moves.
+        """
+        place, widths = jnp.arange(len(ranked)), self.operators.widths
+        is_kept = place < self.num_elites
+        if self.keep_species:
+            species = population.num_hidden[ranked] - widths.start
+            leaders = selection.membership(species, len(widths)).argmax(axis=1)
+            is_kept |= place == leaders[species]
+        num_kept = jnp.minimum(is_kept.sum(), len(ranked) // 2)
+        return ranked[selection.stable_order(~is_kept)], place < num_kept

@@ -1,0 +1,173 @@
+"""evosax's strategies on the weights of a fixed network."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import KW_ONLY
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from neuroevo_jax.algorithms.base import Algorithm, Info
+from neuroevo_jax.core.extras import require
+from neuroevo_jax.core.pytree import Pytree, field_values, static
+from neuroevo_jax.core.random import jax_keys
+from neuroevo_jax.core.settings import check_count, choice, count, setting
+from neuroevo_jax.core.tracing import reading
+from neuroevo_jax.genomes.activations import activation
+from neuroevo_jax.genomes.base import Genome
+from neuroevo_jax.genomes.graph.layered import Layers
+from neuroevo_jax.genomes.operators import check_alike
+
+
+def _evosax() -> Any:
+    return require("evosax.algorithms", "strategies")
+
+
+def _check_strategy(name: str, value: Any) -> Any:
+    """One of evosax's own classes becomes its name, which a file can hold."""
+    known = _evosax().algorithms
+    if inspect.isclass(value) and issubclass(value, _evosax().base.EvolutionaryAlgorithm):
+        return next((title for title, kind in known.items() if kind is value), value)
+    if not isinstance(value, str) or value not in known:
+        raise ValueError(
+            f"{name} must be an evosax class or one of {', '.join(known)}, got {value!r}"
+        )
+    return value
+
+
+def _check_hidden(name: str, value: Any) -> tuple[int, ...]:
+    sizes = value if isinstance(value, tuple | list) else [value]
+    return tuple(check_count(name, size) for size in sizes)
+
+
+def _check_pairs(name: str, value: Any) -> tuple[tuple[str, Any], ...]:
+    if not isinstance(value, Mapping | tuple):
+        raise ValueError(f"{name} must be a dict, got {value!r}")
+    return tuple(sorted(dict(value).items()))
+
+
+class StrategyState(Pytree):
+    """evosax's state, and the points [P, L] that it has asked for."""
+
+    inner: Any
+    points: Array
+    is_first: Array
+    layers: Layers = static()
+
+
+class Strategy(Algorithm, tag="strategy"):
+    """An evosax strategy, such as CMA-ES, on a fixed network. Needs the `strategies` extra.
+
+    A weight is the strategy's number over the root of the links into its node, so that a spread
+    of 1 suits any size of network.
+
+    Attributes:
+        strategy: A class of `evosax.algorithms`, its name, or a subclass of your own.
+        hidden: The sizes of the hidden layers; empty for a linear network.
+        activation: The hidden nodes'.
+        recurrent: Whether each hidden layer is linked to itself.
+        options: Further arguments for the strategy's constructor, by name.
+        params: Changes to its `default_params`, by name.
+    """
+
+    strategy: Any = setting("CMA_ES", _check_strategy, is_static=True)
+    _: KW_ONLY
+    population_size: int = count(150, low=2)
+    hidden: tuple[int, ...] = setting((8,), _check_hidden, is_static=True)
+    activation: Any = activation("tanh")
+    recurrent: bool = choice(False)
+    options: Any = setting((), _check_pairs, is_static=True)
+    params: Any = setting((), _check_pairs, is_static=True)
+
+    def _build(self, layers: Layers) -> tuple[Any, Any]:
+        """The strategy and its parameters."""
+        kind = _evosax().algorithms.get(self.strategy, self.strategy)
+        # Some work their sizes out with JAX.
+        with reading(0), jax.ensure_compile_time_eval():
+            solution = jnp.zeros(len(layers.scales), jnp.float32)
+            try:
+                built = kind(
+                    population_size=self.population_size, solution=solution, **dict(self.options)
+                )
+                return built, built.default_params.replace(**dict(self.params))
+            except (AssertionError, TypeError) as error:
+                raise ValueError(f"{kind.__name__} refuses these settings: {error}") from error
+
+    def _asked(self, key: Array, state: StrategyState, inner: Any) -> StrategyState:
+        built, params = self._build(state.layers)
+        points, inner = built.ask(key, inner, params)
+        return state.replace(inner=inner, points=points.astype(jnp.float32))
+
+    def _holds_population(self, built: Any) -> bool:
+        """Such a strategy starts from scored genomes; the others start from a mean."""
+        return "population" in inspect.signature(built.init).parameters
+
+    def adopt(self, genomes: Any) -> Genome:
+        layers = self._layers(genomes.arity)
+        like = layers.genomes(jnp.zeros((len(genomes), len(layers.scales))))
+        check_alike("start", genomes, like)
+        given, wanted = field_values(genomes.with_weights(like.weights)), field_values(like)
+        if not all(np.array_equal(given[name], value) for name, value in wanted.items()):
+            raise ValueError("start must have the network of this strategy")
+        return genomes
+
+    def _layers(self, arity: tuple[int, int]) -> Layers:
+        return Layers(arity, self.hidden, self.activation, self.recurrent)
+
+    def first_state(self, key: Array, arity: tuple[int, int], start: Any) -> StrategyState:
+        layers, (point_key, first_key, ask_key) = self._layers(arity), jax_keys(key, 3)
+        built, params = self._build(layers)
+        shape = self.population_size, len(layers.scales)
+        points = jax.random.normal(point_key, shape, jnp.float32)
+        points = points if start is None else start.weights / layers.scales
+        state = StrategyState(None, points, jnp.array(True), layers)
+        if self._holds_population(built):
+            return state.replace(
+                inner=_strongly_typed(built.init(first_key, points, jnp.zeros(shape[0]), params))
+            )
+        mean = jnp.zeros_like(points[0]) if start is None else points[0]
+        if "means" in inspect.signature(built.init).parameters:
+            mean = points[: built.num_populations]
+        state = self._asked(ask_key, state, built.init(first_key, mean, params))
+        return state.replace(inner=_strongly_typed(state.inner))
+
+    def ask(self, state: StrategyState) -> Genome:
+        return state.layers.genomes(state.points * state.layers.scales)
+
+    def with_population(self, state: StrategyState, population: Any) -> StrategyState:
+        return state.replace(points=population.weights / state.layers.scales)
+
+    def next_state(
+        self, key: Array, state: StrategyState, fitness: Array
+    ) -> tuple[StrategyState, Info]:
+        (tell_key, ask_key), (built, params) = jax_keys(key, 2), self._build(state.layers)
+        costs = _costs(fitness)
+
+        def like_before(inner: Any) -> Any:
+            return jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), inner, state.inner)
+
+        def told() -> Any:
+            return like_before(built.tell(tell_key, state.points, costs, state.inner, params)[0])
+
+        def begun() -> Any:
+            return like_before(built.init(tell_key, state.points, costs, params))
+
+        inner = lax.cond(state.is_first, begun, told) if self._holds_population(built) else told()
+        following = self._asked(ask_key, state, inner)
+        return following.replace(
+            inner=like_before(following.inner), is_first=jnp.array(False)
+        ), Info()
+
+
+def _strongly_typed(tree: Any) -> Any:
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), tree)
+
+
+def _costs(fitness: Array) -> Array:
+    """evosax minimises finite numbers, so a failure costs a little more than the worst."""
+    finite = jnp.isfinite(fitness)
+    worst = jnp.where(finite.any(), jnp.where(finite, -fitness, -jnp.inf).max(), 0)
+    return jnp.where(finite, -fitness, jnp.minimum(worst + 1e-3 * jnp.abs(worst) + 1e-30, 3e38))
