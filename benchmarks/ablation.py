@@ -13,7 +13,7 @@ class OutputBias(ne.Decoder):
         return arity
 
     def decode(self, code, arity):
-        constant = jnp.zeros(arity[0] + 1).at[-1].set(10)
+        constant = jnp.zeros(arity[0] + 1, "float32").at[-1].set(10)
         return code.with_weights(code.weights.at[: arity[0] + 1, 0].set(constant))
 
 

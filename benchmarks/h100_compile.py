@@ -103,8 +103,6 @@ def neat(mesh):
     report("NEAT, 100,000, first", algorithm, rows, mesh)
     start = grown(rows, lambda result: result.genomes.num_hidden.max() >= 10)
     report("NEAT, 100,000, grown to 10 nodes", algorithm, rows, mesh, start)
-    start = grown(rows, lambda result: result.genomes.num_hidden.mean() >= 10)
-    report("NEAT, 100,000, grown to a mean of 10", algorithm, rows, mesh, start)
 
 
 def control(mesh):

@@ -18,6 +18,7 @@ OWN = [
     (jax.nn.silu, lambda z: z * special.expit(z)),
     (jax.nn.softplus, lambda z: np.logaddexp(z, 0)),
     (jax.nn.elu, lambda z: np.where(z > 0, z, np.expm1(np.minimum(z, 0)))),
+    (lambda z: jnp.where(z > 0, 1, 0), lambda z: z > 0),
     (jax.nn.hard_tanh, lambda z: z.clip(-1, 1)),
     (lambda z: jax.nn.gelu(z, approximate=False), lambda z: z * special.ndtr(z)),
     (lambda z: jnp.sign(z) * jnp.cos(z) ** 2, lambda z: np.sign(z) * np.cos(z) ** 2),

@@ -417,7 +417,7 @@ def test_a_winners_failures_count_against_it():
 
 
 class OwnKey(ne.Problem):
-    """Pure noise from a key in its state, which moves on, stays, or draws a batch."""
+    """Pure noise from a key in its state, which may move on, or draw a batch."""
 
     how: str = ne.static()
     arity = (1, 1)
@@ -427,6 +427,8 @@ class OwnKey(ne.Problem):
 
     def advance(self, state, key, generation):
         own, other = jax.random.split(state[0])
+        if self.how == "seldom":
+            return jax.lax.select(generation % 9 == 0, own, state[0]), state[1]
         return state if self.how == "stays" else (own, jax.random.normal(other, (31,), "float32"))
 
     def score(self, population, key, generation, state):
@@ -434,8 +436,8 @@ class OwnKey(ne.Problem):
 
 
 @slow
-@pytest.mark.parametrize("how", ["moves", "batch", "stays"])
+@pytest.mark.parametrize("how", ["moves", "batch", "stays", "seldom"])
 def test_a_key_in_the_state_is_luck_if_it_moves_on(how):
     result = ne.run(GASP, OwnKey(how), 20)
-    assert result.noisy == (how != "stays")
-    assert how == "stays" or abs(result.fresh_fitness) < 4 * result.fresh_standard_error
+    assert result.noisy == (how in ("moves", "batch"))
+    assert not result.noisy or abs(result.fresh_fitness) < 4 * result.fresh_standard_error

@@ -20,6 +20,7 @@ def test_runs_sweeps_and_resumes(name, tmp_path):
     saved = ne.load(tmp_path / "run.npz").algorithm
     assert saved == algorithm
     assert_same_run(ne.run(saved, ROWS, 60, seed=1, checkpoint=tmp_path / "run.npz"), whole)
+    assert ne.run(algorithm, ROWS, 1, start=whole).best_fitness > whole.history.best_fitness[0]
     assert_same_run(ne.sweep(algorithm, ROWS, 60, seeds=2)["Strategy"][1], whole)
 
 

@@ -12,6 +12,7 @@ from jax import Array, lax
 
 from neuroevo_jax.algorithms.base import Algorithm, Info
 from neuroevo_jax.core.extras import require
+from neuroevo_jax.core.platform import inside_trace
 from neuroevo_jax.core.pytree import Pytree, field_values, static
 from neuroevo_jax.core.random import jax_keys
 from neuroevo_jax.core.settings import check_count, choice, count, setting
@@ -106,6 +107,8 @@ class Strategy(Algorithm, tag="strategy"):
         return "population" in inspect.signature(built.init).parameters
 
     def adopt(self, genomes: Any) -> Genome:
+        if inside_trace(genomes):  # a run has checked its start before tracing
+            return genomes
         layers = self._layers(genomes.arity)
         like = layers.genomes(jnp.zeros((len(genomes), len(layers.scales))))
         check_alike("start", genomes, like)

@@ -114,3 +114,9 @@ def make_problem(name: str) -> tuple[Any, Any]:
     if re.search(r"-(v\d+|misc|bsuite|MinAtar)$", name):
         return ne.problems.Control(name), None
     raise _unknown("problem", name, PROBLEMS)
+
+
+def check_memory(algorithm: Any, problem: Any) -> None:
+    """Refuse a network without memory for the task that needs it."""
+    if not getattr(problem, "velocities", True) and not getattr(algorithm, "recurrent", False):
+        raise ValueError("this task needs memory: pass --algorithm neat --set recurrent=true")

@@ -71,6 +71,7 @@ def run(
         max_hidden=max_hidden,
     )
     train, test = catalogue.make_problem(problem)
+    catalogue.check_memory(chosen, train)
     print(f"Device:    {output.describe_devices()}")
     print(f"Problem:   {problem}, {train!r}")
     print(f"Algorithm: {chosen!r}, {chosen.population_size:,} genomes, seed {seed}", flush=True)

@@ -215,12 +215,6 @@ def dependencies(function: Callable[..., Any], *arguments: Any) -> np.ndarray:
     return np.reshape(reads, (len(each), len(traced.in_avals))).astype(bool)
 
 
-def passes_on(function: Callable[..., Any], *arguments: Any) -> np.ndarray:
-    """Whether each leaf of the result is the leaf of the arguments with its number, untouched."""
-    jaxpr = _trace(function, *arguments).jaxpr
-    return np.array([a is b for a, b in zip(jaxpr.outvars, jaxpr.invars, strict=False)], bool)
-
-
 def live_digest(function: Callable[..., Any], *arguments: Any) -> Digest:
     """The digest of `function`, which leaves of the arguments that it ignores do not change."""
     traced = _trace(function, *arguments)

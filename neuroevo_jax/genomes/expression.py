@@ -64,8 +64,11 @@ def _rule(equation: Any) -> Callable[..., Operand]:
     """How one of JAX's operations on scalars is written in steps."""
     name, (result, *_) = equation.primitive.name, equation.outvars
     dtype, first = result.aval.dtype, equation.invars[0].aval.dtype
+    is_exact = (
+        dtype.kind == "i" and name in ("select_n", "convert_element_type") and first.kind != "f"
+    )
     if not result.aval.shape and (
-        dtype.kind == "f" or (dtype.kind == "b" and name in (*_LOGICAL, "copy"))
+        is_exact or dtype.kind == "f" or (dtype.kind == "b" and name in (*_LOGICAL, "copy"))
     ):
         if name in ("convert_element_type", "copy"):
             return lambda do, a: a

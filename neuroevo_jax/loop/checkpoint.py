@@ -73,9 +73,15 @@ class Saver:
 
 
 def _refusal(path: Path, difference: str) -> ValueError:
+    part = difference.partition(".")[0]
+    remedy = (
+        f"To go on, pass ne.load(path).{part}. Otherwise use"
+        if part in ("algorithm", "arms")
+        else "Use"
+    )
     return ValueError(
         f"the checkpoint {path} was made with other settings, data or code: {difference}. "
-        "Use another file, or delete it to start again"
+        f"{remedy} another file, or delete it to start again"
     )
 
 

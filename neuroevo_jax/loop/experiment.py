@@ -105,6 +105,9 @@ class Experiment:
         description = describe("lineage", self.shared.lineage, is_default=not self.shared.lineage)
         for name, part in parts.items():
             description |= describe(name, part)
+            if isinstance(part, Control) and self.scaling == Scaling():
+                # A file from before this setting is unscaled, and goes on so with either value.
+                description |= describe(f"{name}.scale", part.scale, is_default=True)
         return description
 
     def constants(self, algorithm: Algorithm) -> Constants:

@@ -8,11 +8,14 @@ import numpy as np
 from jax import Array
 
 from neuroevo_jax.core.pytree import is_key
-from neuroevo_jax.core.tracing import dependencies, passes_on
+from neuroevo_jax.core.tracing import dependencies
 from neuroevo_jax.genomes.base import Genome
-from neuroevo_jax.loop.step import RunState
+from neuroevo_jax.loop.step import RunState, with_floats_of
 from neuroevo_jax.problems.base import Scorer, score
 from neuroevo_jax.problems.rows import ScaledRows
+from neuroevo_jax.runtime.compiling import kernel
+
+_NUM_WATCHED = 16  # generations
 
 
 class Luck(NamedTuple):
@@ -45,6 +48,31 @@ def state_for(scorer: Scorer, luck: Luck, key: Array, generation: Array, state: 
     )
 
 
+def _may_be_key(leaf: Any) -> bool:
+    return is_key(leaf) or (leaf.dtype, leaf.shape) == (np.uint32, (2,))
+
+
+@kernel
+def _streams(scorer: Scorer, fitness: Array) -> list[Array]:
+    """Whether each leaf of the state gets unrelated bits in every generation, like a split key."""
+    problem, key = scorer.problem, jax.random.key(0)
+
+    def is_renewed(old: Array, new: Array) -> Array:
+        if not _may_be_key(old):
+            return jnp.array(False)
+        old, new = (jax.random.key_data(leaf) if is_key(leaf) else leaf for leaf in (old, new))
+        return (jnp.minimum(new - old, old - new) > 2**16).any()  # a counter moves less
+
+    def move_on(state: Any, generation: Array) -> tuple[Any, Any]:
+        moved = problem.advance(state, jax.random.fold_in(key, generation), generation)
+        moved = problem.observe(moved, fitness, generation)[0]
+        renewed = list(map(is_renewed, jax.tree.leaves(state), jax.tree.leaves(moved)))
+        return with_floats_of(state, moved), renewed
+
+    generations = 2 + jnp.arange(_NUM_WATCHED, dtype=jnp.int32)
+    return [each.all() for each in jax.lax.scan(move_on, problem.init(key), generations)[1]]
+
+
 def find_luck(scorer: Scorer, state: RunState) -> tuple[Luck, bool]:
     """Which leaves of the problem's state are luck, and whether fitness reads the key.
 
@@ -59,15 +87,10 @@ def find_luck(scorer: Scorer, state: RunState) -> tuple[Luck, bool]:
     def advance(own: Any, key: Array, scorer: Scorer, generation: Array) -> Any:
         return scorer.problem.advance(own, key, generation)
 
-    def move_on(own: Any, key: Array, scorer: Scorer, generation: Array, fitness: Array) -> Any:
-        return scorer.problem.observe(advance(own, key, scorer, generation), fitness, generation)[0]
-
     leaves, arguments = jax.tree.leaves(state.scored_in), (state.scored_in, key, scorer, generation)
-    is_stream = np.array(
-        [is_key(a) or (a.dtype, a.shape) == (np.uint32, (2,)) for a in leaves], bool
-    )
-    if is_stream.any():
-        is_stream &= ~passes_on(move_on, *arguments, state.evaluation.fitness)
+    is_stream = np.zeros(len(leaves), bool)
+    if any(map(_may_be_key, leaves)):
+        is_stream = np.array(_streams(scorer, np.zeros(state.evaluation.fitness.shape, "f4")))
     reads = dependencies(advance, *arguments)
     reads_keys = reads[:, : len(leaves)][:, is_stream].any(axis=1)
     reads_keys |= reads[:, len(leaves)] & (problem.key_scope != "run")

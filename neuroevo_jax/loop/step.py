@@ -145,7 +145,7 @@ def tell(
     return outcome
 
 
-def _with_floats_of(old: Any, new: Any) -> Any:
+def with_floats_of(old: Any, new: Any) -> Any:
     """`new` with the float types of `old`, which float64 fitness may have widened."""
 
     def cast(before: Any, after: Any) -> Any:
@@ -183,13 +183,13 @@ def update(
     )
     return state.replace(
         generation=generation,
-        algorithm=_with_floats_of(state.algorithm, algorithm_state),
-        problem=_with_floats_of(state.problem, problem_state),
-        test=_with_floats_of(state.test, test_state),
+        algorithm=with_floats_of(state.algorithm, algorithm_state),
+        problem=with_floats_of(state.problem, problem_state),
+        test=with_floats_of(state.test, test_state),
         front=front,
         population=population,
         evaluation=evaluation,
-        scored_in=_with_floats_of(state.scored_in, proposal.state),
+        scored_in=with_floats_of(state.scored_in, proposal.state),
     ), records
 
 

@@ -14,7 +14,7 @@ from neuroevo_jax.core.platform import highest
 from neuroevo_jax.core.random import mix, redraw
 from neuroevo_jax.genomes.graph.genes import Genes
 
-_GENES_AT_ONCE = 16
+_GENES_AT_ONCE = 32
 # Up to here, comparing all pairs of genes in vector registers beats searching.
 _MAX_COMPARED_GENES = 512
 
