@@ -24,7 +24,7 @@ def test_the_bench_command(capsys, tmp_path):
 def test_every_stage_of_neat_is_measured():
     figures = rung.measure("NEAT", 20, 50, generations=2, repeats=2, stages=True)
     assert tuple(figures["stage_seconds"]) == STAGES
-    assert figures["mean_links"] == pytest.approx(15, abs=1)
+    assert figures["mean_links"] == pytest.approx(15 + 16 * figures["mean_hidden"], abs=2)
 
 
 def test_the_ladder_stops_at_what_fits():

@@ -40,9 +40,12 @@ def _neat(stages: _Stages, neat: NEAT, state: Any, fitness: Any) -> None:
     key, population, operators = jax.random.key(0), state.population, neat.operators
     species, slots, _ = stages.add("speciation", neat.speciate, state.species, population)
     _, chosen = stages.add("selection", neat.select, key, species, slots, fitness)
-    children = stages.add(
-        "crossover", operators.cross, key, population, chosen.parents, chosen.mates
-    )
+
+    def recombine(operators: Any, key: Any, population: Any, chosen: Any) -> Any:
+        children = operators.cross(key, population, chosen.parents, chosen.mates)
+        return operators.add_difference(children, population, *chosen.steps)
+
+    children = stages.add("crossover", recombine, operators, key, population, chosen)
     stages.add("mutation", operators.mutate, key, children, ~chosen.is_elite)
 
 

@@ -25,7 +25,7 @@ from neuroevo_jax.genomes.losses import Loss
 from neuroevo_jax.genomes.network import Network, check_inputs
 
 # A tile is computed on the fewest of these hidden slots that hold its largest genome.
-_WIDTHS = (2, 8, 16, 64)
+_WIDTHS = (2, 8, 12, 16, 64)
 # XLA fuses a chain of so many nodes into one kernel, and gives up on longer ones.
 _BLOCK = 8
 _MAX_UNROLLED = 16

@@ -93,7 +93,7 @@ class GraphGenome(Genes, tag="graph-genome"):
         if len(self.choices) == 1:
             self._normalise(activations=None)
         elif self.activations is None:
-            self._normalise(activations=np.zeros(np.shape(self.hidden_ids), np.int32))
+            self._normalise(activations=jnp.zeros(np.shape(self.hidden_ids), jnp.int32))
         for name, dtype in ARRAY_TYPES.items():
             if (value := getattr(self, name)) is None:
                 continue
