@@ -138,7 +138,9 @@ class NEAT(Algorithm, tag="neat"):
             excess = jnp.sign((species.ids > 0).sum(dtype=jnp.int32) - target)
             threshold = species.threshold * (1 + self.threshold_step * excess)
             if not self._sizes_by_mean:  # a large population has outliers enough to fill any slots
-                threshold = jnp.where(num_unplaced > 0, 1.5 * threshold, threshold)
+                threshold = jnp.where(
+                    (num_unplaced > 0) & (self.threshold_step > 0), 1.5 * threshold, threshold
+                )
             threshold = jnp.maximum(threshold, jnp.minimum(species.threshold, self.min_threshold))
             species = species.replace(threshold=jnp.clip(threshold, *_THRESHOLD_RANGE))
         return species, slots, num_unplaced
