@@ -10,13 +10,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from neuroevo_jax.core.platform import highest
+from neuroevo_jax.core.platform import Form, by_platform, highest
 from neuroevo_jax.core.random import mix, redraw
+from neuroevo_jax.core.tiling import on_narrowest
 from neuroevo_jax.genomes.graph.genes import Genes
 
 _GENES_AT_ONCE = 32
 # Up to here, comparing all pairs of genes in vector registers beats searching.
 _MAX_COMPARED_GENES = 512
+_PAIRED_WIDTHS = (32, 64, 96, 128, 192)
 
 
 def _hash_pair(first: Array, second: Array) -> Array:
@@ -70,12 +72,8 @@ def look_up(markings: Array, other: Genes, values: Array, missing: Any) -> Array
     return lax.fori_loop(0, num_blocks, compare, jnp.full(markings.shape, missing, values.dtype))
 
 
-def distance(population: Genes, other: Genes, weight_coefficient: Array | float) -> Array:
-    """The compatibility distance [P] of each genome from `other`, with a leading axis of P or 1.
-
-    It is the number of genes that only one of the two has, plus `weight_coefficient` times the
-    mean difference in weight of those that both have.
-    """
+def _shared_by_look_up(population: Genes, other: Genes) -> tuple[Array, Array]:
+    """For each genome, the number of genes that `other` has too, and the sum of their gaps."""
     width = population.max_links
     block = width if other.max_links > _MAX_COMPARED_GENES else min(width, 2 * _GENES_AT_ONCE)
 
@@ -94,7 +92,35 @@ def distance(population: Genes, other: Genes, weight_coefficient: Array | float)
 
     num_blocks = -(-highest(population.num_genes) // block)
     zeros = jnp.zeros((len(population), block), jnp.float32)
-    sums = lax.fori_loop(0, num_blocks, add_block, (zeros, zeros))
-    num_shared, difference = (part.sum(axis=1) for part in sums)
+    num_shared, gaps = lax.fori_loop(0, num_blocks, add_block, (zeros, zeros))
+    return num_shared.sum(axis=1), gaps.sum(axis=1)
+
+
+def _shared_by_pairs(width: int, population: Genes, other: Genes) -> tuple[Array, Array]:
+    """The same without a loop, from all pairs of the first `width` genes."""
+    known = jnp.where(other.present, other.weights, jnp.inf)[:, None, :width]
+    matches = population.markings[:, :width, None] == other.markings[:, None, :width]
+    theirs = jnp.where(matches, known, jnp.inf).min(axis=-1)
+    shared = (theirs < jnp.inf) & population.present[:, :width]
+    gaps = jnp.where(shared, jnp.abs(population.weights[:, :width] - theirs), 0)
+    return shared.sum(axis=1, dtype=jnp.float32), gaps.sum(axis=1)
+
+
+def distance(population: Genes, other: Genes, weight_coefficient: Array | float) -> Array:
+    """The compatibility distance [P] of each genome from `other`, with a leading axis of P or 1.
+
+    It is the number of genes that only one of the two has, plus `weight_coefficient` times the
+    mean difference in weight of those that both have.
+    """
+    capacity = max(population.max_links, other.max_links)
+
+    def in_form(form: Form) -> tuple[Array, Array]:
+        if form == "cpu" or capacity > _MAX_COMPARED_GENES:
+            return _shared_by_look_up(population, other)
+        widths = [*(width for width in _PAIRED_WIDTHS if width < capacity), capacity]
+        longest = jnp.maximum(highest(population.num_genes), highest(other.num_genes))
+        return on_narrowest(_shared_by_pairs, widths, longest, population, other)
+
+    num_shared, difference = by_platform(in_form)
     unmatched = population.num_genes + other.num_genes - 2 * num_shared
     return unmatched + weight_coefficient * difference / jnp.maximum(num_shared, 1)
