@@ -38,6 +38,7 @@ from .models.model import Model as Model
 from .problems import Classification as Classification
 from .problems import Objective as Objective
 from .problems import Problem as Problem
+from .problems import PythonObjective as PythonObjective
 from .problems import Regression as Regression
 from .problems.evaluation import evaluate as evaluate
 from .refinement.descent import Refinement as Refinement

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import neuroevo_jax as ne
+from support import random_matrices
 
 gymnax = pytest.importorskip("gymnax", reason='needs pip install ".[control]"')
 
@@ -60,3 +61,42 @@ def test_observations_are_scaled_and_a_checkpoint_keeps_its_scaling(tmp_path, mo
     result = ne.run(ne.AdaptiveGASP(), problem, 10, checkpoint=path)
     assert result.best.scaling == scaling
     assert episode(result.best, "MountainCar-v0", 0) > -200
+
+
+class Slide(ne.Pytree):
+    obs: dict
+    reward: jax.Array
+    done: jax.Array
+    info: dict
+
+
+class Slider:
+    """Brax's protocol: a point is pushed along a line, and falls off beyond 1."""
+
+    action_size, episode_length = 1, 12
+
+    def reset(self, key):
+        place = jax.random.uniform(key, (1,), minval=0.2, maxval=0.21)
+        return Slide({"place": place, "gap": 1 - place}, 0.0, 0.0, {"steps": 0})
+
+    def step(self, state, action):
+        state.info["steps"] += 1
+        place = state.obs["place"] + 0.3 * action
+        done = (abs(place[0]) > 1).astype("float32")
+        return Slide({"place": place, "gap": 1 - place}, 1 - place[0] ** 2, done, state.info)
+
+
+def test_an_environment_with_the_protocol_of_brax():
+    task, env = ne.problems.Control(Slider(), episodes=1), Slider()
+    assert task.arity == (2, 1)
+    models = ne.Model(ne.MatrixGenome(*random_matrices(0, 8, 2)), task.fit_scaling(), task.schema)
+    first_key = jax.random.split(jax.random.split(jax.random.key(0), 1)[0], 13)[0]
+    totals, lengths = np.zeros(8), set()
+    for index in range(8):
+        model, state = models[index], env.reset(first_key)
+        while not state.done and state.info["steps"] < 12:
+            state = env.step(state, model.act(model.initial_state(), state.obs)[1])
+            totals[index] += state.reward
+        lengths.add(state.info["steps"])
+    assert min(lengths) < max(lengths) == 12
+    np.testing.assert_allclose(ne.evaluate(models, task), totals, atol=1e-4)

@@ -21,7 +21,7 @@ def test_a_target_vector_is_a_column():
     [
         (np.ones((5, 2)), np.ones(4), "x has 5 rows but y has 4"),
         (np.ones((0, 2)), np.ones(0), "not empty"),
-        (np.ones((2, 2, 2)), np.ones(2), r"\[rows, columns\]"),
+        (np.ones((2, 2, 2, 2)), np.ones(2), r"\[rows, columns\]"),
         ([[1, 2], [3, np.nan]], [1, 2], "x has NaN at row 1, column 1"),
         ([[1], [2]], [np.inf, 2], "y has inf at row 0, column 0"),
         (pd.DataFrame({"a": [1, 2], "b": [None, 1]}), [1, 2], r"row 0, column 1 \('b'\)"),

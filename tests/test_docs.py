@@ -25,7 +25,7 @@ def python_blocks(page):
 def execute(blocks):
     scope = {"__name__": "example"}
     for block in blocks:
-        for module in ("gymnax", "sklearn", "onnx"):
+        for module in ("gymnax", "gymnasium", "sklearn", "onnx"):
             if re.search({"gymnax": r"Control\("}.get(module, module), block):
                 pytest.importorskip(module)
         exec(block, scope)

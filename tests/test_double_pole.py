@@ -104,3 +104,28 @@ def test_the_genome_that_solves_the_task_wins(tmp_path):
             3,
             3,
         )
+
+
+class Settling(ne.Problem):
+    """Fitness is `rise` times the generation, and generation 30 solves it."""
+
+    rise: float
+    arity, stationary = (1, 1), True
+
+    def score(self, population, key, generation, state):
+        return jnp.full(len(population), jnp.where(generation == 30, 1e3, self.rise * generation))
+
+    def solved(self, champion, fitness):
+        return fitness == 1e3
+
+
+@pytest.mark.slow
+def test_a_search_that_has_settled_short_of_its_goal_begins_again():
+    algorithm = ne.NEAT(population_size=20, restart_after=8)
+    assert not ne.run(algorithm, Settling(1.0), 40, lineage=True).history.restarts.any()
+    result = ne.run(algorithm, Settling(0.0), 40, lineage=True)
+    # An attempt is its first generation, and then 8, 10 and 12 idle ones.
+    assert result.history.restarts.tolist() == [0] * 9 + [1] * 11 + [2] * 10
+    assert result.lineage.generation.tolist() == list(range(21, 31))
+    attempts = result.history.restarts.to_numpy()
+    assert (attempts[result.species.birth - 1] == attempts[result.species["last"] - 1]).all()

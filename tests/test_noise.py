@@ -441,3 +441,34 @@ def test_a_key_in_the_state_is_luck_if_it_moves_on(how):
     result = ne.run(GASP, OwnKey(how), 20)
     assert result.noisy == (how in ("moves", "batch"))
     assert not result.noisy or abs(result.fresh_fitness) < 4 * result.fresh_standard_error
+
+
+class Redrawn(ne.Problem):
+    """Noise is written into an old array, beside a counter and a level that wanders."""
+
+    period: int = ne.static()
+    arity = (1, 1)
+
+    def init(self, key):
+        return jnp.zeros(33, "float32")
+
+    def advance(self, state, key, generation):
+        noise = jax.random.normal(key, (32,), "float32")
+        batch = jnp.where(generation % self.period == 0, noise[:31], state[:31])
+        return state.at[:31].set(batch).at[31].add(10 * noise[31]).at[32].add(100)
+
+    def score(self, population, key, generation, state):
+        return state[:31] + state[31] + state[32]
+
+    def observe(self, state, fitness, generation):
+        return state, {"level": state[31] + state[32]}
+
+
+@slow
+@pytest.mark.parametrize("period", [1, 2, 4, 10])
+def test_what_is_soon_drawn_again_is_luck_however_it_is_written(period):
+    result = ne.run(GASP, Redrawn(period), 23)
+    assert result.noisy == (period <= 4)
+    truth = result.history.level.iloc[-1] if result.noisy else result.best_fitness
+    assert result.fresh_fitness == pytest.approx(truth, abs=4 * result.fresh_standard_error)
+    assert result.fresh_standard_error < 0.4

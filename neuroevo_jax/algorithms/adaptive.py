@@ -7,8 +7,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from neuroevo_jax.algorithms import differences
-from neuroevo_jax.algorithms.base import Info
+from neuroevo_jax.algorithms.base import Algorithm, Info
 from neuroevo_jax.algorithms.matrix import MatrixAlgorithm, MatrixState
+from neuroevo_jax.algorithms.restarting import Restarting
 from neuroevo_jax.core import selection
 from neuroevo_jax.core.random import below, split, uniforms
 from neuroevo_jax.core.settings import choice, count, number, part, rate
@@ -34,6 +35,10 @@ class AdaptiveGASP(MatrixAlgorithm, tag="adaptive-gasp"):
     donor_rate: float = rate(0.1)
     num_elites: int = count(1, low=0, traced=True)
     keep_species: bool = choice(True)
+    restart_after: int | None = count(10, optional=True, traced=True)
+
+    def for_goal(self) -> Algorithm:
+        return self if self.restart_after is None else Restarting(self)
 
     def next_state(
         self, key: Array, state: MatrixState, fitness: Array

@@ -76,6 +76,10 @@ class Algorithm(Settings):
         """Whether a number added to one generation's fitness changes nothing."""
         return False
 
+    def for_goal(self) -> "Algorithm":
+        """What a run uses on a problem that it can solve, and whose best is never lost."""
+        return self
+
     def init(
         self, key: Array, num_inputs: int, num_outputs: int, start: Genome | Model | None = None
     ) -> Any:

@@ -10,6 +10,7 @@ from jax import Array
 
 from neuroevo_jax.algorithms import differences, offspring
 from neuroevo_jax.algorithms.base import Algorithm, Info
+from neuroevo_jax.algorithms.restarting import Restarting
 from neuroevo_jax.algorithms.speciation import Species, no_species, speciate
 from neuroevo_jax.core import selection
 from neuroevo_jax.core.pytree import Pytree, is_traced
@@ -72,6 +73,7 @@ class NEAT(Algorithm, tag="neat"):
     donor_rate: float = rate(0.15)
     survival_rate: float = rate(0.1)
     num_elites: int = count(1, low=0)
+    restart_after: int | None = count(10, optional=True, traced=True)
 
     speciation: bool = choice(True)
     threshold: float = number(10.0, *_THRESHOLD_RANGE)
@@ -100,6 +102,9 @@ class NEAT(Algorithm, tag="neat"):
     def _wanted_species(self) -> int | None:
         most = max(1, self.population_size // _GENOMES_PER_SPECIES)
         return None if self.target_species is None else min(self.target_species, most)
+
+    def for_goal(self) -> Algorithm:
+        return self if self.restart_after is None else Restarting(self)
 
     def adopt(self, genomes: Any) -> Genome:
         return self.operators.adopt(genomes)
@@ -219,6 +224,7 @@ class DynNEAT(NEAT, tag="dynneat"):
     sizing: str = choice("mean", _SIZINGS)
     min_species_size: int = count(5, low=0)
     max_stagnation: int | None = count(None, traced=True)
+    restart_after: int | None = count(None, traced=True)
     crossover_rate: float = rate(0.75)
     difference_rate: float = rate(0.0)
     threshold: float = number(3.0, *_THRESHOLD_RANGE)

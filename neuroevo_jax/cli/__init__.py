@@ -56,7 +56,8 @@ def _root(
 
 
 def _report(kind: str, message: Any) -> None:
-    print(f"{kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)
+    lines = *str(message).splitlines(), *getattr(message, "__notes__", ())
+    print(f"{kind}: {' '.join(lines)}", file=sys.stderr)
 
 
 def main(arguments: list[str] | None = None) -> None:

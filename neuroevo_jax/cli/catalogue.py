@@ -1,6 +1,7 @@
 """The algorithms and problems that the command knows by name."""
 
 import difflib
+import importlib.util
 import json
 import re
 from typing import Any
@@ -29,7 +30,7 @@ PROBLEMS = (
     "xor",
     "double-pole",
     "double-pole-no-velocities",
-    "a gymnax name (CartPole-v1)",
+    "a name in gymnax (CartPole-v1) or in Gymnasium (LunarLander-v3, gymnasium:CartPole-v1)",
 )
 
 
@@ -94,8 +95,28 @@ def make_algorithm(name: str, paper: bool, assignments: list[str] | None, **flag
     return algorithm.replace(**settings)
 
 
-def make_problem(name: str) -> tuple[Any, Any]:
+def _is_in_gymnax(name: str) -> bool:
+    has_gymnax = importlib.util.find_spec("gymnax") is not None
+    return has_gymnax and name in importlib.import_module("gymnax").registered_envs
+
+
+def make_problem(
+    name: str, episodes: int | None = None, workers: int | None = None
+) -> tuple[Any, Any]:
     """The problem `name`, and its test problem or None."""
+    name = "CartPole-v1" if name.lower() == "cartpole" else name
+    given: dict[str, Any] = {} if episodes is None else {"episodes": episodes}
+    is_versioned = re.search(r"-v\d+$", name)
+    if name.startswith("gymnasium:") or (is_versioned and not _is_in_gymnax(name)):
+        return ne.problems.Gymnasium(
+            name.removeprefix("gymnasium:"), workers=workers, **given
+        ), None
+    if workers is not None:
+        raise ValueError("--workers is for Gymnasium's tasks, such as gymnasium:CartPole-v1")
+    if is_versioned or name.endswith(("-misc", "-bsuite", "-MinAtar")):
+        return ne.problems.Control(name, **given), None
+    if episodes is not None:
+        raise ValueError("--episodes is for the tasks of gymnax and Gymnasium")
     match name.lower().replace("_", "-"):
         case "simulated-building" | "simulated":
             return ne.datasets.simulated_building()
@@ -109,10 +130,6 @@ def make_problem(name: str) -> tuple[Any, Any]:
             return ne.Regression([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]), None
         case "double-pole" | "double-pole-no-velocities" as pole:
             return ne.problems.DoublePole(pole == "double-pole"), None
-        case "cartpole":
-            return ne.problems.Control("CartPole-v1"), None
-    if re.search(r"-(v\d+|misc|bsuite|MinAtar)$", name):
-        return ne.problems.Control(name), None
     raise _unknown("problem", name, PROBLEMS)
 
 

@@ -24,6 +24,10 @@ Patience = Annotated[
     int | None, Option(help="Stop after this many generations without a new highest fitness.")
 ]
 MaxSeconds = Annotated[float | None, Option(help="Stop a run once it has evolved for so long.")]
+Episodes = Annotated[int | None, Option(help="Episodes for each genome, in a control task.")]
+Workers = Annotated[
+    int | None, Option(help="Processes for a Gymnasium task; by default one for each core.")
+]
 Paper = Annotated[bool, Option("--paper", help="Start from the paper's settings.")]
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any setting; may be repeated.")

@@ -48,18 +48,24 @@ def run(
     target_fitness: options.TargetFitness = None,
     patience: options.Patience = None,
     max_seconds: options.MaxSeconds = None,
+    episodes: options.Episodes = None,
+    workers: options.Workers = None,
     paper: options.Paper = False,
     assignments: options.Assignments = None,
     start: Annotated[Path | None, Option(help="A saved model or result to start from.")] = None,
     record: options.Record = None,
     checkpoint: options.Checkpoint = None,
     checkpoint_every: options.CheckpointEvery = None,
+    film: Annotated[
+        bool, Option("--film", help="Write film.gif too, for Gymnasium and double pole.")
+    ] = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Evolve a network; write the model, the history and a figure."""
     from neuroevo_jax.cli import output
 
-    output.check_folder(out, _FILES, overwrite)
+    files = *_FILES, *["film.gif"] * film
+    output.check_folder(out, files, overwrite)
     chosen = catalogue.make_algorithm(
         algorithm or ("gasp" if paper else "adaptive-gasp"),
         paper,
@@ -70,8 +76,10 @@ def run(
         min_hidden=min_hidden,
         max_hidden=max_hidden,
     )
-    train, test = catalogue.make_problem(problem)
+    train, test = catalogue.make_problem(problem, episodes, workers)
     catalogue.check_memory(chosen, train)
+    if film and type(train).scenes is ne.Problem.scenes:
+        raise ValueError("--film needs double pole, or a task such as gymnasium:CartPole-v1")
     print(f"Device:    {output.describe_devices()}")
     print(f"Problem:   {problem}, {train!r}")
     print(f"Algorithm: {chosen!r}, {chosen.population_size:,} genomes, seed {seed}", flush=True)
@@ -117,6 +125,8 @@ def run(
     figure = ne.plot.overview(result, Figure())
     figure.suptitle(f"{type(chosen).__name__} on {problem}")
     output.write_figure(figure, folder / "run.png")
-    print(f"Wrote {', '.join(_FILES)} to {folder}")
+    if film:
+        ne.plot.film(result, train, folder / "film.gif")
+    print(f"Wrote {', '.join(files)} to {folder}")
     if result.stop_reason == "interrupted":
         raise Exit(130)

@@ -46,6 +46,8 @@ def sweep(
     target_fitness: options.TargetFitness = None,
     patience: options.Patience = None,
     max_seconds: options.MaxSeconds = None,
+    episodes: options.Episodes = None,
+    workers: options.Workers = None,
     paper: options.Paper = False,
     assignments: options.Assignments = None,
     record: options.Record = None,
@@ -76,9 +78,12 @@ def sweep(
         name: [catalogue.parse_value(value) for value in text.split(",")]
         for name, text in catalogue.parse_assignments("--grid", grid).items()
     }
-    train, test = catalogue.make_problem(problem)
+    train, test = catalogue.make_problem(problem, episodes, workers)
+    arms = ne.grid(bases, **values)
+    for arm in arms.values():
+        catalogue.check_memory(arm, train)
     study = ne.sweep(
-        ne.grid(bases, **values),
+        arms,
         train,
         generations,
         range(first_seed, first_seed + check_count("seeds", seeds)),

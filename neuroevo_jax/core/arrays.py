@@ -26,25 +26,32 @@ def as_numbers(name: str, values: Any) -> np.ndarray:
 
 
 def check_finite(name: str, table: np.ndarray, names: tuple[str, ...] | None = None) -> None:
-    """Refuse NaN and infinity in a table [rows, columns], naming the first one's place."""
+    """Refuse NaN and infinity in a table or in sequences, naming the first one's place."""
     bad = ~np.isfinite(table)
     if bad.any():
-        row, column = np.unravel_index(bad.argmax(), bad.shape)
+        *rows, column = place = np.unravel_index(bad.argmax(), bad.shape)
+        row = ("row {}" if len(rows) == 1 else "sequence {}, step {}").format(*rows)
         label = f" ({names[column]!r})" if names else ""
-        value = "NaN" if np.isnan(table[row, column]) else table[row, column]
+        value = "NaN" if np.isnan(table[place]) else table[place]
         raise ValueError(
-            f"{name} has {value} at row {row}, column {column}{label}, counting from 0; "
+            f"{name} has {value} at {row}, column {column}{label}, counting from 0; "
             f"drop or fill such values ({bad.sum()} in all)"
         )
 
 
 def as_table(name: str, values: Any) -> Any:
-    """`values` as a finite float64 table [rows, columns]; a vector is one column."""
+    """`values` as a finite float64 table [rows, columns]; a vector is one column.
+
+    With three axes it is [sequences, steps, columns].
+    """
     traced = is_traced(values)
     table = jnp.asarray(values) if traced else as_numbers(name, values)
-    if table.ndim not in (1, 2) or table.size == 0:
-        raise ValueError(f"{name} must be [rows] or [rows, columns], not empty; got {table.shape}")
-    table = table.reshape(len(table), -1)
+    if table.ndim not in (1, 2, 3) or table.size == 0:
+        raise ValueError(
+            f"{name} must be [rows], [rows, columns] or [sequences, steps, columns], not empty; "
+            f"got {table.shape}"
+        )
+    table = table[:, None] if table.ndim == 1 else table
     if isinstance(table, np.ndarray):
         check_finite(name, table, column_names(values))
     return table

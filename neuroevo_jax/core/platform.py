@@ -74,6 +74,11 @@ def highest(values: jax.Array) -> jax.Array:
 highest.def_vmap(lambda size, is_batched, values: (highest(values), False))
 
 
+def is_tracing() -> bool:
+    """Whether the caller is being traced."""
+    return type(find_top_trace(())).__name__ != "EvalTrace"
+
+
 def inside_trace(arguments: Any) -> bool:
     """Whether a call with these arguments is being traced, even if all of them are constants."""
-    return is_traced(arguments) or type(find_top_trace(())).__name__ != "EvalTrace"
+    return is_traced(arguments) or is_tracing()

@@ -12,9 +12,12 @@ T = TypeVar("T")
 TAGGED: dict[str, type["Node"]] = {}
 
 
-def static(default: Any = dataclasses.MISSING) -> Any:
-    """A field that is part of the compiled program: a new value compiles again."""
-    return dataclasses.field(default=default, metadata={"static": True})
+def static(default: Any = dataclasses.MISSING, incidental: bool = False) -> Any:
+    """A field that is part of the compiled program: a new value compiles again.
+
+    An `incidental` one changes no result, so a checkpoint may go on with another value.
+    """
+    return dataclasses.field(default=default, metadata={"static": True, "incidental": incidental})
 
 
 def field_values(value: Any) -> dict[str, Any]:

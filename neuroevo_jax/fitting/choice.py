@@ -16,7 +16,7 @@ from neuroevo_jax.models.model import Model
 from neuroevo_jax.problems import Classification, Regression
 from neuroevo_jax.problems.base import Scorer
 from neuroevo_jax.problems.evaluation import evaluate
-from neuroevo_jax.problems.rows import ScaledRows, has_own_score
+from neuroevo_jax.problems.rows import ScaledRows, check_not_sequences, has_own_score
 from neuroevo_jax.refinement.descent import Budgets, Refinement, check_refinable, refine_population
 from neuroevo_jax.results.result import StopReason
 from neuroevo_jax.runtime.compiling import kernel
@@ -225,6 +225,7 @@ def fit(
 
     restore_termination()
     check_refinable(problem)
+    check_not_sequences("fit", problem)
     algorithm, steps = algorithm or default_algorithm(), check_count("steps", steps)
     if getattr(algorithm, "recurrent", False):
         raise ValueError(

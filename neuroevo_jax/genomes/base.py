@@ -62,6 +62,15 @@ class Genome(Pytree, abc.ABC):
         return False
 
     @property
+    def state_size(self) -> int:
+        """The numbers that one network keeps from step to step."""
+        return jax.eval_shape(lambda: self.network().initial_state()).size
+
+    def wirings(self) -> list[Wiring]:
+        """`wiring` for each genome of a population."""
+        return [self[index].wiring() for index in range(len(self))]
+
+    @property
     def enabled(self) -> Array:
         """A mask, shaped like `weights`, of the links that are in use."""
         return self.weights != 0

@@ -90,6 +90,9 @@ class DecodedGenome(Genome, tag="decoded-genome"):
     def wiring(self) -> Wiring:
         return self.decoded().wiring()
 
+    def wirings(self) -> list[Wiring]:
+        return jax.device_get(self.decoded()).wirings()
+
     def weight_table(self, inputs: list[str], outputs: list[str]) -> WeightTable:
         return self.decoded().weight_table(inputs, outputs)
 

@@ -55,21 +55,21 @@ class Saver:
     """Writes files. One that cannot be written must not cost the work that it was to protect."""
 
     def __init__(self) -> None:
-        self._failure: str | None = None
+        self.failure: str | None = None
 
     def save(self, value: Any, path: Path) -> None:
         """Save `value`. The first failure is printed at once, since the run may go on for hours."""
         try:
             archive.save(value, path)
         except (OSError, MemoryError) as error:
-            if self._failure is None:
+            if self.failure is None:
                 print(f"saving {path} failed; going on", file=sys.stderr)
-            self._failure = f"{path} could not be saved ({error!r}), and may be out of date"
+            self.failure = f"{path} could not be saved ({error!r}), and may be out of date"
 
     def warn(self) -> None:
         """Warn if a save has failed."""
-        if self._failure is not None:
-            reporting.warn(f"{self._failure}; the result itself is whole", stacklevel=4)
+        if self.failure is not None:
+            reporting.warn(f"{self.failure}; the result itself is whole", stacklevel=4)
 
 
 def _refusal(path: Path, difference: str) -> ValueError:

@@ -112,6 +112,8 @@ class Experiment:
 
     def constants(self, algorithm: Algorithm) -> Constants:
         """The first argument of the step."""
+        if self.problem.has_goal and self.problem.stationary:
+            algorithm = algorithm.for_goal()
         return self.shared.replace(algorithm=_strongly_typed(algorithm))
 
     def starting_genomes(self, algorithm: Algorithm) -> Genome | None:

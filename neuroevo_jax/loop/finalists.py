@@ -38,6 +38,8 @@ class _NumKeys(NamedTuple):
 _ALONE = _NumKeys((4, 12, 48), 64)
 # Where genomes can only be scored together, each key costs a whole generation.
 _TOGETHER = _NumKeys((4, 4, 8), 16)
+# Plain Python pays in full for each score.
+_APART = _NumKeys((2, 6, 24), 32)
 
 
 def _key(scorer: Scorer, seed: Array, generation: Array, purpose: Any, number: Any) -> Array:
@@ -48,7 +50,7 @@ def _key(scorer: Scorer, seed: Array, generation: Array, purpose: Any, number: A
 
 
 def _score_pairs(
-    scorer: Scorer, scene: tuple[Any, ...], purpose: Array, pairs: Any, *, luck: Luck
+    scorer: Scorer, scene: tuple[Any, ...], purpose: Array, pairs: Any, luck: Luck
 ) -> Array:
     """The fitness of lone genomes, each given with its place in the population and a key number."""
     seed, generation, state = scene
@@ -60,7 +62,7 @@ def _score_pairs(
         place = jnp.where(purpose == Purpose.PROBLEM, index, 0)
         own_key = genome_keys(scorer.problem.key_scope, key, place)
         own_state = state_for(scorer, luck, key, generation, state)
-        if any(luck.is_drawn):
+        if luck.is_in_state:
             own_state = where(purpose == Purpose.PROBLEM, state, own_state)
         return scorer.score(genome, own_key, generation, own_state).fitness
 
@@ -69,6 +71,12 @@ def _score_pairs(
 
 
 _compiled_key = kernel(_key)
+
+
+@kernel
+def _lone_keys(scorer: Scorer, seed: Any, generation: Any, purpose: Any, numbers: Any) -> Array:
+    keys = jax.vmap(lambda number: _key(scorer, seed, generation, purpose, number))(numbers)
+    return jax.vmap(lambda key: genome_keys(scorer.problem.key_scope, key, 0))(keys)
 
 
 def _means(scores: np.ndarray) -> np.ndarray:
@@ -82,15 +90,22 @@ def _agree(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 class _Trial:
-    """Scoring genomes of a run's last generation again."""
+    """Scoring genomes of a run's last generation again.
+
+    `scores(indices, purpose, numbers)` is the fitness [genomes, keys] on the keys with `numbers`.
+    """
 
     def __init__(self, scorer: Scorer, score_pairs: Pinned, luck: Luck, state: RunState) -> None:
         self.scorer, self._score_pairs, self.state = scorer, score_pairs, state
         self._luck, self.fitness = luck, np.asarray(state.evaluation.fitness)
         ranked = np.argsort(-self.fitness, kind="stable")
         self.ranked = ranked[np.isfinite(self.fitness[ranked])]
-        self.alone = not scorer.problem.on_host and self._scores_the_same_alone()
-        self.num_keys = _ALONE if self.alone else _TOGETHER
+        if scorer.problem.scores_apart and not luck.is_in_state:
+            self.scores, self.num_keys = self._apart, _APART
+        elif not scorer.problem.on_host and self._scores_the_same_alone():
+            self.scores, self.num_keys = self._alone, _ALONE
+        else:
+            self.scores, self.num_keys = self._together, _TOGETHER
 
     def _scores_the_same_alone(self) -> bool:
         """Not so where genomes play each other, for one."""
@@ -110,22 +125,30 @@ class _Trial:
             index, number = pairs[:, np.minimum(start + np.arange(_PAIRS_AT_ONCE), size - 1)]
             chosen = take(state.population, index), index.astype("i4"), number.astype("i4")
             parts.append(
-                self._score_pairs(self.scorer, scene, np.int32(purpose), chosen, luck=self._luck)
+                self._score_pairs(self.scorer, scene, np.int32(purpose), chosen, self._luck)
             )
         return np.concatenate(parts, dtype=np.float64)[:size].reshape(len(indices), -1)
 
-    def _together(self, purpose: Purpose, number: int) -> np.ndarray:
+    def _whole_generation(self, purpose: Purpose, number: int) -> np.ndarray:
         state, scorer = self.state, self.scorer
         key = _compiled_key(scorer, state.seed, state.generation, np.int32(purpose), number)
         own_state = state_for(scorer, self._luck, key, state.generation, state.scored_in)
         evaluation = score(scorer, state.population, key, state.generation, own_state)
         return np.asarray(evaluation.fitness, np.float64)
 
-    def scores(self, indices: np.ndarray, purpose: Purpose, numbers: range) -> np.ndarray:
-        """The fitness [genomes, keys] of the genomes at `indices` on the keys with `numbers`."""
-        if self.alone:
-            return self._alone(indices, purpose, numbers)
-        return np.column_stack([self._together(purpose, number)[indices] for number in numbers])
+    def _together(self, indices: np.ndarray, purpose: Purpose, numbers: range) -> np.ndarray:
+        return np.column_stack([self._whole_generation(purpose, n)[indices] for n in numbers])
+
+    def _apart(self, indices: np.ndarray, purpose: Purpose, numbers: range) -> np.ndarray:
+        state, scorer = self.state, self.scorer
+        keys = _lone_keys(
+            scorer, state.seed, state.generation, np.int32(purpose), np.array(numbers)
+        )
+        index, number = np.repeat(indices, len(keys)), np.tile(np.arange(len(keys)), len(indices))
+        evaluation = scorer.with_keys(
+            take(state.population, index), keys[number], state.generation, state.scored_in
+        )
+        return np.asarray(evaluation.fitness, np.float64).reshape(len(indices), -1)
 
     def measure(self, index: int, purpose: Purpose) -> np.ndarray:
         """One genome's fitness on many keys."""
@@ -164,6 +187,8 @@ class _Trial:
                 scores[:, 0], self.fitness[racing]
             ).all()
             varied = varied or not same
+            if not varied and self.scorer.problem.on_host:
+                return racing, False
             # Of equally good networks, the smallest goes on.
             order = np.lexsort((self.state.population.num_hidden[racing], -_means(scores)))
             going_on, out = np.split(order, [max(2, math.ceil(len(order) / 4))])

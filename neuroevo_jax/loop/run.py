@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import jax
 import numpy as np
 
 from neuroevo_jax.algorithms.base import Algorithm
+from neuroevo_jax.host.workers import end_workers
 from neuroevo_jax.loop import checkpoint as checkpoints
 from neuroevo_jax.loop import memory, reporting
 from neuroevo_jax.loop.code_check import CodeCheck
@@ -28,7 +30,7 @@ from neuroevo_jax.problems.base import Problem
 from neuroevo_jax.refinement.descent import Refinement
 from neuroevo_jax.results.result import Result, StopReason
 from neuroevo_jax.runtime.devices import DeviceGroup, Devices
-from neuroevo_jax.runtime.signals import StopRequests, restore_termination
+from neuroevo_jax.runtime.signals import Interrupted, StopRequests, restore_termination
 from neuroevo_jax.storage.paths import PathLike, as_path, claimed
 
 Callback = Callable[[Result], Any]
@@ -86,10 +88,15 @@ class _Runner:
         this, size = self.this, 1
         with StopRequests(terminate=self.path is not None) as stop:
             while not this.finished:
-                with self._saving_on(Exception, flight):
-                    flight.advance(1 if callback else schedule.limit(this.generation, size))
-                with self._saving_on(BaseException, flight):
-                    asked = self._wants_to_stop(flight, callback)
+                asked = False
+                try:
+                    with self._saving_on(Exception, flight):
+                        flight.advance(1 if callback else schedule.limit(this.generation, size))
+                    with self._saving_on(BaseException, flight):
+                        asked = self._wants_to_stop(flight, callback)
+                except Interrupted:
+                    if not this.generation:
+                        raise
                 bar.set_postfix_str(f"best {this.chunks[-1].best_fitness[-1]:.6g}", refresh=False)
                 bar.update(this.generation - bar.n)
                 is_due = self.path is not None and schedule.is_due(this.generation)
@@ -104,7 +111,10 @@ class _Runner:
                 if is_due and not this.finished and self.group.rank == 0:
                     self._save(flight)
             with self._saving_on(BaseException, flight):
-                result = self._save(flight, Judging.NOW)
+                try:
+                    result = self._save(flight, Judging.NOW)
+                except Interrupted:
+                    result = self._save(flight)
             self.group.gather(0)  # no process may leave, and end the job, while process 0 writes
         return result
 
@@ -113,11 +123,20 @@ class _Runner:
         """An error in the user's Python leaves the run whole, so it can still be saved."""
         try:
             yield
-        except errors:
-            if self.path and self.this.generation:
+        except errors as error:
+            if self.this.generation and not isinstance(error, Interrupted):
                 with contextlib.suppress(Exception):  # the first error is the one to show
-                    self._save(flight)
+                    self._rescue(flight, error)
             raise
+
+    def _rescue(self, flight: Flight, error: BaseException) -> None:
+        """Hand the run so far over with the error. A simulator's hours also go to a file."""
+        if self.path is None and self.experiment.shared.on_host and isinstance(error, Exception):
+            self.path = Path(tempfile.mkdtemp(prefix="neuroevo-jax-"), "run.npz")
+        error.result = self._save(flight)  # type: ignore[attr-defined]
+        note = f"The run up to generation {self.this.generation} is this error's `result`"
+        is_saved = self.path and not self.saver.failure
+        error.add_note(note + (f", and is saved in {self.path}." if is_saved else "."))
 
 
 def run(
@@ -142,7 +161,7 @@ def run(
 ) -> Result:
     """Evolve networks on a problem.
 
-    Ctrl-C ends the run after the generations in flight, and returns the result so far with a
+    Ctrl-C ends the run, and returns the result so far with a
     warning. A second Ctrl-C raises at once.
 
     Args:
@@ -190,6 +209,8 @@ def run(
     runner = _Runner(experiment, this, group, None if checkpoint is None else as_path(checkpoint))
     with contextlib.ExitStack() as stack:
         stack.enter_context(jax.default_device(group.local[0]))
+        if experiment.shared.on_host:
+            stack.callback(end_workers)
         state = runner.resume(stack)
         if state is not None and this.finished:
             result = make_result(experiment, this, state)

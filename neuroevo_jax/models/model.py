@@ -1,5 +1,7 @@
 """A genome with its scaling: raw rows in, outputs in the user's units out."""
 
+import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,15 +11,19 @@ import numpy as np
 from jax import Array
 
 from neuroevo_jax.core.arrays import as_numbers, check_finite
-from neuroevo_jax.core.platform import inside_trace
+from neuroevo_jax.core.platform import inside_trace, is_tracing
 from neuroevo_jax.core.precision import check_survives_jax
 from neuroevo_jax.core.pytree import Pytree, is_traced, static
 from neuroevo_jax.core.settings import check_choice
+from neuroevo_jax.core.tracing import holds_user_code
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.losses import Loss
 from neuroevo_jax.genomes.network import Network, check_inputs
+from neuroevo_jax.host.network import PlainNetwork
+from neuroevo_jax.host.spaces import spaces_of
 from neuroevo_jax.models import formula, onnx
 from neuroevo_jax.models.blueprint import Blueprint
+from neuroevo_jax.models.plain import plain_population
 from neuroevo_jax.models.scaling import Scaling
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.models.spaces import flat_observation
@@ -65,7 +71,18 @@ def _apply(genome: Genome, x: Array) -> Array:
 
 @kernel
 def _step(genome: Genome, state: Array, x: Array) -> tuple[Array, Array]:
-    return genome.network().step(state, x)
+    if not genome.is_population:
+        return genome.network().step(state, x)
+    if min(state.ndim, x.ndim) < 2 or not len(state) == len(x) == len(genome):
+        raise ValueError(
+            f"{len(genome)} networks need a state and inputs for each; got the shapes "
+            f"{state.shape} and {x.shape}"
+        )
+    return genome.map(lambda network, own: network.step(*own), (state, x))
+
+
+def _is_ours(genome: Genome) -> bool:
+    return not holds_user_code(jax.tree.structure(genome))
 
 
 @kernel
@@ -147,6 +164,8 @@ class Model(Pytree, tag="model"):
         Inputs that have names, as in a DataFrame, a Series or a dict, are matched by name. A
         recurrent model reads the rows as time steps.
         """
+        if self._is_quick(x):
+            return self._quick(x)
         return self.scaling.decode(self._run(_apply, x))
 
     def predict(self, x: Any) -> Any:
@@ -161,21 +180,77 @@ class Model(Pytree, tag="model"):
         return np.exp(scores - np.logaddexp.reduce(scores, axis=-1, keepdims=True))
 
     def initial_state(self, batch_shape: tuple[int, ...] = ()) -> Array:
-        """The state to hand to the first `step` or `act`, for inputs [*batch_shape, I]."""
-        return self.single("initial_state").network().initial_state(batch_shape)
+        """The state to hand to the first `step` or `act`, for inputs [*batch_shape, I].
+
+        A population has one for each genome, along a leading axis.
+        """
+        if self.genome.is_population:
+            return jax.vmap(lambda model: model.initial_state(batch_shape))(self)
+        return self.genome.network().initial_state(batch_shape)
 
     def step(self, state: Any, x: Any) -> tuple[Any, Any]:
-        """One time step: the next state, and outputs [..., O] for inputs [..., I]."""
-        self.single("step")
+        """One time step: the next state, and outputs [..., O] for inputs [..., I].
+
+        In a population each genome has its own state and its own inputs, [P, ..., I].
+        """
+        if self._is_quick(x) and not isinstance(state, jax.core.Tracer):
+            return self._quick.step(np.asarray(state), x)
         state, outputs = self._run(_step, x, state)
         return state, self.scaling.decode(outputs)
 
     def act(self, state: Any, observation: Any) -> tuple[Any, Any]:
         """Like `step`, from the environment's own observation to its action."""
         num_inputs, batch_shape = self.genome.arity[0], np.shape(state)[:-1]
+        if self.schema.spaces is not None:
+            return self._act_in_gymnasium(state, observation, batch_shape)
         x = flat_observation(self.schema.select_inputs(observation), num_inputs, batch_shape)
         state, outputs = self.step(state, x)
         return state, self.schema.action(outputs)
+
+    def _act_in_gymnasium(self, state: Any, observation: Any, batch_shape: Any) -> tuple[Any, Any]:
+        spaces = spaces_of(*self.schema.spaces or ())
+        x = (
+            spaces.all_inputs(observation, *batch_shape)
+            if batch_shape
+            else spaces.inputs(observation)
+        )
+        state, outputs = self.step(state, x)
+        return state, (spaces.action if outputs.ndim == 1 else spaces.all_actions)(outputs)
+
+    def plain(self) -> Any:
+        """The network in NumPy, or a list of a population's. It can be pickled and needs no JAX."""
+        if not self.genome.is_population:
+            return jax.device_get(self)[None].plain()[0]
+        networks = plain_population(self.genome, self.scaling)
+        if not _is_ours(self.genome):
+            self[0]._check_wiring(networks[0])
+        return networks
+
+    def _check_wiring(self, network: PlainNetwork) -> None:
+        x = np.random.default_rng(0).normal(size=(4, network.num_inputs))
+        x = x if self.scaling.inputs is None else self.scaling.inputs.to_user(x)
+        if not np.allclose(network(x), self(x), rtol=1e-3, atol=1e-4, equal_nan=True):
+            raise ValueError(
+                f"the wiring of {type(self.genome).__name__} does not compute what its network does"
+            )
+
+    @functools.cached_property
+    def _quick(self) -> Any:
+        """`plain`, for one concrete network whose meaning no change to a user's code can alter."""
+        genome = self.genome
+        is_fixed = _is_ours(genome) and not is_traced(genome) and not genome.is_population
+        return self.plain() if is_fixed else None
+
+    def _is_quick(self, x: Any) -> bool:
+        """Whether x is one sound row, for which a call into JAX would cost more than the work."""
+        return (
+            type(x) is np.ndarray
+            and x.dtype.kind in "fiub"
+            and not is_tracing()
+            and self._quick is not None
+            and x.shape == (self._quick.num_inputs,)
+            and math.isfinite(sum(x.tolist()))
+        )
 
     def single(self, purpose: str) -> Genome:
         """The genome, for a `purpose` that a population cannot serve."""

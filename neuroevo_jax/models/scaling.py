@@ -22,6 +22,7 @@ class Affine(Settings, tag="affine"):
     @classmethod
     def fit(cls, table: np.ndarray) -> "Affine":
         """The map that standardises each column of `table`. A constant one is only centred."""
+        table = table.reshape(-1, table.shape[-1])
         scale = np.where(np.ptp(table, axis=0) > 0, table.std(axis=0), 1.0)
         return cls(tuple(table.mean(axis=0).tolist()), tuple(scale.tolist()))
 

@@ -38,6 +38,7 @@ class Schema(Settings, tag="schema"):
             Each category is an input of its own, 1 or 0.
         bounds: If given, the lowest and highest values, [O] each, that outputs are squashed into.
         box: If given, the space of the continuous actions that outputs stand for.
+        spaces: If given, the outlines of a Gymnasium environment's observations and actions.
     """
 
     input_names: tuple[str, ...] | None = static(default=None)
@@ -46,6 +47,14 @@ class Schema(Settings, tag="schema"):
     bounds: tuple[tuple[float, ...], tuple[float, ...]] | None = static(default=None)
     columns: tuple[tuple[str, tuple[str, ...] | None], ...] = static(default=())
     box: Box | None = static(default=None)
+    spaces: tuple[Any, Any] | None = static(default=None)
+
+    @classmethod
+    def of_box(cls, shape: Any, dtype: str, low: Any, high: Any) -> "Schema":
+        """The schema for continuous actions, which are squashed if all of them are bounded."""
+        low, high = (tuple(np.broadcast_to(end, shape).ravel().tolist()) for end in (low, high))
+        bounds = (low, high) if np.isfinite([low, high]).all() else None
+        return cls(bounds=bounds, box=Box(tuple(shape), dtype, low, high))
 
     @classmethod
     def of_columns(cls, columns: Mapping[str, tuple[str, ...] | None]) -> "Schema":

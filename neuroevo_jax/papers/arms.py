@@ -47,6 +47,7 @@ def dynneat_arms() -> dict[str, Any]:
         "min_threshold": 0.0,
         "sizing": "mean",
         "max_stagnation": None,
+        "restart_after": None,
         "bias_deviation": 0.0,
         "add_link_rate": 0.1,
         "link_deviation": 1.0,

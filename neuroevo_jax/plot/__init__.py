@@ -1,6 +1,7 @@
 """Plots. Each draws on `ax`, or on a new figure if that is None, and returns the axes."""
 
 from neuroevo_jax.plot.accuracy import error_by_size, predictions
+from neuroevo_jax.plot.films import film
 from neuroevo_jax.plot.networks import genome, network
 from neuroevo_jax.plot.runs import diversity, fitness, lifespans, overview, species_sizes
 from neuroevo_jax.plot.studies import curves, heatmap
@@ -9,6 +10,7 @@ __all__ = [
     "curves",
     "diversity",
     "error_by_size",
+    "film",
     "fitness",
     "genome",
     "heatmap",

@@ -15,6 +15,7 @@ from neuroevo_jax.plot.style import (
     write_in_cells,
 )
 from neuroevo_jax.problems import Classification, Regression
+from neuroevo_jax.problems.rows import at_targets
 from neuroevo_jax.results.result import Result
 
 Rows = Regression | Classification
@@ -61,7 +62,8 @@ def _confusion(model: Model, rows: Classification, ax: Axes | None) -> Axes:
         model.schema.classes or rows.classes,
     )
     counts = np.zeros((len(classes), len(classes)), int)
-    np.add.at(counts, (rows.outputs(model).argmax(axis=1), rows.class_numbers(classes)), 1)
+    wanted = rows.class_numbers(classes)
+    np.add.at(counts, (at_targets(rows.outputs(model), wanted).argmax(axis=-1), wanted), 1)
     ax.figure.colorbar(ax.imshow(counts, cmap="Blues", origin="lower"), ax=ax, label="rows")
     for set_ticks in (ax.set_xticks, ax.set_yticks):
         set_ticks(range(len(classes)), [short(str(label)) for label in classes])
@@ -74,8 +76,7 @@ def predictions(model: Result | Fit | Model, rows: Rows, ax: Axes | None = None)
     model = as_model(model.model if isinstance(model, Fit) else model)
     if isinstance(rows, Classification):
         return _confusion(model, rows, ax)
-    names, predicted = model.output_names, rows.outputs(model)
-    y = rows.targets(model.schema)
+    names, (predicted, y) = model.output_names, rows.predictions_and_targets(model)
     unit = f" ({names[0]})" if len(names) == 1 and model.schema.output_names else ""
     ax = labelled_axes(ax, f"target{unit}", "prediction")
     dots = [

@@ -4,18 +4,22 @@ from neuroevo_jax.problems.base import Problem
 from neuroevo_jax.problems.classification import Classification
 from neuroevo_jax.problems.control import Control
 from neuroevo_jax.problems.double_pole import DoublePole
+from neuroevo_jax.problems.gymnasium import Gymnasium
 from neuroevo_jax.problems.moving import RapidOptimum, SlowOptimum, StaticOptimum
 from neuroevo_jax.problems.objective import Objective
 from neuroevo_jax.problems.peaks import MovingPeaks
+from neuroevo_jax.problems.python import PythonObjective
 from neuroevo_jax.problems.regression import Regression
 
 __all__ = [
     "Classification",
     "Control",
     "DoublePole",
+    "Gymnasium",
     "MovingPeaks",
     "Objective",
     "Problem",
+    "PythonObjective",
     "RapidOptimum",
     "Regression",
     "SlowOptimum",

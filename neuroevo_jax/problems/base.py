@@ -1,7 +1,9 @@
 """What a problem offers to `evaluate` and `run`."""
 
 import abc
-from typing import Any, ClassVar
+import contextlib
+from collections.abc import Callable, Generator, Iterator
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +18,14 @@ from neuroevo_jax.models.scaling import Scaling
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.problems.keys import KeyScope, genome_keys
 from neuroevo_jax.runtime.compiling import kernel
+from neuroevo_jax.runtime.signals import interruptible
+
+
+class Scene(NamedTuple):
+    """One step of an episode, for a film."""
+
+    seconds: float
+    draw: Callable[[], Any]  # gives uint8 [height, width, 3], until the next step is taken
 
 
 class Problem(Pytree, abc.ABC):
@@ -46,6 +56,11 @@ class Problem(Pytree, abc.ABC):
     @property
     def stationary(self) -> bool:
         """Whether a genome's fitness is the same in every generation and for every key."""
+        return False
+
+    @property
+    def scores_apart(self) -> bool:
+        """Whether `score`, on the host, takes any few genomes with a key [P] for each."""
         return False
 
     @property
@@ -85,6 +100,12 @@ class Problem(Pytree, abc.ABC):
         check_survives_jax(type(self).__name__, None if self.on_host else self)
         return Scorer(self, scaling, schema)
 
+    def scenes(self, model: Model, seed: int) -> Generator[Scene, None, None]:
+        """An episode of one model, for `ne.plot.film`."""
+        raise ValueError(
+            f"{type(self).__name__} has no pictures; ne.problems.Gymnasium and DoublePole have"
+        )
+
     def error(self, model: Model) -> float | None:
         """One model's mean loss in the user's units, if the problem has such a thing."""
         return None
@@ -95,6 +116,17 @@ class Problem(Pytree, abc.ABC):
         return "error"
 
 
+@contextlib.contextmanager
+def _on_host(generation: Any) -> Iterator[None]:
+    """Python may take hours, so a request to stop does not wait for it."""
+    try:
+        with interruptible():
+            yield
+    except Exception as error:
+        error.add_note(f"This happened while scoring generation {generation}.")
+        raise
+
+
 class Scorer(Pytree):
     """A problem as kernels take it, with what turns bare genomes into its models."""
 
@@ -102,9 +134,11 @@ class Scorer(Pytree):
     scaling: Scaling = static(default=Scaling())
     schema: Schema = static(default=Schema())
 
-    def _score(self, genomes: Genome, keys: Array, generation: Array, state: Any) -> Evaluation:
+    def with_keys(self, genomes: Genome, keys: Array, generation: Array, state: Any) -> Evaluation:
+        """A population's evaluation from the keys that `Problem.score` is to get."""
         model = Model(genomes, self.scaling, self.schema)
-        score = self.problem.score(model, keys, generation, state)
+        with _on_host(generation) if self.problem.on_host else contextlib.nullcontext():
+            score = self.problem.score(model, keys, generation, state)
         return Evaluation.of(score).checked(len(genomes))
 
     def score(self, genomes: Genome, key: Array, generation: Array, state: Any) -> Evaluation:
@@ -112,9 +146,9 @@ class Scorer(Pytree):
         scope = self.problem.key_scope
         if genomes.is_population:
             keys = genome_keys(scope, key, jnp.arange(len(genomes)))
-            return self._score(genomes, keys, generation, state)
+            return self.with_keys(genomes, keys, generation, state)
         keys = key[None] if scope == "genome" else key
-        return take(self._score(genomes[None], keys, generation, state), 0)
+        return take(self.with_keys(genomes[None], keys, generation, state), 0)
 
     def solved(self, champion: Genome, fitness: Array) -> Array:
         """`Problem.solved`, for a problem that has a goal."""

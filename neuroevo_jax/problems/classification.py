@@ -11,7 +11,7 @@ from neuroevo_jax.genomes.losses import cross_entropy
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.scaling import Affine, Scaling
 from neuroevo_jax.models.schema import Schema
-from neuroevo_jax.problems.rows import RowProblem, ScaledRows
+from neuroevo_jax.problems.rows import RowProblem, ScaledRows, at_targets
 
 MAX_CLASSES = 1000
 
@@ -29,8 +29,9 @@ class Classification(RowProblem):
     `Model.predict` gives labels and `Model.probabilities` their probabilities.
 
     Attributes:
-        x: Inputs [rows, I]; an array or a DataFrame.
-        labels: A number or a text for each row, [rows].
+        x: Inputs [rows, I], as an array or a DataFrame, or [sequences, steps, I].
+        labels: A number or a text for each row, [rows]. For sequences, [sequences, steps], or
+            [sequences] for their last steps.
         scale: Whether `run` fits a scaling on x. Its models carry that scaling.
         input_names: Names for the columns of x; by default a DataFrame's own.
     """
@@ -45,24 +46,34 @@ class Classification(RowProblem):
         check_choice("scale", self.scale, (False, True))
         self._store_table("x", "input_names")
         labels = np.asarray(self.labels, dtype=object)
-        if labels.shape[1:] not in ((), (1,)) or labels.ndim == 0:
-            raise ValueError(f"labels must be [rows], one for each row; got shape {labels.shape}")
-        if (missing := pd.isna(labels.ravel())).any():
+        if labels.shape[1:] not in ((), (1,), self.x.shape[1:-1]) or labels.ndim == 0:
+            wanted = "[rows]" if self.x.ndim == 2 else "[sequences] or [sequences, steps]"
+            raise ValueError(f"labels must be {wanted}, one for each; got shape {labels.shape}")
+        if (missing := pd.isna(labels).reshape(len(labels), -1).any(axis=1)).any():
             raise ValueError(f"labels has no value at row {missing.argmax()}, counting from 0")
-        self._normalise(labels=tuple(map(_storable, labels.ravel())))
+        each = [tuple(map(_storable, row)) for row in labels.reshape(len(labels), -1)]
+        self._normalise(labels=tuple(row if len(row) > 1 else row[0] for row in each))
         self._check_rows("labels", self.labels)
         if len(self.classes) > MAX_CLASSES:
             raise ValueError(f"labels has {len(self.classes)} classes; the limit is {MAX_CLASSES}")
 
+    @property
+    def _labels(self) -> np.ndarray:
+        """[rows], or [sequences, steps or 1]."""
+        labels = np.array(self.labels, object)
+        return labels.reshape(len(labels), -1) if self.x.ndim == 3 else labels
+
     @functools.cached_property
     def classes(self) -> tuple[Any, ...]:
         """The distinct labels, sorted: one for each output."""
-        return tuple(sorted(set(self.labels), key=lambda label: (isinstance(label, str), label)))
+        return tuple(
+            sorted(set(self._labels.flat), key=lambda label: (isinstance(label, str), label))
+        )
 
     @property
     def arity(self) -> tuple[int, int]:
         rows = self.scaled_rows
-        return rows.arity if rows else (self.x.shape[1], len(self.classes))
+        return rows.arity if rows else (self.x.shape[-1], len(self.classes))
 
     @property
     def schema(self) -> Schema:
@@ -74,11 +85,11 @@ class Classification(RowProblem):
         return Scaling(Affine.fit(self.x) if self.scale else None)
 
     def class_numbers(self, classes: tuple[Any, ...]) -> np.ndarray:
-        """Each row's place [rows] in `classes`."""
+        """Each label's place in `classes`."""
         number = {label: index for index, label in enumerate(classes)}
         if unknown := [label for label in self.classes if label not in number]:
             raise ValueError(f"the model knows the classes {classes}, and not {unknown[0]!r}")
-        return np.array([number[label] for label in self.labels])
+        return np.vectorize(number.get, otypes=[int])(self._labels)
 
     def scale_rows(self, scaling: Scaling, schema: Schema) -> ScaledRows:
         # Test rows need not hold every class, so the model's classes decide the outputs.
@@ -90,11 +101,11 @@ class Classification(RowProblem):
 
     def error(self, model: Model) -> float:
         wanted = self.class_numbers(model.schema.classes or self.classes)
-        return float(np.mean(self.outputs(model).argmax(axis=-1) != wanted))
+        return float(np.mean(at_targets(self.outputs(model), wanted).argmax(axis=-1) != wanted))
 
     @property
     def metric(self) -> str:
         return "share of wrong labels"
 
     def __repr__(self) -> str:
-        return "Classification({} rows, {} inputs, {} classes)".format(len(self.x), *self.arity)
+        return "Classification({}, {} inputs, {} classes)".format(self._size, *self.arity)

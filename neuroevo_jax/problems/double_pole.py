@@ -1,8 +1,10 @@
 """Balancing two poles on a cart, as in Stanley and Miikkulainen, "Evolving Neural Networks through
 Augmenting Topologies"."""
 
+import functools
 import itertools
 import math
+from collections.abc import Generator
 from typing import Any, NamedTuple
 
 import chex
@@ -20,7 +22,8 @@ from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.scaling import Affine, Scaling
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.native import library
-from neuroevo_jax.problems.base import Problem
+from neuroevo_jax.problems.base import Problem, Scene
+from neuroevo_jax.runtime.compiling import kernel
 
 TRACK, MAX_ANGLE, MAX_FORCE = 2.4, math.radians(36), 10.0
 HALF_LENGTHS, _MASSES, _CART_MASS = (0.5, 0.05), (0.1, 0.01), 1.0
@@ -78,6 +81,30 @@ def push(state: Array, force: Array) -> Array:
     return in_either_form(_push_natively, _push_in_xla, state.astype("f4"), force.astype("f4"))
 
 
+_compiled_push = kernel(push)
+
+
+def _stands(state: Any) -> Any:
+    place, long, short = (abs(state[..., column]) for column in (0, 2, 4))
+    return (long <= MAX_ANGLE) & (short <= MAX_ANGLE) & (place <= TRACK)
+
+
+def _picture(state: np.ndarray) -> np.ndarray:
+    from PIL import Image, ImageDraw
+
+    def pixel(x: float, y: float) -> tuple[float, float]:
+        return 1200 / 2 + 200 * x, 280 - 200 * y
+
+    image = Image.new("RGB", (1200, 340), "white")
+    pen, place = ImageDraw.Draw(image), float(state[0])
+    pen.line([pixel(-TRACK, -0.15), pixel(TRACK, -0.15)], "grey", 4)
+    pen.rectangle([pixel(place - 0.2, 0), pixel(place + 0.2, -0.14)], "black")
+    for angle, half, colour in zip(state[2::2], HALF_LENGTHS, ("#0072B2", "#D55E00"), strict=True):
+        tip = pixel(place + 2 * half * math.sin(angle), 2 * half * math.cos(angle))
+        pen.line([pixel(place, 0), tip], colour, 8)
+    return np.asarray(image.reduce(2))
+
+
 class _Trial(NamedTuple):
     time: Array
     state: Array
@@ -133,9 +160,7 @@ class DoublePole(Settings, Problem):
             memory, outputs = network.step(trial.memory, trial.state[..., self._seen])
             force = MAX_FORCE * jnp.tanh(outputs[..., 0]).astype(jnp.float32)
             state = push(trial.state, force)
-            place, _, long, _, short, _ = jnp.unstack(jnp.abs(state), axis=-1)
-            upright = jnp.maximum(long, short) <= MAX_ANGLE
-            standing = trial.standing & (trial.time < limit) & upright & (place <= TRACK)
+            standing = trial.standing & (trial.time < limit) & _stands(state)
             unrest, row = trial.unrest, trial.time % _CALM
             if keeps_unrest:
                 latest = jnp.where(standing, jnp.abs(state[:4]).sum(), unrest[row])
@@ -164,6 +189,14 @@ class DoublePole(Settings, Problem):
             return 0.1 * trial.survived / _SHORT + 0.9 * calm
 
         return population.map(fitness)
+
+    def scenes(self, model: Model, seed: int) -> Generator[Scene, None, None]:
+        network, state = model.plain(), np.array(START, np.float32)
+        memory = network.initial_state()
+        while _stands(state):
+            yield Scene(_SUBSTEPS * _SECONDS, functools.partial(_picture, state))
+            memory, outputs = network.step(memory, state[self._seen])
+            state = np.asarray(_compiled_push(state, np.float32(MAX_FORCE * np.tanh(outputs[0]))))
 
     def solved(self, champion: Model, fitness: Array) -> Array:
         if self.velocities:

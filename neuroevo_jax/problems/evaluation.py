@@ -85,5 +85,7 @@ def evaluate(
         key = key.key
     genomes = model.genome.matching(*scorer.problem.arity)
     number = jnp.asarray(generation, jnp.int32) if is_traced(generation) else np.int32(generation)
+    if problem.on_host and is_traced((genomes, key, number)):
+        raise TypeError(f"{type(problem).__name__} runs plain Python: call it outside jit and grad")
     evaluation = (_evaluate if problem.on_host else _compiled)(scorer, genomes, key, number, state)
     return evaluation if details else evaluation.fitness

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from neuroevo_jax.core.arrays import as_table, column_names
 from neuroevo_jax.core.precision import check_survives_float32
 from neuroevo_jax.core.pytree import Pytree, static
 from neuroevo_jax.core.settings import check_choice
@@ -15,7 +16,7 @@ from neuroevo_jax.genomes.losses import Loss, squared_error
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.scaling import Affine, Scaling
 from neuroevo_jax.models.schema import Schema
-from neuroevo_jax.problems.rows import RowProblem, ScaledRows, as_float32, in_order
+from neuroevo_jax.problems.rows import RowProblem, ScaledRows, as_float32, at_targets, in_order
 from neuroevo_jax.runtime.compiling import kernel
 
 _SPREAD_LIMITS = (1e-15, 1e15)
@@ -34,8 +35,10 @@ class Regression(RowProblem):
     """Predict y from x. Fitness is minus the mean loss, in the units of y.
 
     Attributes:
-        x: Inputs [rows, I]; an array or a DataFrame.
-        y: Targets [rows] or [rows, O], kept as [rows, O].
+        x: Inputs [rows, I], as an array or a DataFrame, or [sequences, steps, I]. A recurrent
+            network begins each sequence afresh, and reads plain rows as one.
+        y: Targets [rows] or [rows, O], kept as [rows, O]. For sequences, [sequences, steps] or
+            [sequences, steps, O]; for just their last steps, [sequences] or [sequences, 1, O].
         scale: Whether `run` fits a scaling on these rows. Its models carry that scaling.
         loss: A JAX function of one row's prediction [O] and target [O]. If it returns several
             values, they are averaged. Squared error if None.
@@ -58,19 +61,29 @@ class Regression(RowProblem):
         if self.loss is not None and not callable(self.loss):
             raise ValueError(f"loss must be a function of (prediction, target), got {self.loss!r}")
         self._store_table("x", "input_names")
+        if self.x.ndim == 3 and np.ndim(self.y) in (1, 2):
+            y = as_table("y", self.y)[..., None]
+            self._normalise(y=y, output_names=self.output_names or column_names(self.y))
         self._store_table("y", "output_names")
         self._check_rows("y", self.y)
+        if self.x.ndim == 2 and self.y.ndim == 3:
+            raise ValueError(f"y must be [rows] or [rows, columns], got {self.y.shape}")
+        if self.x.ndim == 3 and self.y.shape[1] not in (1, self.x.shape[1]):
+            raise ValueError(
+                f"x has {self.x.shape[1]} steps but y has {self.y.shape[1]}; several outputs "
+                "for the last step alone are [sequences, 1, outputs]"
+            )
 
     @property
     def arity(self) -> tuple[int, int]:
-        return self.x.shape[1], self.y.shape[1]
+        return self.x.shape[-1], self.y.shape[-1]
 
     @property
     def schema(self) -> Schema:
         return Schema(self.input_names, self.output_names)
 
     def fit_scaling(self) -> Scaling:
-        spread = np.ptp(self.y, axis=0).max()
+        spread = np.ptp(self.y.reshape(-1, self.arity[1]), axis=0).max()
         if spread > 0 and not _SPREAD_LIMITS[0] < spread < _SPREAD_LIMITS[1]:
             raise ValueError(
                 f"y spans {spread:g}, and its squared errors would not fit float32; "
@@ -86,7 +99,7 @@ class Regression(RowProblem):
 
     def scale_rows(self, scaling: Scaling, schema: Schema) -> ScaledRows:
         x, y = self._scaled_inputs(scaling, schema), self.targets(schema, scaling.outputs)
-        offset, scale = np.zeros(y.shape[1]), np.ones(y.shape[1])
+        offset, scale = np.zeros(y.shape[-1]), np.ones(y.shape[-1])
         if scaling.outputs is not None:
             scaling.outputs.check_precision(y, "outputs")
             offset, scale = np.array(scaling.outputs.offset), np.array(scaling.outputs.scale)
@@ -100,8 +113,14 @@ class Regression(RowProblem):
         y, offset, scale = map(as_float32, (y, offset, scale))
         return ScaledRows(x, y, offset, scale, self.loss or squared_error, self.reciprocal)
 
+    def predictions_and_targets(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
+        """A row [O] of each for every target."""
+        y = self.targets(model.schema)
+        prediction = at_targets(self.outputs(model), y)
+        return prediction.reshape(-1, y.shape[-1]), y.reshape(-1, y.shape[-1])
+
     def error(self, model: Model) -> float:
-        prediction, y, loss = self.outputs(model), self.targets(model.schema), self.loss
+        (prediction, y), loss = self.predictions_and_targets(model), self.loss
         if loss is None:
             return float(np.mean((prediction - y) ** 2))
         with jax.enable_x64(True):
@@ -124,4 +143,4 @@ class Regression(RowProblem):
         return f"mean loss by {name}{given}"
 
     def __repr__(self) -> str:
-        return "Regression({} rows, {} inputs, {} outputs)".format(len(self.x), *self.arity)
+        return "Regression({}, {} inputs, {} outputs)".format(self._size, *self.arity)

@@ -1,6 +1,7 @@
 """Finishing a population's weights by gradient descent, without touching its structure."""
 
 import functools
+import math
 from dataclasses import KW_ONLY
 from typing import Any, NamedTuple
 
@@ -75,7 +76,7 @@ class _Descent(NamedTuple):
     def batch(self, step: Any, recurrent: bool) -> tuple[Array, Array, Array]:
         """A step's inputs and targets, and each row's share of the loss."""
         x, y, size = self.rows.x, self.rows.y, self.settings.batch_size
-        if len(x) <= size or recurrent:  # a recurrent network reads its rows as one sequence
+        if len(x) <= size or (recurrent and x.ndim == 2):  # whose rows are one sequence
             return x, y, (jnp.arange(len(x)) < self.num_rows) / self.num_rows
         drawn = below(uniforms(self.key + jnp.uint32(step), size), self.num_rows)
         return x[drawn], y[drawn], jnp.full(size, 1 / size)
@@ -87,6 +88,9 @@ class _Descent(NamedTuple):
             state = replay_state(problem, key, generation)
             return -self.scorer.score(genomes, key, generation, state).fitness
         x, y, shares = self.batch(step, genomes.recurrent)
+        if x.ndim == 3:
+            losses = jax.vmap(lambda genome: self.rows.losses(genome.network(), x, y))
+            return (losses(genomes.narrowed(self.width)) * shares).sum(axis=1)
         by_genome_and_row = jax.vmap(jax.vmap(self.rows.row_loss, (1, 0)), (1, None))
         return (by_genome_and_row(genomes.narrowed(self.width).outputs(x), y) * shares).sum(axis=1)
 
@@ -181,7 +185,8 @@ def refine_population(
         def on_tile(tile: tuple[Genome, Budgets]) -> Array:
             return on_narrowest(descend, (*narrow, capacity), tile[0].num_hidden.max(), *tile)
 
-        num_values = min(len(rows.x), settings.batch_size) * (capacity + population.arity[1])
+        num_steps = min(len(rows.x), settings.batch_size) * math.prod(rows.x.shape[1:-1])
+        num_values = num_steps * (capacity + population.arity[1])
         if form == "cpu":
             limit = min(tile_size(form, num_values), 8 + size // 64)
         else:  # the backward pass keeps the values of every node that the forward pass went through

@@ -72,10 +72,15 @@ def lineage(records: Records, generation: int, index: int) -> "pd.DataFrame":
 
     if (ancestry := records.ancestry) is None:
         raise ValueError("this run kept no line of descent; pass lineage=True")
-    indices, mates = np.full(generation, index), np.full(generation, -1)
+    indices, mates = np.full(generation, -1), np.full(generation, -1)
+    indices[-1] = index
     for row in range(generation - 1, 0, -1):
         indices[row - 1], mates[row] = ancestry.parents[row - 1, indices[row]]
-    rows, parents = np.arange(generation), np.r_[-1, indices[:-1]]
+        if indices[row - 1] < 0:  # the search began again
+            break
+    rows = np.flatnonzero(indices >= 0)
+    indices, mates = indices[rows], mates[rows]
+    parents = np.r_[-1, indices[:-1]]
     columns = {"generation": rows + 1, "index": indices, "parent": parents, "mate": mates}
     for name in ("fitness", "num_hidden", "num_links"):
         columns[name] = _wide(getattr(ancestry, name)[rows, indices])

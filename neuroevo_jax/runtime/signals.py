@@ -1,7 +1,9 @@
 """Holding back Ctrl-C and SIGTERM until the generations in flight are safe."""
 
+import contextlib
 import signal
 import threading
+from collections.abc import Iterator
 from typing import Any, Self
 
 import jax
@@ -15,6 +17,30 @@ def restore_termination() -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL if handler is None else handler)
 
 
+class Interrupted(KeyboardInterrupt):
+    """A request to stop has cut `interruptible` work short."""
+
+
+# The requests that the main thread is holding back, the innermost last.
+_holding: list["StopRequests"] = []
+
+
+@contextlib.contextmanager
+def interruptible() -> Iterator[None]:
+    """For work that can be thrown away: a request to stop raises `Interrupted` in it at once."""
+    if not _holding or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    requests = _holding[-1]
+    try:
+        requests.at_once = True
+        if requests.received:
+            raise Interrupted
+        yield
+    finally:
+        requests.at_once = False
+
+
 class StopRequests:
     """Inside this context the first Ctrl-C only sets `received`; a second one acts at once.
 
@@ -22,7 +48,7 @@ class StopRequests:
     """
 
     def __init__(self, terminate: bool) -> None:
-        self.received = 0
+        self.received, self.at_once = 0, False
         self._numbers = [signal.SIGINT, signal.SIGTERM] if terminate else [signal.SIGINT]
         self._previous: dict[int, Any] = {}
 
@@ -30,16 +56,22 @@ class StopRequests:
         if self.received and number == signal.SIGINT:
             raise KeyboardInterrupt
         self.received = number
+        if self.at_once:
+            self.at_once = False
+            raise Interrupted
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
+            _holding.append(self)
             for number in self._numbers:
                 if signal.getsignal(number) is not signal.SIG_IGN:
                     self._previous[number] = signal.signal(number, self._handle)
         return self
 
     def __exit__(self, error_type: Any, *details: Any) -> None:
+        if self in _holding:
+            _holding.remove(self)
         for number, handler in self._previous.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
-        if self.received == signal.SIGTERM and error_type is None:
+        if self.received == signal.SIGTERM and error_type in (None, Interrupted):
             signal.raise_signal(signal.SIGTERM)

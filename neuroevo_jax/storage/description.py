@@ -45,6 +45,9 @@ def describe(name: str, value: Any, is_default: bool = False) -> Description:
     parts: dict[str, Setting] = {}
     if isinstance(value, Node):
         texts, parts = {name: type(value).__name__}, flat_settings(value)
+        for field in dataclasses.fields(value):  # type: ignore[arg-type]
+            if field.metadata.get("incidental"):
+                del parts[field.name]
     elif isinstance(value, dict):
         parts = {key: Setting(part, False) for key, part in value.items()}
     elif isinstance(value, tuple | list) and not all(map(np.isscalar, value)):

@@ -37,6 +37,7 @@ _OLD_NEAT = {
     "min_threshold": 0.0,
     "sizing": "mean",
     "max_stagnation": None,
+    "restart_after": None,
 }
 _MARK_OF_NEAT = "min_species_size"  # a setting that its subclasses have too
 

@@ -21,7 +21,7 @@ from neuroevo_jax.loop.experiment import Experiment, shape_of
 from neuroevo_jax.loop.flight import Flight
 from neuroevo_jax.loop.progress import Progress
 from neuroevo_jax.runtime.limits import num_cores
-from neuroevo_jax.runtime.signals import StopRequests
+from neuroevo_jax.runtime.signals import Interrupted, StopRequests
 from neuroevo_jax.sweeps.ledger import Ledger
 from neuroevo_jax.sweeps.study import NoResult, Outcome
 
@@ -112,12 +112,12 @@ class Scheduler:
         lane.flight = Flight(self.ledger.experiment, runs, [lane.device], states)
         lane.schedule = Schedule(self.checkpoint_every)
 
-    def _report(self, lane: Lane, has_failed: bool = False) -> None:
+    def _report(self, lane: Lane, cut_short: bool = False) -> None:
         assert lane.flight is not None
         flown = zip(lane.numbers, lane.flight.runs, lane.flight.states(), strict=False)
         for number, run, state in flown:
             if run.generation:
-                result = self.ledger.report(number, run, state, run.finished and not has_failed)
+                result = self.ledger.report(number, run, state, run.finished and not cut_short)
                 with self._lock:
                     self._outbox[number] = result
 
@@ -137,13 +137,14 @@ class Scheduler:
     def _fail(self, lane: Lane, error: Exception) -> None:
         if lane.flight is not None and self.ledger.path:
             with contextlib.suppress(Exception):  # what can still be saved of it
-                self._report(lane, has_failed=True)
+                self._report(lane, cut_short=True)
         lane.flight = None
         with self._lock:
             if len(lane.numbers) > 1:  # alone, only the run that is at fault fails
                 self._queue.extendleft(([number], 1) for number in lane.numbers)
             else:
-                self._outbox[lane.numbers[0]] = NoResult(f"{type(error).__name__}: {error}")
+                words = f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())
+                self._outbox[lane.numbers[0]] = NoResult(" ".join(words))
                 self.first_error = self.first_error or error
 
     def _work(self, lane: Lane, stop: StopRequests) -> None:
@@ -157,18 +158,27 @@ class Scheduler:
                             job = self._queue.popleft()
                         self._start(lane, *job)
                     self._step(lane)
+                except Interrupted:
+                    return
                 except Exception as error:  # one run's failure must not lose the others
                     self._fail(lane, error)
 
-    def work(self, stop: StopRequests) -> dict[int, Outcome]:
-        """Work for one slice of time. Returns the runs that finished, failed or are due a save."""
-        self._deadline = time.monotonic() + SLICE_SECONDS
+    def _work_in_threads(self, stop: StopRequests) -> None:
         with ThreadPoolExecutor(max(1, len(self._lanes))) as pool:
             lanes = [pool.submit(self._work, lane, stop) for lane in self._lanes]
             while wait(lanes, timeout=0.05).not_done:
                 pass  # signal handlers run only while this thread is awake
             for lane in lanes:
                 lane.result()
+
+    def work(self, stop: StopRequests) -> dict[int, Outcome]:
+        """Work for one slice of time. Returns the runs that finished, failed or are due a save."""
+        self._deadline = time.monotonic() + SLICE_SECONDS
+        if self.ledger.experiment.shared.on_host:
+            for lane in self._lanes:  # in the caller's thread, which signals reach
+                self._work(lane, stop)
+        else:
+            self._work_in_threads(stop)
         outbox, self._outbox = self._outbox, {}
         return outbox
 
@@ -176,5 +186,5 @@ class Scheduler:
         """The runs in flight, as far as they have come."""
         for lane in self._lanes:
             if lane.flight is not None:
-                self._report(lane)
+                self._report(lane, cut_short=self.ledger.experiment.shared.on_host)
         return self._outbox

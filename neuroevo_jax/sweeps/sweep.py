@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from neuroevo_jax.core.settings import check_count
+from neuroevo_jax.host.workers import end_workers
 from neuroevo_jax.loop import memory, reporting
 from neuroevo_jax.loop.checkpoint import Schedule
 from neuroevo_jax.loop.experiment import Start, check_seed, make_experiment
@@ -146,6 +147,8 @@ def sweep(
     empty = Study(named, all_seeds, {}, outcomes, experiment.target_fitness, None, problem.has_goal)
     ledger = Ledger(experiment, empty, None if checkpoint is None else as_path(checkpoint), keep)
     with contextlib.ExitStack() as stack:
+        if experiment.shared.on_host:
+            stack.callback(end_workers)
         pending = _resume(ledger, runs, group, stack)
         own = dict(list(pending.items())[group.rank :: group.size])
         scheduler = Scheduler(ledger, own, group.local, batch_size, checkpoint_every)

@@ -144,7 +144,8 @@ class GraphOperators(Operators, tag="graph-operators"):
         incoming: Any = self.initial_deviation
         if self.scale_by_inputs:
             # An output's bias starts at zero, which is right for centred and for symmetric tasks.
-            is_offset = to_output & (genomes.sources == bias)
+            # In a recurrent network all do, since they would push it off its rest at every step.
+            is_offset = (to_output | self.recurrent) & (genomes.sources == bias)
             incoming = jnp.where(is_offset, 0, incoming / genomes.num_inputs**0.5)
         return jnp.where(genomes.sources > bias, outgoing, incoming)
 

@@ -1,0 +1,234 @@
+"""Networks in NumPy and float64, for simulators that take one step at a time."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+# Up to so many nodes and links between them, Python's floats are quicker than calls of NumPy.
+_MAX_WALKED = 200
+# An offset of up to so many times its scale goes into the biases. A larger one would lose digits.
+_MAX_FOLDED = 1000
+
+
+def _erf(z: Any) -> Any:
+    return np.vectorize(math.erf, otypes=[float])(z)
+
+
+_ON_FLOATS: dict[Any, Callable[[float], float] | None] = {
+    "identity": None,
+    "tanh": math.tanh,
+    "sigmoid": lambda z: 0.5 + 0.5 * math.tanh(0.5 * z),
+    "relu": lambda z: 0.0 if z < 0 else z,
+    "sin": lambda z: math.sin(z) if z - z == 0 else math.nan,
+    "abs": abs,
+    "gauss": lambda z: math.exp(-z * z),
+}
+# The activations' functions, and the operations of an `Expression`.
+_ON_ARRAYS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(np, name) for name in ("abs", "cos", "exp", "floor", "log", "sin", "sqrt")},
+    **dict.fromkeys(("sigmoid", "logistic"), lambda z: 0.5 + 0.5 * np.tanh(0.5 * z)),
+    "identity": lambda z: z,
+    "tanh": np.tanh,
+    "relu": lambda z: np.maximum(z, 0),
+    "gauss": lambda z: np.exp(-z * z),
+    "erf": _erf,
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "pow": np.power,
+    "max": np.maximum,
+    "min": np.minimum,
+    "gt": lambda a, b: np.greater(a, b) * 1.0,
+    "eq": lambda a, b: np.equal(a, b) * 1.0,
+    "where": lambda condition, a, b: np.where(condition != 0, a, b),
+}
+
+
+def _apply(function: str | tuple[Any, ...], z: np.ndarray) -> np.ndarray:
+    """A function that is given by its name, or by the steps of an `Expression`."""
+    if isinstance(function, str):
+        return _ON_ARRAYS[function](z)
+    values = {"v0": z}
+    for operation, *operands in function:
+        result = _ON_ARRAYS[operation](*(values.get(each, each) for each in operands))
+        values[f"v{len(values)}"] = result
+    return result
+
+
+class Plan(NamedTuple):
+    """A network's numbers. Its N computed nodes are the hidden ones, then the outputs."""
+
+    weights: np.ndarray  # [N, I + 1 + N], from the inputs, the bias and the computed nodes
+    functions: tuple[Any, ...]  # [N], for `_apply`
+    gains: tuple[float, ...]  # [N]
+    num_outputs: int
+    state_size: int  # the hidden nodes come first in a state, and the outputs last
+    inputs: Any  # None, or the offsets and scales of the user's units
+    outputs: Any
+
+
+class _Pass:
+    """A plan, arranged for computing."""
+
+    def __init__(self, plan: Plan) -> None:
+        size, self.functions = len(plan.weights), plan.functions
+        self.num_hidden = hidden = size - plan.num_outputs
+        weights = plan.weights * np.array(plan.gains)[:, None]
+        offset, scale = plan.inputs or (0.0, 1.0)
+        self.incoming = np.ascontiguousarray(weights[:, : -size - 1] / scale)
+        self.bias, lateral = weights[:, -size - 1], weights[:, -size:]
+        self.offset: Any = np.array(offset)
+        if (np.abs(offset) <= _MAX_FOLDED * np.abs(scale)).all():
+            self.bias, self.offset = self.bias - (self.incoming * offset).sum(axis=1), None
+        self.forwards = np.tril(lateral, -1) * (np.arange(size) < hidden)
+        self.kept = np.r_[:hidden, plan.state_size - plan.num_outputs : plan.state_size]
+        self.backwards = None
+        if plan.state_size:
+            self.backwards = np.zeros((size, plan.state_size))
+            self.backwards[:, self.kept] = lateral - self.forwards
+        self.output_map = plan.outputs and tuple(map(np.array, plan.outputs))
+        is_small = size + np.count_nonzero(self.forwards) <= _MAX_WALKED
+        can_walk = is_small and all(function in _ON_FLOATS for function in plan.functions)
+        self.nodes = self._nodes() if can_walk else None
+
+    def _nodes(self) -> list[tuple[Any, ...]]:
+        rows = zip(self.bias.tolist(), self.forwards.tolist(), self.functions, strict=True)
+        return [
+            (node, bias, [link for link in enumerate(row) if link[1]], _ON_FLOATS[function])
+            for node, (bias, row, function) in enumerate(rows)
+        ]
+
+    @functools.cached_property
+    def _layers(self) -> list[tuple[Any, ...]]:
+        """Nodes that can be computed together, with their function, sources and weights."""
+        depths = np.zeros(len(self.forwards), int)
+        groups: dict[tuple[int, Any], list[int]] = {}
+        for node, (row, function) in enumerate(zip(self.forwards, self.functions, strict=True)):
+            depths[node] = 1 + depths[row != 0].max(initial=0)
+            groups.setdefault((depths[node], function), []).append(node)
+        layers = []
+        for (_, function), nodes in sorted(groups.items(), key=lambda group: group[0][0]):
+            sources = np.flatnonzero(self.forwards[nodes].any(axis=0))
+            weights = self.forwards[nodes][:, sources].T
+            layers.append((np.array(nodes), function, sources, weights))
+        return layers
+
+    def in_layers(self, state: Any, x: np.ndarray) -> np.ndarray:
+        """The nodes' values [..., N]."""
+        with np.errstate(all="ignore"):
+            values = x @ self.incoming.T + self.bias
+            if self.backwards is not None:
+                values = values + state @ self.backwards.T
+            for nodes, function, sources, weights in self._layers:
+                totals = values[..., nodes] + values[..., sources] @ weights
+                values[..., nodes] = _apply(function, totals)
+        return values
+
+    def node_by_node(self, state: Any, x: np.ndarray) -> list[float]:
+        """The same for one observation."""
+        totals = self.incoming.dot(x)
+        if self.backwards is not None:
+            totals += self.backwards.dot(state)
+        values = totals.tolist()
+        for node, total, links, function in self.nodes:  # type: ignore[union-attr]
+            total += values[node]
+            for source, weight in links:
+                total += weight * values[source]
+            values[node] = total if function is None else function(total)
+        return values
+
+
+class PlainNetwork:
+    """One network in NumPy, in the user's units. This is what a `PythonObjective` receives."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._row_shape = plan, (plan.weights.shape[1] - len(plan.weights) - 1,)
+        self.num_inputs, self.num_outputs = self._row_shape[0], plan.num_outputs
+        self.num_hidden, self.recurrent = len(plan.weights) - plan.num_outputs, plan.state_size > 0
+
+    def __reduce__(self) -> Any:
+        return PlainNetwork, (self._plan,)
+
+    @functools.cached_property
+    def _pass(self) -> _Pass:
+        return _Pass(self._plan)
+
+    @property
+    def num_links(self) -> int:
+        """The number of enabled links."""
+        return int(np.count_nonzero(self._plan.weights))
+
+    def initial_state(self, batch_shape: tuple[int, ...] = ()) -> np.ndarray:
+        """The state [*batch_shape, ...] before the first step; empty if there is none."""
+        return np.zeros((*batch_shape, self._plan.state_size))
+
+    def step(self, state: Any, x: Any) -> tuple[Any, np.ndarray]:
+        """One time step: the next state, and outputs [..., O] for inputs [..., I]."""
+        own, x = self._pass, np.asarray(x, float)
+        is_one_row = x.shape == self._row_shape
+        if not is_one_row and x.shape[-1:] != self._row_shape:
+            raise ValueError(
+                f"the network takes {self.num_inputs} inputs, so x must be "
+                f"[..., {self.num_inputs}]; got shape {x.shape}"
+            )
+        if own.offset is not None:
+            x = x - own.offset
+        if is_one_row and own.nodes and (not self.recurrent or np.ndim(state) == 1):
+            values: Any = own.node_by_node(state, x)
+            outputs = np.array(values[own.num_hidden :])
+        else:
+            values = own.in_layers(np.asarray(state) if self.recurrent else None, x)
+            outputs = values[..., own.num_hidden :]
+        if self.recurrent:
+            state = self.initial_state(outputs.shape[:-1])
+            state[..., own.kept] = values
+            state[..., -self.num_outputs :] = np.minimum(np.maximum(outputs, -1.0), 1.0)
+        if own.output_map:
+            outputs = outputs * own.output_map[1] + own.output_map[0]
+        return state, outputs
+
+    def __call__(self, x: Any) -> np.ndarray:
+        """Outputs [..., O] for inputs [..., I].
+
+        A recurrent network reads x [..., steps, I] as a sequence, from its initial state.
+        """
+        if not self.recurrent:
+            return self.step(None, x)[1]
+        x = np.asarray(x, float)
+        if x.ndim < 2:
+            return self.step(self.initial_state(), x)[1]
+        state = self.initial_state(x.shape[:-2])
+        outputs = np.empty((*x.shape[:-1], self.num_outputs))
+        for time in range(x.shape[-2]):
+            state, outputs[..., time, :] = self.step(state, x[..., time, :])
+        return outputs
+
+    def __repr__(self) -> str:
+        ends = f"{self.num_inputs} inputs, {self.num_outputs} outputs"
+        return f"PlainNetwork({ends}, {self.num_hidden} hidden nodes, {self.num_links} links)"
+
+
+class PlainPopulation(list[PlainNetwork]):
+    """A list of networks, which can also be applied together."""
+
+    def initial_state(self, batch_shape: tuple[int, ...] = ()) -> np.ndarray:
+        """A state for each network, [P, *batch_shape, ...]."""
+        return self[0].initial_state((len(self), *batch_shape))
+
+    def step(self, state: Any, x: Any) -> tuple[np.ndarray, np.ndarray]:
+        """One time step of each network, from its own state and its own inputs [P, ..., I]."""
+        if np.ndim(x) < 2 or not len(state) == len(x) == len(self):
+            raise ValueError(
+                f"{len(self)} networks need a state and inputs for each; got the shapes "
+                f"{np.shape(state)} and {np.shape(x)}"
+            )
+        states, outputs = zip(*map(PlainNetwork.step, self, state, x), strict=True)
+        return np.array(states), np.array(outputs)
+
+    def __call__(self, x: Any) -> np.ndarray:
+        """Every network's outputs [P, ..., O] for the same inputs [..., I]."""
+        return np.array([network(x) for network in self])

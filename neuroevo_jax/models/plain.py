@@ -1,0 +1,35 @@
+"""Genomes as networks in NumPy."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from neuroevo_jax.genomes.activations import ACTIVATIONS, Choice
+from neuroevo_jax.genomes.base import Genome
+from neuroevo_jax.genomes.network import Wiring
+from neuroevo_jax.host.network import PlainNetwork, PlainPopulation, Plan
+from neuroevo_jax.models.scaling import Scaling
+
+
+def _function_and_gain(choice: Choice) -> tuple[Any, float]:
+    return ACTIVATIONS[choice] if isinstance(choice, str) else (choice.steps, 1.0)
+
+
+def _network(
+    wiring: Wiring, arity: tuple[int, int], state_size: int, scaling: Scaling
+) -> PlainNetwork:
+    choices = *wiring.hidden_activations(arity), *[wiring.output_activation] * arity[1]
+    functions, gains = zip(*map(_function_and_gain, choices), strict=True)
+    maps = (each and (each.offset, each.scale) for each in (scaling.inputs, scaling.outputs))
+    weights = np.asarray(wiring.weights[arity[0] + 1 :], float)
+    return PlainNetwork(Plan(weights, functions, gains, arity[1], state_size, *maps))
+
+
+def plain_population(population: Genome, scaling: Scaling) -> PlainPopulation:
+    """A network for each genome, from its wiring."""
+    population = jax.device_get(population)
+    arity, state_size = population.arity, population[0].state_size if population.recurrent else 0
+    return PlainPopulation(
+        _network(wiring, arity, state_size, scaling) for wiring in population.wirings()
+    )
