@@ -1,4 +1,4 @@
-"""What the three studies share: their table format and where their pictures go."""
+"""What the studies share: their table format and where their pictures go."""
 
 from pathlib import Path
 

@@ -2,14 +2,7 @@
 
 import numpy as np
 
-from neuroevo_jax.models.scaling import Affine
 from neuroevo_jax.problems import Classification, Regression
-
-
-def _least_squares(x: np.ndarray, y: np.ndarray, x_new: np.ndarray) -> np.ndarray:
-    standard = Affine.fit(x).to_network
-    slopes = np.linalg.lstsq(standard(x), y - y.mean(axis=0), rcond=1e-10)[0]
-    return standard(x_new) @ slopes + y.mean(axis=0)
 
 
 def errors(
@@ -19,17 +12,21 @@ def errors(
 
     For labels these are shares of wrong ones, from least squares on an indicator of each class.
     """
-    if isinstance(train, Classification) and isinstance(test, Classification):
-        wanted = test.class_numbers(train.classes)
-        y = np.eye(len(train.classes))[train.class_numbers(train.classes)]
-        guesses = {
-            "linear baseline": _least_squares(train.x, y, test.x),
-            "majority baseline": y.mean(axis=0),
-        }
-        return {name: float(np.mean(g.argmax(axis=-1) != wanted)) for name, g in guesses.items()}
-    assert isinstance(train, Regression) and isinstance(test, Regression)
-    guesses = {
-        "linear baseline": _least_squares(train.x, train.y, test.x),
-        "mean baseline": train.y.mean(axis=0),
-    }
-    return {name: float(np.mean((guess - test.y) ** 2)) for name, guess in guesses.items()}
+    y = (
+        train.y
+        if isinstance(train, Regression)
+        else np.eye(len(train.classes))[train.class_numbers(train.classes)]
+    )
+    standard, mean = train.replace(scale=True).fit_scaling().encode, np.average(y, 0, train.weights)
+    roots = 1 if train.weights is None else np.sqrt(train.weights)[:, None]
+    slopes = np.linalg.lstsq(roots * standard(train.x), roots * (y - mean), rcond=1e-10)[0]
+
+    def error(guess: np.ndarray) -> float:
+        if isinstance(test, Regression):
+            return test.weighted_mean((guess - test.y) ** 2)
+        return test.weighted_mean(
+            guess.argmax(axis=-1) != test.class_numbers(train.schema.classes or ())
+        )
+
+    constant = "mean baseline" if isinstance(train, Regression) else "majority baseline"
+    return {"linear baseline": error(standard(test.x) @ slopes + mean), constant: error(mean)}

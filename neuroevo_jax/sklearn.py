@@ -7,11 +7,14 @@ import numpy as np
 import pandas as pd
 
 from neuroevo_jax import fitting
+from neuroevo_jax.algorithms.base import Algorithm
+from neuroevo_jax.core.arrays import missing_labels
 from neuroevo_jax.core.extras import require
-from neuroevo_jax.fitting.choice import default_algorithm
+from neuroevo_jax.core.settings import flat_settings
+from neuroevo_jax.fitting.starts import POPULATION_SIZE, default_algorithm
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.problems import Classification, Regression
-from neuroevo_jax.tables.columns import MAX_CATEGORIES
+from neuroevo_jax.tables.columns import MAX_CATEGORIES, Cells
 
 require("sklearn", "sklearn")
 
@@ -23,24 +26,34 @@ from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, va
 __all__ = ["NeuroevoClassifier", "NeuroevoRegressor"]
 
 
+_FINITE_OR_NAN = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
+
+
+def _categories(name: str, column: pd.Series) -> tuple[str, ...] | None:
+    """Those of a column that is not numeric; None if it is just numbers and gaps, as text."""
+    texts = column.astype(object).map(str)[column.notna()]
+    levels = tuple(sorted(set(texts[~missing_labels(texts)])))
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return levels or None
+    kind = Cells(texts.str.strip().to_frame(name)).kind(name)
+    if kind in ("number", "empty"):
+        return None
+    if kind == "date" or len(levels) > MAX_CATEGORIES:
+        raise ValueError(
+            f"column {name!r} is text with {len(levels)} values, such as {levels[-1]!r}; "
+            'convert it to numbers, drop it, or mark it with astype("category")'
+        )
+    return levels
+
+
 def _text_schema(X: Any) -> Schema | None:
-    """How a DataFrame's text columns become categories; None if it has none."""
+    """How a DataFrame's text columns become numbers or categories; None if it has none."""
     if not isinstance(X, pd.DataFrame):
         return None
-    texts = X.infer_objects().select_dtypes(["object", "string", "category"])
-    columns = {str(name): None for name in X} | {
-        str(name): tuple(sorted(set(map(str, texts[name].dropna())))) for name in texts
+    texts = X.rename(columns=str).infer_objects().select_dtypes(["object", "string", "category"])
+    columns = {
+        name: _categories(name, texts[name]) if name in texts else None for name in map(str, X)
     }
-    for name, levels in columns.items():
-        if levels is None:
-            continue
-        is_number = pd.to_numeric(pd.Series(levels, dtype=object), errors="coerce").notna()
-        declared = isinstance(texts.rename(columns=str)[name].dtype, pd.CategoricalDtype)
-        if not declared and (len(levels) > MAX_CATEGORIES or is_number.mean() >= 0.5):
-            raise ValueError(
-                f"column {name!r} is text with {len(levels)} values, such as {levels[-1]!r}; "
-                'convert it to numbers, drop it, or mark it with astype("category")'
-            )
     return None if texts.columns.empty else Schema.of_columns(columns)
 
 
@@ -49,29 +62,69 @@ class _Neuroevo(BaseEstimator):
         self,
         *,
         max_hidden: int = 14,
-        population_size: int = 200,
-        generations: int = 50,
+        max_layers: int = 3,
+        population_size: int = POPULATION_SIZE,
+        generations: int | None = None,
         steps: int = 1500,
-        validation_share: float = 0.25,
+        validation_share: float | None = None,
         split: str = "auto",
+        weight_decay: Any = None,
+        keep: Any = (),
         algorithm: Any = None,
         random_state: Any = 0,
     ) -> None:
         self.max_hidden = max_hidden
+        self.max_layers = max_layers
         self.population_size = population_size
         self.generations = generations
         self.steps = steps
         self.validation_share = validation_share
         self.split = split
+        self.weight_decay = weight_decay
+        self.keep = keep
         self.algorithm = algorithm
         self.random_state = random_state
 
-    def _training_data(self, X: Any, y: Any, **checks: Any) -> tuple[np.ndarray, np.ndarray]:
-        self._text_schema = _text_schema(X)
+    def _evolver(self) -> Any:
+        return self.algorithm or default_algorithm(
+            self.population_size, self.max_hidden, self.max_layers
+        )
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The settings and, if `deep`, those of a given algorithm as `algorithm__name`."""
+        own = super().get_params(deep)
+        if deep and isinstance(self.algorithm, Algorithm):
+            names = flat_settings(self.algorithm)
+            own |= {f"algorithm__{name}": getattr(self.algorithm, name) for name in names}
+        return own
+
+    def set_params(self, **params: Any) -> Self:
+        """Change settings. `algorithm__name` changes the algorithm's, or the default one's."""
+        nested = {name: params.pop(name) for name in list(params) if name.startswith("algorithm__")}
+        super().set_params(**params)
+        if nested:
+            changes = {name.removeprefix("algorithm__"): value for name, value in nested.items()}
+            try:
+                self.algorithm = self._evolver().replace(**changes)
+            except TypeError as error:
+                raise ValueError(f"Invalid parameter: {error}") from error
+        return self
+
+    def _training_data(
+        self, X: Any, y: Any, weights: Any, **checks: Any
+    ) -> tuple[dict[str, Any], Any]:
+        """The arguments that both kinds of problem take, and y."""
+        self._text_schema, checks = _text_schema(X), checks | _FINITE_OR_NAN
         if self._text_schema is None:
-            return validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2, **checks)
-        validate_data(self, X, y, skip_check_array=True)
-        return check_X_y(self._text_schema.select_inputs(X.rename(columns=str)), y, **checks)
+            X, y = validate_data(self, X, y, ensure_min_samples=2, **checks)
+            names = getattr(self, "feature_names_in_", None)
+        else:
+            validate_data(self, X, y, skip_check_array=True)
+            X, y = check_X_y(self._text_schema.select_inputs(X.rename(columns=str)), y, **checks)
+            names = self._text_schema.input_names
+        if np.isscalar(weights):
+            weights = np.full(len(X), weights)
+        return {"x": X, "input_names": names, "weights": weights, "fill_gaps": True}, y
 
     def _fit(self, problem: Any) -> Self:
         seed = self.random_state
@@ -79,55 +132,62 @@ class _Neuroevo(BaseEstimator):
             seed = check_random_state(seed).randint(2**31 - 1)
         found = fitting.fit(
             problem,
-            self.algorithm or default_algorithm(self.population_size, self.max_hidden),
+            self._evolver() if self.generations else self.algorithm,
             self.generations,
             int(seed),
             steps=self.steps,
             validation_share=self.validation_share,
             split=self.split,
+            weight_decay=self.weight_decay,
+            max_hidden=self.max_hidden,
+            max_layers=self.max_layers,
+            keep=self.keep,
             progress=False,
         )
-        names = getattr(self, "feature_names_in_", None)
-        inputs = self._text_schema or Schema(None if names is None else tuple(names))
-        schema = found.model.schema.replace(input_names=inputs.input_names, columns=inputs.columns)
+        schema = found.model.schema.replace(columns=(self._text_schema or Schema()).columns)
         self.model_, self.candidates_ = found.model.replace(schema=schema), found.candidates
+        self.left_out_, self.strays_, self.num_filled_ = (
+            found.left_out,
+            found.strays,
+            found.num_filled,
+        )
         return self
 
     def _inputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "model_")
         if self._text_schema is None:
-            return validate_data(self, X, dtype=np.float64, reset=False)
+            return validate_data(self, X, reset=False, **_FINITE_OR_NAN)
         validate_data(self, X, reset=False, skip_check_array=True)
         frame = pd.DataFrame(X).set_axis([name for name, _ in self._text_schema.columns], axis=1)
         # A rare category can fall wholly in the test fold, and must not end a search.
-        return check_array(self._text_schema.select_inputs(frame, on_unknown=warnings.warn))
+        return check_array(self._text_schema.select_inputs(frame, warnings.warn), **_FINITE_OR_NAN)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
 
 
 class NeuroevoRegressor(RegressorMixin, _Neuroevo):
-    """Evolves, refines, prunes and chooses a small network for X [rows, I], y [rows] or [rows, O].
+    """`ne.fit` for X [rows, I] and y [rows] or [rows, O], whose settings it takes.
 
-    A DataFrame's text columns become categories.
+    A DataFrame's text columns become categories, and gaps in X are filled.
 
     Args:
-        max_hidden: The most hidden nodes that are tried.
-        population_size: Genomes in a generation.
-        generations: As for `ne.fit`.
-        steps: As for `ne.fit`.
-        validation_share: As for `ne.fit`.
-        split: As for `ne.fit`.
-        algorithm: Such as `ne.NEAT()`, in place of `max_hidden` and `population_size`.
+        population_size: Genomes in a generation, if there are `generations` and no `algorithm`.
         random_state: The seed.
 
     Attributes:
         model_: The `ne.Model`, which can be saved and exported.
-        candidates_: The sizes that were compared.
+        candidates_: The networks that were compared.
+        left_out_: As in `ne.Fit`, and so are `strays_` and `num_filled_`.
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Choose a network for these rows."""
-        X, y = self._training_data(X, y, multi_output=True, y_numeric=True)
+        given, y = self._training_data(X, y, sample_weight, multi_output=True, y_numeric=True)
         self._is_vector = y.ndim == 1
-        return self._fit(Regression(X, y))
+        return self._fit(Regression(y=y, **given))
 
     def predict(self, X: Any) -> np.ndarray:
         """Predictions, [rows] or [rows, O] as y was."""
@@ -143,13 +203,17 @@ class NeuroevoRegressor(RegressorMixin, _Neuroevo):
 class NeuroevoClassifier(ClassifierMixin, _Neuroevo):
     """`NeuroevoRegressor`'s method and settings, for labels y [rows]."""
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Choose a network for these rows."""
-        X, y = self._training_data(X, y)
+        given, y = self._training_data(X, y, sample_weight)
         check_classification_targets(y)
-        problem = Classification(X, y)
-        self.classes_ = y[np.unique(problem.class_numbers(problem.classes), return_index=True)[1]]
-        return self._fit(problem)
+        problem = Classification(labels=y, **given)
+        self._fit(problem)
+        # A class that has only rows without weight is not among the model's.
+        known = self.model_.schema.classes or ()
+        first = np.unique(problem.class_numbers(problem.classes), return_index=True)[1]
+        self.classes_ = y[first[[label in known for label in problem.classes]]]
+        return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities [rows, classes], in the order of `classes_`."""

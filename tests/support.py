@@ -43,6 +43,25 @@ def matrix_outputs(weights, num_hidden, x):
     return hidden @ live[num_inputs + 1 :].T
 
 
+def random_layers(seed, size, max_layers=3, activation="tanh"):
+    """Genomes of 3 inputs, 2 outputs and up to 5 nodes a layer, with their padding left full."""
+    random = np.random.default_rng(seed)
+    shape = size, 6 + 8 * (max_layers - 1), 5
+    is_used = np.arange(max_layers) < random.integers(1, max_layers + 1, (size, 1))
+    weights = random.normal(size=shape) * (random.random(shape) < 0.8)
+    return ne.LayeredGenome(weights, random.integers(1, 6, is_used.shape) * is_used, 2, activation)
+
+
+def layered_outputs(genome, x):
+    rows, values = np.asarray(genome.weights, np.float64), x
+    for layer, width in enumerate(width for width in genome.widths.tolist() if width):
+        bias = rows.shape[1] if layer else x.shape[1]
+        block, rows = np.split(rows, [bias + 1 + genome.num_outputs])
+        totals = values @ block[: values.shape[1], :width] + block[bias, :width]
+        values = ACTIVATIONS[genome.activation](totals)
+    return values @ block[bias + 1 :, :width].T
+
+
 def random_graphs(seed, size, most_hidden, max_hidden, recurrent=False):
     """Genomes of 3 inputs and 2 outputs, each with 70 random links or all it can have, unsorted."""
     random, first_output, genomes = np.random.default_rng(seed), 4 + max_hidden, []

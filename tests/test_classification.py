@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import neuroevo_jax as ne
+from support import random_matrices
 
 
 def blobs(labels, seed=0):
@@ -39,3 +40,22 @@ def test_any_labels_come_back_from_a_saved_model(labels, tmp_path):
 def test_bad_labels_are_refused(labels, message):
     with pytest.raises(ValueError, match=message):
         ne.run(ne.GASP(), ne.Classification([[1], [2]], labels))
+
+
+@pytest.mark.parametrize("kind", [ne.Regression, ne.Classification])
+def test_a_weight_counts_as_that_many_rows(kind, form):
+    random = np.random.default_rng(0)
+    x, weights = random.normal(size=(50, 3)), random.integers(0, 4, 50)
+    y = x[:, 0] > 0 if kind is ne.Classification else x[:, :2] ** 2
+    weighted, repeated = (
+        kind(x, y, weights=weights),
+        kind(x.repeat(weights, 0), y.repeat(weights, 0)),
+    )
+    genomes = ne.MatrixGenome(*random_matrices(0, 9, 3, 2), 2)
+    np.testing.assert_allclose(*(ne.evaluate(genomes, p) for p in (weighted, repeated)), rtol=1e-5)
+    model = ne.Model(genomes[0], repeated.fit_scaling(), repeated.schema)
+    assert weighted.error(model) == pytest.approx(repeated.error(model))
+    np.testing.assert_allclose(weighted.fit_scaling().encode(x), model.scaling.encode(x), atol=1e-6)
+    for bad in (-weights, 0 * weights, weights[1:], weights + np.nan):
+        with pytest.raises(ValueError, match="weights"):
+            kind(x, y, weights=bad)

@@ -5,7 +5,7 @@ import pytest
 import neuroevo_jax as ne
 from support import command, data_file, python
 
-QUICK = ("--max-hidden", 2, "--generations", 2, "--steps", 300)
+QUICK = ("--max-hidden", 2, "--max-layers", 1, "--steps", 300)
 
 
 @pytest.fixture(autouse=True)
@@ -79,3 +79,42 @@ def test_says_when_a_baseline_wins(capsys):
     x = np.random.default_rng(0).normal(size=(80, 3))
     pd.DataFrame(x, columns=["a", "b", "c"]).assign(y=x @ [1, 2, 3]).to_csv("data.csv")
     assert "linear baseline beats" in command(capsys, "fit", "data.csv", "--target", "y", *QUICK)[1]
+
+
+@pytest.mark.slow
+def test_gaps_are_filled_alike_by_the_model_the_command_and_the_exports(capsys, tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"size": random.normal(5, 1, 80), "shop": random.choice(["n", "s"], 80)})
+    table["y"] = 2 * table["size"] + (table.shop == "n")
+    table.loc[[3, 9], "size"], table.loc[[9, 20], "shop"] = np.nan, None
+    table.to_csv("data.csv", index=False, na_rep="?")
+    status, output, _ = command(capsys, "fit", "data.csv", "--target", "y", "--holdout", 0, *QUICK)
+    assert (status, "Filled 4 gaps" in output) == (0, True)
+    model = ne.load("model.npz")
+    filled = table.fillna({"size": table["size"].median()})
+    np.testing.assert_allclose(model(table), model(filled))
+    assert command(capsys, "predict", "model.npz", "data.csv")[0] == 0
+    np.testing.assert_allclose(pd.read_csv("predictions.csv"), model(table), rtol=1e-12)
+
+    runtime = pytest.importorskip("onnxruntime")
+    session = runtime.InferenceSession(model.to_onnx().SerializeToString())
+    x = model.schema.select_inputs(table)
+    np.testing.assert_allclose(session.run(None, {"x": np.float32(x)})[0], model(table), rtol=1e-5)
+    np.testing.assert_allclose(model.plain()(x[9]), model(table)[9])
+
+
+@pytest.mark.slow
+def test_rare_positives_have_their_recall_reported(capsys):
+    x = np.random.default_rng(0).normal(size=(1000, 2))
+    labels = np.where(np.arange(1000) % 100 == 7, "fraud", "fine")
+    pd.DataFrame(x, columns=["a", "b"]).assign(y=labels).to_csv("data.csv", index=False)
+    output = " ".join(command(capsys, "fit", "data.csv", "--target", "y", *QUICK)[1].split())
+    assert "fine 100.00% of 198 fraud 0.00% of 2" in output
+    assert "no better than the majority" in output
+
+
+@pytest.mark.slow
+def test_a_truth_table_is_fitted_whole(capsys, tmp_path):
+    (tmp_path / "xor.csv").write_text("a,b,y\n0,0,0\n0,1,1\n1,0,1\n1,1,0\n")
+    assert "truth table" in command(capsys, "fit", "xor.csv", "--target", "y")[1]
+    assert ne.load("model.npz").predict([[0, 0], [0, 1], [1, 0], [1, 1]]).tolist() == [0, 1, 1, 0]

@@ -21,6 +21,8 @@ from neuroevo_jax.runtime import compiling
 from support import assert_same_bits, assert_same_run, compilations, small_regression
 
 SIZE = 31
+# Some algorithms score seeds or parents beside the children.
+NUM_ASKED = np.array([SIZE, SIZE + SIZE // 5, 2 * SIZE])
 ALGORITHMS = {
     "GASP": ne.GASP(population_size=SIZE),
     "adaptive": ne.AdaptiveGASP(population_size=SIZE),
@@ -32,6 +34,16 @@ ALGORITHMS = {
     "crowding": ne.Crowding(population_size=SIZE),
     "deterministic": ne.DeterministicCrowding(population_size=SIZE),
     "probabilistic": ne.ProbabilisticCrowding(population_size=SIZE),
+    "layered": ne.AdaptiveGASP(population_size=SIZE, max_layers=3),
+    "HyperNEAT": ne.HyperNEAT(population_size=SIZE),
+    "conservation": ne.SpeciesConservation(population_size=SIZE),
+    "dynamic sharing": ne.DynamicSharing(population_size=SIZE),
+    "species DE": ne.SpeciesDE(population_size=SIZE),
+    "islands": ne.Islands(ne.AdaptiveGASP(population_size=SIZE), 2, migrate_every=3),
+    "Pareto": ne.Pareto(ne.AdaptiveGASP(population_size=SIZE)),
+    "novelty": ne.Novelty(
+        ne.AdaptiveGASP(population_size=SIZE), behaviour="outputs", fitness_share=0.8
+    ),
     "graph sharing": ne.FitnessSharing(population_size=SIZE, operators=ne.GraphOperators()),
     "graph crowding": ne.DeterministicCrowding(population_size=SIZE, operators=ne.GraphOperators()),
 }
@@ -60,9 +72,13 @@ def probe(gain=1, offset=0, noise=0, drift=0, bad_rate=0, bad_value=np.nan):
     return ne.Objective(_fitness, num_inputs=2, num_outputs=1, data=data)
 
 
+def num_members(algorithm):
+    return algorithm.population_size * getattr(algorithm, "num_islands", 1)
+
+
 def assert_sound(result):
-    assert (result.species_sizes.sum(axis=1) == result.algorithm.population_size).all()
-    assert len(result.population) in (SIZE, 2 * SIZE)
+    assert (result.species_sizes.sum(axis=1) == num_members(result.algorithm)).all()
+    assert len(result.population) in NUM_ASKED
     assert np.isfinite(result.history.to_numpy()).all()
     assert np.isfinite(result.population.genome.weights).all()
 
@@ -116,7 +132,7 @@ def test_tiny_populations_keep_their_size(algorithm, size):
     for generation in range(8):
         fitness = np.random.default_rng(generation).normal(size=len(algorithm.ask(state)))
         state, info = algorithm.tell(jax.random.key(generation), state, fitness)
-        assert info.species_sizes is None or info.species_sizes.sum() == size
+        assert info.species_sizes is None or info.species_sizes.sum() == num_members(algorithm)
         assert len(algorithm.ask(state)) == len(fitness) == len(info.parents)
 
 
@@ -184,7 +200,7 @@ def test_tell_takes_changed_genomes_and_checks_shapes(algorithm):
     algorithm, key = algorithm.replace(population_size=7, mutation_rate=0), jax.random.key(0)
     state = algorithm.init(key, 2, 1)
     asked = algorithm.ask(state)
-    changed = asked.replace(weights=jnp.where(asked.enabled, 50.0, 0))
+    changed = asked.with_weights(jnp.where(asked.enabled, 50.0, 0))
     children = algorithm.ask(algorithm.tell(key, state, np.zeros(len(asked)), changed)[0])
     assert (children.weights[children.enabled] == 50).mean() > 0.5
     with pytest.raises(ValueError, match=r"fitness must have shape"):
@@ -301,7 +317,7 @@ def test_a_test_problem_has_its_own_keys_and_state(algorithm):
     assert counts.tolist() == list(range(20))
     assert luck.nunique() > 15
     assert luck.mean() == pytest.approx(0.005, abs=0.003)
-    assert history.best_fitness.iloc[-1] // 1 in (19 * SIZE, 38 * SIZE)
+    assert history.best_fitness.iloc[-1] // 1 in 19 * NUM_ASKED
 
 
 def test_inputs_are_matched_by_name_in_every_container(algorithm):
@@ -354,6 +370,8 @@ def test_each_child_descends_from_its_reported_parents(algorithm):
     for child, parents in zip(
         jax.device_get(algorithm.ask(state)), np.asarray(info.parents), strict=True
     ):
+        if (parents < 0).all():  # a new random genome
+            continue
         inherited = child.weights[(child.weights >= 2) & (child.weights % 1 == 0)]
         assert inherited.size
         assert set(inherited - 2) <= set(parents)

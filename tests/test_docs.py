@@ -68,7 +68,8 @@ def test_every_setting_is_listed_with_its_default():
     if importlib.util.find_spec("evosax") is None:
         kinds.remove(ne.Strategy)
     for kind in (*kinds, ne.Refinement, ne.problems.MovingPeaks):
-        settings = kind() if kind is not ne.Decoded else ne.GASP()
+        settings = kind(ne.GASP()) if kind in (ne.Islands, ne.Pareto, ne.Novelty) else None
+        settings = settings or (kind() if kind is not ne.Decoded else ne.GASP())
         for name in flat_settings(settings):
             shown = getattr(settings, name)
             shown = type(shown)() if name == "operators" else shown

@@ -87,7 +87,9 @@ def test_the_extensions_import_only_public_names():
 
 def test_only_a_genomes_own_folder_asks_for_its_type():
     for file in (ROOT / "neuroevo_jax").rglob("*.py"):
-        asked = re.findall(r"isinstance\([^()]*\b(Matrix|Graph|Decoded)Genome", file.read_text())
+        asked = re.findall(
+            r"isinstance\([^()]*\b(Matrix|Layered|Graph|Decoded)Genome", file.read_text()
+        )
         assert {name.lower() for name in asked} <= {file.parent.name, file.stem}, file
 
 

@@ -10,8 +10,8 @@ from support import data_file
 def test_the_building_with_defaults(building):
     train, test = building
     models = [ne.fit(train, seed=seed).model for seed in range(5)]
-    assert np.median([test.error(model) for model in models]) <= 0.0009
-    assert np.median([model.num_hidden for model in models]) <= 8
+    assert np.median([test.error(model) for model in models]) <= 0.00075
+    assert np.median([model.num_hidden for model in models]) <= 6
 
 
 @pytest.mark.slow
@@ -56,3 +56,84 @@ def test_rows_sorted_by_class_keep_every_class_on_both_sides():
     labels = np.repeat(["a", "b", "c"], [50, 10, 1])
     parts = split_rows(ne.Classification(np.arange(61), labels), 0.2, "auto", 0, 1)
     assert labels[parts.aside].tolist() == ["a"] * 10 + ["b"] * 2
+
+
+def curve(num_rows=120, seed=0):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(num_rows, 2))
+    return x, np.tanh(2 * x[:, 0]) + 0.5 * x[:, 1] + random.normal(0, 0.05, num_rows)
+
+
+SMALL = {"max_hidden": 4, "max_layers": 1, "steps": 500}
+NEW = ne.Regression(*curve(500, 1))
+
+
+@pytest.mark.parametrize("stray", [999_999, -1e12])
+def test_a_stray_input_does_not_spoil_the_model(stray):
+    x, y = curve()
+    clean = NEW.error(ne.fit(ne.Regression(x, y), **SMALL).model)
+    x[17, 0] = stray
+    with pytest.warns(ne.EvolutionWarning, match="row 17, where 'x0' is"):
+        found = ne.fit(ne.Regression(x, y), **SMALL)
+    assert NEW.error(found.model) < 1.5 * clean < 0.01
+    assert sorted([*found.split.kept, *found.split.aside, *found.strays]) == list(range(120))
+
+
+def test_noise_is_said_to_be_no_better_than_a_constant():
+    with pytest.warns(ne.EvolutionWarning, match="not clearly better than a constant"):
+        ne.fit(ne.Regression(curve()[0], curve(seed=1)[1]), **SMALL)
+
+
+def test_gaps_are_filled_from_the_training_rows():
+    x, y = curve()
+    x[:6, 1] = np.nan
+    found = ne.fit(ne.Regression(x, y, fill_gaps=True), **SMALL)
+    assert found.num_filled == 6
+    np.testing.assert_allclose(
+        found.model([0.3, np.nan]), found.model([0.3, np.nanmedian(x[:, 1])])
+    )
+    assert NEW.error(found.model) < 0.02
+
+
+@pytest.mark.slow
+def test_a_running_number_is_left_out_unless_it_is_kept():
+    x, y = curve()
+    x, labels = np.column_stack([np.arange(120), x[y.argsort()]]), np.sort(y) > 0
+    rows = ne.Classification(x, labels, input_names=("id", "a", "b"))
+    with pytest.warns(ne.EvolutionWarning, match="left out 'id'"):
+        found = ne.fit(rows, **SMALL)
+    later = np.column_stack([120 + np.arange(500), NEW.x])
+    assert found.left_out == ("id",)
+    assert (found.model.predict(later) != (NEW.y[:, 0] > 0)).mean() < 0.06
+    assert ne.fit(rows, keep="id", **SMALL).left_out == ()
+
+
+@pytest.mark.slow
+def test_rows_count_by_their_weights():
+    x, y = curve(240)
+    is_low = np.arange(240) % 2 == 0
+    rows = ne.Regression(x, y + np.where(is_low, 0, 1), weights=np.where(is_low, 1, 9))
+    offset = (ne.fit(rows, **SMALL).model(NEW.x) - NEW.y).mean()
+    assert offset == pytest.approx(0.9, abs=0.06)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("num_bits", [2, 5])
+@pytest.mark.parametrize("kind", [ne.Regression, ne.Classification])
+def test_parity_is_fitted(kind, num_bits):
+    bits = np.arange(2**num_bits)[:, None] >> np.arange(num_bits) & 1
+    found = ne.fit(kind(bits, bits.sum(axis=1) % 2))
+    np.testing.assert_allclose(found.model.predict(bits).ravel(), bits.sum(axis=1) % 2, atol=0.05)
+
+
+@pytest.mark.slow
+def test_two_spirals_are_fitted():
+    def spirals(turn):
+        steps = np.arange(turn, 96.1)
+        one = (104 - steps) * np.exp(1j * steps * np.pi / 16)
+        both = np.concatenate([one, -one])
+        return ne.Classification(
+            np.column_stack([both.real, both.imag]), np.repeat([0, 1], len(one))
+        )
+
+    assert spirals(0.5).error(ne.fit(spirals(0)).model) < 0.05

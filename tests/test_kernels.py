@@ -1,6 +1,7 @@
 """Both forms of each kernel, against float64 and each other. CI runs these on every build."""
 
 import os
+import types
 
 import chex
 import jax
@@ -13,7 +14,14 @@ import neuroevo_jax as ne
 from neuroevo_jax.core.platform import forced_form
 from neuroevo_jax.native import library
 from neuroevo_jax.problems.episodes import Simulator, Transition, mean_returns
-from support import graph_outputs, matrix_outputs, random_graphs, random_matrices
+from support import (
+    graph_outputs,
+    layered_outputs,
+    matrix_outputs,
+    random_graphs,
+    random_layers,
+    random_matrices,
+)
 
 KEY = jax.random.key(0)
 needs_native = pytest.mark.skipif(
@@ -49,6 +57,24 @@ def test_recurrent_graphs_of_every_width_match_float64(form, most_hidden):
     outputs = evaluate_outputs(population, x)
     wanted = [[graph_outputs(genome, sequence) for sequence in x] for genome in population]
     np.testing.assert_allclose(outputs, wanted, atol=2e-5)
+
+
+def test_layers_match_float64(form):
+    population, x, y = random_layers(0, 40, 4), rows(301, 3), rows(301, 2, seed=1)
+    wanted = np.array([layered_outputs(genome, x) for genome in jax.device_get(population)])
+    errors = -ne.evaluate(population, ne.Regression(x, y))
+    np.testing.assert_allclose(errors, ((wanted - y) ** 2).mean(axis=(1, 2)), rtol=1e-5)
+    np.testing.assert_allclose(evaluate_outputs(population, x[:5]), wanted[:, :5], atol=1e-5)
+
+
+@needs_native
+def test_layers_with_widths_out_of_range_are_read_as_the_nearest():
+    population, problem = random_layers(1, 40), ne.Regression(rows(9, 3), rows(9, 2))
+    for seed in range(10):
+        broken = spoilt(jax.device_get(population), seed)
+        widths = broken.widths.clip(0, 5)
+        nearest = population.replace(widths=widths * np.cumprod(widths > 0, axis=1))
+        np.testing.assert_array_equal(ne.evaluate(broken, problem), ne.evaluate(nearest, problem))
 
 
 def outputs_as_behaviour(network, key, generation, x):
@@ -278,3 +304,34 @@ def test_breeding_has_a_gradient(form):
 
     gradient = jax.jit(jax.grad(total))(population.weights)
     assert (gradient[population.present] == 1).all()
+
+
+@pytest.mark.parametrize("activation", ["tanh", "sigmoid", "relu"])
+@pytest.mark.parametrize("classify", [False, True])
+def test_the_native_gradient_matches_differences_in_float64(activation, classify):
+    from neuroevo_jax.core.platform import device_form, is_native
+    from neuroevo_jax.genomes import native
+
+    if not is_native(device_form(jax.devices()[0])):
+        pytest.skip("needs the native kernels")
+    random, genomes = np.random.default_rng(0), random_layers(0, 6, activation=activation)
+    x, y, shares = random.normal(size=(77, 3)), random.normal(size=(77, 2)), random.random(77)
+    problem = ne.Classification(x, y[:, 0] > 0) if classify else ne.Regression(x, y)
+    rows = problem.scale_rows(problem.replace(scale=False).fit_scaling(), problem.schema)
+
+    def reference(genome, weights):
+        outputs = layered_outputs(types.SimpleNamespace(**vars(genome) | {"weights": weights}), x)
+        if classify:
+            return shares @ -(special.log_softmax(outputs, axis=1) * rows.y).sum(axis=1)
+        return shares @ ((outputs - y) ** 2).mean(axis=1)
+
+    def total(weights):
+        arguments = rows.x, rows.y, shares, rows.row_loss
+        return native.summed_loss(genomes.with_weights(weights), *arguments).sum()
+
+    for genome, gradient in zip(genomes, jax.grad(total)(genomes.weights), strict=True):
+        weights = np.asarray(genome.weights, np.float64)
+        for _ in range(3):
+            step = 1e-7 * random.normal(size=weights.shape) * np.asarray(genome.enabled)
+            change = reference(genome, weights + step) - reference(genome, weights - step)
+            assert (np.asarray(gradient) * step).sum() == pytest.approx(change / 2, rel=2e-3)

@@ -56,3 +56,12 @@ def test_fitness_and_offline_error_match_their_definitions(tmp_path):
     assert ne.sweep(algorithm, PEAKS, 8, 1).table.offline_error.item() == pytest.approx(
         np.mean(errors), rel=1e-4
     )
+
+
+@pytest.mark.slow
+def test_species_that_search_the_coordinates_track_the_peaks():
+    peaks = ne.problems.MovingPeaks()
+    settings = {"population_size": 50, "genomes_per_species": 5, "radius": 0.3}
+    study = ne.sweep(ne.SpeciesDE(operators=peaks.operators, **settings), peaks, 5000, seeds=4)
+    assert study.table.evaluations.tolist() == [100 * 5000] * 4
+    assert study.table.offline_error.mean() < 8

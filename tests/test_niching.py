@@ -1,3 +1,5 @@
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -27,6 +29,77 @@ def test_sharing_and_deterministic_crowding_keep_more_optima_than_sga():
 
     held = {arm: np.mean([optima_held(result) for result in study[arm]]) for arm in study}
     assert min(held["FitnessSharing"], held["DeterministicCrowding"]) >= held["SGA"] + 2, held
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "operators", [ne.MatrixOperators(max_hidden=2), ne.GraphOperators()], ids=["matrix", "graph"]
+)
+def test_the_methods_with_seeds_keep_more_optima_than_sga(operators):
+    kinds = ne.SGA, ne.SpeciesConservation, ne.DynamicSharing, ne.SpeciesDE
+    problem = ne.Objective(_nearest_optimum, 1, 2, stationary=True)
+    study = ne.sweep({k.__name__: k(operators=operators) for k in kinds}, problem, 150, seeds=8)
+
+    def optima_held(result):
+        gaps = np.linalg.norm(result.population[:100]([[1.0]]) - OPTIMA, axis=2)
+        return (gaps < 0.1).any(axis=0).sum()
+
+    plain, *others = (np.mean([optima_held(result) for result in study[arm]]) for arm in study)
+    assert min(others) >= plain + 1, (plain, others)
+
+
+def points(places):
+    """Genomes whose distance is that between their `places`."""
+    weights = np.ones((len(places), 3, 1))
+    weights[:, 0, 0] = places
+    return ne.MatrixGenome(weights, np.ones(len(places)), 1)
+
+
+def gap(first, second):
+    return abs(first.weights[0, 0] - second.weights[0, 0])
+
+
+ON_A_LINE = STILL | {"max_hidden": 1, "distance_fn": gap, "radius": 1}
+
+
+def test_seeds_are_the_fittest_with_no_fitter_seed_near():
+    places, fitness = np.random.default_rng(0).uniform(0, 12, (2, 40))
+    algorithm = ne.DynamicSharing(**ON_A_LINE | {"population_size": 40, "genomes_per_species": 8})
+    seeds, slots = [], np.full(40, -1)
+    for index in np.argsort(-fitness):
+        near = [slot for slot, seed in enumerate(seeds) if abs(places[seed] - places[index]) < 1]
+        if near or len(seeds) < 5:
+            slots[index] = near[0] if near else len(seeds)
+            seeds += [] if near else [index]
+    niches = jax.jit(algorithm.niches)(KEY, points(places), np.float32(fitness))
+    assert (niches.seeds.tolist(), niches.slots.tolist()) == (seeds, slots.tolist())
+    shares = np.maximum(1 - abs(places - places[:, None]), 0) * (slots == slots[:, None])
+    np.testing.assert_allclose(algorithm.niche_counts(points(places), slots), shares.sum(1), 1e-5)
+    state, _ = algorithm.tell(KEY, algorithm.init(KEY, 1, 1, points(places)), fitness)
+    np.testing.assert_allclose(state.population.weights[:5, 0, 0], places[seeds], 1e-6)
+
+
+def test_a_seed_replaces_the_worst_near_child_if_fitter_or_else_the_worst_of_all():
+    algorithm = ne.SpeciesConservation(
+        **ON_A_LINE | {"population_size": 6, "genomes_per_species": 2}
+    )
+    places, fitness = [1, 1.2, 5, 5.2, 9, 9.1, 1.1, 5.1, 20], [3, 4, 6, 7, 2, 1, 5, 5.5, 0]
+    state = algorithm.init(KEY, 1, 1).replace(population=points(places), num_seeds=3)
+    assert sorted(algorithm.members(state, jnp.float32(fitness)).tolist()) == [1, 2, 3, 4, 6, 8]
+
+
+def test_differential_evolution_stays_inside_species_that_are_topped_up():
+    settings = {"population_size": 12, "genomes_per_species": 4, "crossover_rate": 1}
+    algorithm = ne.SpeciesDE(**ON_A_LINE | settings | {"radius": 0.1})
+    places = np.r_[np.linspace(5, 5.09, 10), 6, 6.05]
+    state = algorithm.init(KEY, 1, 1).replace(population=points([*places, *places + 50]))
+    state, info = algorithm.tell(KEY, state, np.r_[-places, np.full(12, -99)])
+    members, trials = np.reshape(state.population.weights[:, 0, 0], (2, 3, 4))
+    assert info.parents[:12, 0].tolist() == [0, 1, 2, 3, 10, 11, 10, 10, -1, -1, -1, -1]
+    assert 0 < abs(members[1, 2:] - 6).max() < 0.1
+    for own, tried in zip(members, trials, strict=True):
+        possible = [a + 0.5 * (b - c) for a in own for b, c in itertools.permutations(own, 2)]
+        assert abs(tried[:, None] - np.array(possible)).min(axis=1).max() < 1e-5
 
 
 def test_niche_counts_match_all_pairs(form):

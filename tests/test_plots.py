@@ -55,7 +55,7 @@ def test_plots_of_a_run(study):
 def test_every_link_of_a_graph_is_drawn(recurrent):
     genome = grown_population(12, recurrent)[0][0]
     ax = drawn(ne.plot.network, genome)
-    assert len(ax.lines) + len(ax.patches) == genome.num_links
+    assert len(ax.lines) == genome.num_links
     assert drawn(ne.plot.genome, genome).images[0].get_array().count() == genome.num_links
 
 

@@ -10,9 +10,11 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
+import neuroevo_jax as ne
 from neuroevo_jax.sklearn import NeuroevoClassifier, NeuroevoRegressor
 
-SMALL = {"max_hidden": 4, "population_size": 20, "generations": 2, "steps": 300}
+SMALL = {"max_hidden": 4, "max_layers": 1, "steps": 300}
+pytestmark = pytest.mark.filterwarnings("ignore::neuroevo_jax.EvolutionWarning")
 
 
 @pytest.mark.slow
@@ -39,4 +41,15 @@ def test_a_dataframe_with_text_in_a_search_and_a_pickle():
     with pytest.warns(UserWarning, match="unknown 'green'"):
         best.predict(X.assign(colour="green"))
     with pytest.raises(ValueError, match="'size' is text"):
-        best.fit(X.assign(size=["1", "2", "n/a", *["3"] * 88]), y)
+        best.fit(X.assign(size=["1", "2", "hot", *["3"] * 88]), y)
+
+
+@pytest.mark.slow
+def test_a_search_reaches_the_algorithms_settings():
+    x = np.random.default_rng(0).normal(size=(60, 2))
+    estimator = NeuroevoRegressor(algorithm=ne.GASP(population_size=8), generations=2, steps=100)
+    search = GridSearchCV(estimator, {"algorithm__mutation_rate": [0.2, 0.3]}, cv=2).fit(x, x[:, 0])
+    assert search.best_estimator_.algorithm.mutation_rate in (0.2, 0.3)
+    assert estimator.get_params()["algorithm__mutation_rate"] == 0.015
+    with pytest.raises(ValueError, match="mutation_rat"):
+        estimator.set_params(algorithm__mutation_rat=0.1)

@@ -9,13 +9,14 @@ from neuroevo_jax.tables import columns, problems, reading
 ROWS = [(f"{1.5 * i}", ("red", "blue")[i % 2], f"{(i * 7) % 11 - 2.25}") for i in range(12)]
 CLEAN = "air temp,colour,load\n" + "".join(",".join(row) + "\n" for row in ROWS)
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+DROP = {"drop_bad_rows": True}
 
 
-def read(tmp_path, content, decimal=".", drop=False, categories=(), name="a.csv", **options):
+def read(tmp_path, content, decimal=None, choices=None, name="a.csv", **options):
     if content is not None:
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    cells = columns.Cells(reading.read_table(tmp_path / name, **options), decimal)
-    return problems.make_problem(cells, "load", (), (), categories, "auto", drop)
+    cells = columns.Cells(reading.read_table(tmp_path / name, name="load", **options), decimal)
+    return problems.make_problem(cells, problems.Choices("load", **choices or {}))
 
 
 def assert_clean(table):
@@ -39,7 +40,13 @@ def assert_clean(table):
         ("".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())), {}),
         (CLEAN.replace("red", "Red.", 1), {}),
         (EUROPEAN, {"decimal": ","}),
+        (EUROPEAN, {}),
         ("Report for May\n\n" + CLEAN, {"header_row": 3}),
+        ("Report for May\n" + CLEAN, {}),
+        ("Report,,\nload,,\n" + CLEAN, {}),
+        ("The load in May\nby colour; all sites\n\n" + EUROPEAN, {}),
+        ("sep=;\n" + EUROPEAN, {}),
+        ('\ufeff"sep=|"\r\nload\r\n' + CLEAN.replace(",", "|"), {}),
         (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
     ],
 )
@@ -50,17 +57,17 @@ def test_everyday_spellings_give_the_same_problem(tmp_path, content, options):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (EUROPEAN, "line 2, column 'load'.*--decimal ,"),
-        ("Report for May\n" + CLEAN, "--header-row"),
-        ("Report,,\n" + CLEAN, "--header-row"),
-        ("Report\n" + CLEAN, "--header-row"),
+        (EUROPEAN.replace("\n4,5", "\n4.5"), "two decimal marks"),
+        ("a;load\n995;1\n1.006;2\n870;3\n1.200;4\n", "line 3.*'1.006'.*grouped thousands"),
+        ("a\tload\n995\t1\n1,006\t2\n870\t3\n1,200\t4\n", "line 3.*'1,006'.*--decimal"),
+        (re.sub(r"\n[\d.]+", r"\g<0>kg", CLEAN), "line 2.*'0.0kg' is not a plain number"),
+        (CLEAN.replace("\n4.5,", "\n4.5kg,"), "line 5.*'4.5kg' is not a plain number"),
         (CLEAN.partition("\n")[2], "--header-row"),
         (CLEAN.replace("air", "°").encode("cp1252"), "--encoding"),
         (
             CLEAN.replace("\n4.5,", "\n\nbroken,"),
             "line 6, column 'air temp': 'broken'.*--drop-bad-rows",
         ),
-        (CLEAN.replace("\n4.5,", "\n,"), "line 5, column 'air temp': the cell is empty"),
         (CLEAN.replace("\n4.5,", "\n1e999,"), "line 5"),
         (CLEAN.replace("\n4.5,blue", "\n4.5"), "line 5 has 2 cells"),
         (CLEAN.replace("\n4.5,", "\n4,5,"), "line 5, saw 4"),
@@ -69,7 +76,7 @@ def test_everyday_spellings_give_the_same_problem(tmp_path, content, options):
         (CLEAN.replace("colour", "load"), "two columns"),
         ("", "empty"),
         ("a,load\n", "no rows"),
-        ("a,load\n1,2\n", "needs 10"),
+        ("a,load\n1,2\n", "needs 4"),
     ],
 )
 def test_anything_doubtful_names_its_cause(tmp_path, content, cause):
@@ -78,11 +85,11 @@ def test_anything_doubtful_names_its_cause(tmp_path, content, cause):
 
 
 def test_bad_rows_can_be_dropped_but_a_wrong_decimal_mark_cannot(tmp_path):
-    table = read(tmp_path, CLEAN + "n/a,red,1\n3,,1\n", drop=True)
+    table = read(tmp_path, CLEAN + "hot,red,1\n3,red,off\n", choices=DROP)
     assert_clean(table)
     assert list(table.dropped) == [14, 15]
     with pytest.raises(ValueError, match="--decimal"):
-        read(tmp_path, EUROPEAN, drop=True)
+        read(tmp_path, EUROPEAN, ".", DROP)
 
 
 def test_what_is_left_out_is_reported(tmp_path):
@@ -95,7 +102,10 @@ def test_what_is_left_out_is_reported(tmp_path):
 
 def test_numbers_can_be_categories_on_request(tmp_path):
     content = CLEAN.replace("red", "1").replace("blue", "2")
-    assert read(tmp_path, content, categories=["Colour"]).schema.input_names[1] == "colour=1"
+    assert (
+        read(tmp_path, content, choices={"categories": ["Colour"]}).schema.input_names[1]
+        == "colour=1"
+    )
 
 
 def test_workbooks(tmp_path):
@@ -118,3 +128,68 @@ def test_limits(tmp_path, monkeypatch):
     monkeypatch.setattr(reading, "MAX_BYTES", 100)
     with pytest.raises(ValueError, match="bytes, and the limit is 100"):
         read(tmp_path, CLEAN)
+
+
+def with_column(name, cells, separator=","):
+    lines = CLEAN.replace(",", separator).splitlines()
+    return "\n".join(map(separator.join, zip([name, *cells], lines, strict=True)))
+
+
+@pytest.mark.parametrize(
+    ("cells", "separator"),
+    [
+        (['"3,079.01"', "12.5"], ","),
+        (["3.079,01", "12,5"], ";"),
+        (["3 079,01", "12,50"], ";"),
+        (["3'079.01", "1.25e1"], ";"),
+    ],
+)
+def test_grouped_thousands_that_leave_no_doubt(tmp_path, cells, separator):
+    table = read(tmp_path, with_column("price", cells * 6, separator))
+    assert table.problem.x[:, 0].tolist() == [3079.01, 12.5] * 6
+
+
+@pytest.mark.parametrize("gap", ["", "NA", "?", "n/a", "NaN", "null", "#N/A"])
+def test_a_gap_in_an_input_keeps_its_row_and_one_in_the_target_does_not(tmp_path, gap):
+    table = read(tmp_path, CLEAN + f"{gap},red,1\n3,red,{gap}\n")
+    np.testing.assert_array_equal(table.problem.x[12:], [[np.nan, 0, 1]])
+    assert (table.unlabelled, table.dropped) == ([15], {})
+
+
+@pytest.mark.parametrize("gap", ["", "NA", "?"])
+def test_a_gap_is_no_class(tmp_path, gap):
+    answers = ["yes", "no", gap] * 4
+    table = read(tmp_path, "a,load\n" + "".join(f"{i / 3},{a}\n" for i, a in enumerate(answers)))
+    assert (table.problem.classes, table.unlabelled) == (("no", "yes"), [4, 7, 10, 13])
+
+
+def test_codes_are_labels_spelt_as_given(tmp_path):
+    codes = zip(["00501", "10001"] * 6, ["007", "010", "012"] * 4, strict=True)
+    table = read(tmp_path, "zip,load\n" + "\n".join(map(",".join, codes)))
+    assert table.problem.classes == ("007", "010", "012")
+    assert table.schema.input_names == ("zip=00501", "zip=10001")
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers"),
+    [
+        ("id", range(1, 13)),
+        ("sample", range(5012, 5000, -1)),
+        ("case", [1, 2, 4, 5, 7, 8, 9, 12, 13, 15, 16, 19]),
+        ("CustomerID", range(1000, 13_000, 1000)),
+    ],
+)
+def test_a_running_number_is_left_out_unless_it_is_asked_for(tmp_path, name, numbers):
+    table = read(tmp_path, with_column(name, map(str, numbers)))
+    assert_clean(table)
+    assert "running number" in table.left_out[name]
+    for flag in ("keep", "inputs"):
+        assert read(tmp_path, None, choices={flag: [name]}).problem.x[:, 0].tolist() == [*numbers]
+
+
+@pytest.mark.parametrize("row", ["999999,red,1", "3,red,-999999"])
+def test_a_stray_value_is_named_by_its_line(tmp_path, row):
+    table = read(tmp_path, f"{CLEAN}{row}\n")
+    assert_clean(table)
+    assert list(table.strays) == [14]
+    assert len(read(tmp_path, None, choices={"keep": ["air temp,load"]}).problem.x) == 13

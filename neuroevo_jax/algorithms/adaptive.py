@@ -18,7 +18,7 @@ from neuroevo_jax.genomes.matrix.operators import MatrixOperators
 
 
 class AdaptiveGASP(MatrixAlgorithm, tag="adaptive-gasp"):
-    """Evolves one hidden layer of any width, with steps that follow the population's spread.
+    """Evolves up to `max_layers` hidden layers, with steps that follow the population's spread.
 
     The best few of all widths breed. A child is its parent plus the difference of two other good
     genomes and a few Gaussian steps, and may gain or lose a node. The best of each width lives on.
@@ -62,18 +62,18 @@ class AdaptiveGASP(MatrixAlgorithm, tag="adaptive-gasp"):
         )
         children = self.operators.add_difference(children, population, *steps)
         info = Info(parents=jnp.stack([parents, mates], axis=1))
-        return MatrixState(children), self.census(population.num_hidden, info)
+        return MatrixState(children), self.census(population, info)
 
     def elites(self, population: Any, ranked: Array) -> tuple[Array, Array]:
         """Indices [P] that begin with the genomes to copy unchanged, and a mask of those.
 
         They take at most half of a small population, so that it still moves.
         """
-        place, widths = jnp.arange(len(ranked)), self.operators.widths
+        place = jnp.arange(len(ranked))
         is_kept = place < self.num_elites
         if self.keep_species:
-            species = population.num_hidden[ranked] - widths.start
-            leaders = selection.membership(species, len(widths)).argmax(axis=1)
+            species = self.shapes.species(population)[ranked]
+            leaders = selection.membership(species, self.shapes.num_species).argmax(axis=1)
             is_kept |= place == leaders[species]
         num_kept = jnp.minimum(is_kept.sum(), len(ranked) // 2)
         return ranked[selection.stable_order(~is_kept)], place < num_kept

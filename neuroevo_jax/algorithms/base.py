@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from jax import Array
 
+from neuroevo_jax.algorithms.tradeoffs import Tradeoffs
 from neuroevo_jax.core.evaluation import Evaluation
 from neuroevo_jax.core.pytree import Pytree, static
 from neuroevo_jax.core.selection import finite_or_worst
@@ -29,6 +30,7 @@ class Info(Pytree):
             its mate among those that were told about. They are equal if it has one parent.
         metrics: Further columns for the history, by name.
         by_width: Whether each species' id is its members' number of hidden nodes.
+        tradeoffs: With several objectives, the non-dominated genomes.
     """
 
     species_ids: Array | None = None
@@ -37,6 +39,7 @@ class Info(Pytree):
     parents: Array | None = None
     metrics: dict[str, Array] = dataclasses.field(default_factory=dict)
     by_width: bool = static(default=False)
+    tradeoffs: Tradeoffs | None = None
 
 
 class Algorithm(Settings):
@@ -80,6 +83,15 @@ class Algorithm(Settings):
         """What a run uses on a problem that it can solve, and whose best is never lost."""
         return self
 
+    def for_fixed_fitness(self) -> "Algorithm":
+        """What a run uses where a genome that is scored again would gain nothing."""
+        return self
+
+    @property
+    def has_tradeoffs(self) -> bool:
+        """Whether `tell` reports `Info.tradeoffs`."""
+        return False
+
     def init(
         self, key: Array, num_inputs: int, num_outputs: int, start: Genome | Model | None = None
     ) -> Any:
@@ -94,14 +106,18 @@ class Algorithm(Settings):
         """`start` as a full population for this algorithm."""
         if start is None:
             return None
+        genomes = self._adopted(start, arity, self.population_size)
+        return genomes[np.arange(self.population_size) % len(genomes)]
+
+    def _adopted(self, start: Genome | Model, arity: tuple[int, int], room: int) -> Genome:
         genomes = (start if isinstance(start, Model) else Model(start)).genome.matching(*arity)
         genomes = genomes if genomes.is_population else genomes[None]
-        if len(genomes) > self.population_size:
+        if len(genomes) > room:
             raise ValueError(
                 f"start has {len(genomes)} genomes but population_size is {self.population_size}; "
-                f"raise it, or pass start[:{self.population_size}]"
+                f"raise it, or pass start[:{room}]"
             )
-        return self.adopt(genomes)[np.arange(self.population_size) % len(genomes)]
+        return self.adopt(genomes)
 
     def ask(self, state: Any) -> Genome:
         """The genomes to score. There may be more than `population_size` of them."""

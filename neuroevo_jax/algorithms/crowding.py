@@ -8,16 +8,16 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from neuroevo_jax.algorithms.base import Info
-from neuroevo_jax.algorithms.genetic import GeneticAlgorithm, PopulationState, RankedAlgorithm
+from neuroevo_jax.algorithms.genetic import (
+    GeneticAlgorithm,
+    PopulationState,
+    RankedAlgorithm,
+    unchanged,
+)
 from neuroevo_jax.core import selection
 from neuroevo_jax.core.pytree import concatenate, where
 from neuroevo_jax.core.random import below, split, uniforms
 from neuroevo_jax.core.settings import count, number, rate
-
-
-def _own(indices: Array) -> Array:
-    """The parents [P, 2] of genomes that live on unchanged."""
-    return jnp.stack([indices, indices], axis=1)
 
 
 class Crowding(RankedAlgorithm, tag="crowding"):
@@ -49,7 +49,7 @@ class Crowding(RankedAlgorithm, tag="crowding"):
         successor = jnp.full(size, -1, born.dtype).at[victims].max(born)
         members = where(successor >= 0, bred.population[successor], population)
         parents = where(
-            successor >= 0, jnp.asarray(info.parents)[successor], _own(jnp.arange(size))
+            successor >= 0, jnp.asarray(info.parents)[successor], unchanged(jnp.arange(size))
         )
         return PopulationState(members), info.replace(parents=parents)
 
@@ -73,7 +73,7 @@ class _FamilyCrowding(GeneticAlgorithm, abc.ABC):
         partner = selection.partners(selection.one_block(len(members)))
         saving = distance(parents, children) - distance(parents, children[partner])
         rivals = jnp.where(saving + saving[partner] > 0, partner, jnp.arange(len(members)))
-        descent = concatenate(_own(members), jnp.asarray(info.parents)[rivals])
+        descent = concatenate(unchanged(members), jnp.asarray(info.parents)[rivals])
         return PopulationState(concatenate(parents, children[rivals])), info.replace(
             parents=descent
         )
@@ -90,7 +90,7 @@ class _FamilyCrowding(GeneticAlgorithm, abc.ABC):
         size = self.population_size
         winners = jnp.arange(size) + size * self.child_wins(contest_key, fitness.reshape(2, size))
         families, info = self.families(family_key, state.population, winners)
-        return families, self.census(state.population.num_hidden[:size], info)
+        return families, self.census(state.population[:size], info)
 
 
 class DeterministicCrowding(_FamilyCrowding, tag="deterministic-crowding"):

@@ -1,15 +1,15 @@
 """Any algorithm, evolving codes that a decoder turns into networks."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 from jax import Array
 
 from neuroevo_jax.algorithms.base import Algorithm, Info
+from neuroevo_jax.algorithms.wrapper import Wrapper
 from neuroevo_jax.core.evaluation import Evaluation
 from neuroevo_jax.core.pytree import Pytree, static
-from neuroevo_jax.core.settings import part
 from neuroevo_jax.genomes.base import Genome
-from neuroevo_jax.genomes.decoded import DecodedGenome, Decoder
+from neuroevo_jax.genomes.decoded import Decoder
 
 
 class DecodedState(Pytree):
@@ -19,24 +19,26 @@ class DecodedState(Pytree):
     arity: tuple[int, int] = static()
 
 
-class Decoded(Algorithm, tag="decoded"):
+class Decoded(Wrapper, tag="decoded"):
     """`algorithm` evolves codes, and `decoder` makes of each the network that is scored.
 
     It takes the settings of `algorithm` as its own. Models carry the decoder. The sizes in a
     result are the codes'; `model.genome.code` is the code and `model.genome.decoded()` the network.
     """
 
-    algorithm: Algorithm = part(Algorithm)
     decoder: Decoder = static()
-    population_size: ClassVar[Any] = property(lambda self: self.algorithm.population_size)  # type: ignore[misc]
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not isinstance(self.decoder, Decoder):
             raise ValueError(f"decoder must be of the class Decoder, got {self.decoder!r}")
 
-    @property
-    def ignores_offset(self) -> bool:
-        return self.algorithm.ignores_offset
+    def decoder_for(self, arity: tuple[int, int]) -> Decoder:
+        """The decoder for a problem with these numbers of inputs and outputs."""
+        return self.decoder
+
+    def for_goal(self) -> Algorithm:
+        return self.replace(algorithm=self.algorithm.for_goal())
 
     def adopt(self, genomes: Any) -> Genome:
         if not hasattr(genomes, "code"):
@@ -44,17 +46,18 @@ class Decoded(Algorithm, tag="decoded"):
         return genomes.replace(code=self.algorithm.adopt(genomes.code))
 
     def first_state(self, key: Array, arity: tuple[int, int], start: Any) -> DecodedState:
-        given = {} if start is None else {"start": start.code}
-        return DecodedState(
-            self.algorithm.init(key, *self.decoder.code_arity(arity), **given), arity
-        )
+        code_arity = self.decoder_for(arity).code_arity(arity)
+        return DecodedState(self._first_inner(key, code_arity, start and start.code), arity)
 
     def ask(self, state: DecodedState) -> Genome:
-        return DecodedGenome(self.algorithm.ask(state.inner), self.decoder, state.arity)
+        return self.decoder_for(state.arity).genome(self.algorithm.ask(state.inner), state.arity)
 
     def with_population(self, state: DecodedState, population: Any) -> DecodedState:
         return state.replace(inner=self.algorithm.with_population(state.inner, population.code))
 
     def respond(self, key: Array, state: Any, evaluation: Evaluation) -> tuple[DecodedState, Info]:
         inner, info = self.algorithm.tell(key, state.inner, evaluation.simplified())
+        if (found := info.tradeoffs) is not None:
+            genomes = self.decoder_for(state.arity).genome(found.genomes, state.arity)
+            info = info.replace(tradeoffs=found.replace(genomes=genomes))
         return state.replace(inner=inner), info

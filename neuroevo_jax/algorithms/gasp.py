@@ -17,7 +17,7 @@ from neuroevo_jax.core.settings import count, rate
 
 
 class GASP(MatrixAlgorithm, RankedAlgorithm, tag="gasp"):
-    """A genetic algorithm on `MatrixGenome`s whose species are the hidden counts.
+    """A genetic algorithm on `MatrixGenome`s whose species are their shapes.
 
     Attributes:
         population_size: Genomes in a generation.
@@ -39,7 +39,7 @@ class GASP(MatrixAlgorithm, RankedAlgorithm, tag="gasp"):
         return self.window is None
 
     def first_state(self, key: Array, arity: tuple[int, int], start: Any) -> MatrixState:
-        num_species = len(self.operators.widths)
+        num_species = self.shapes.num_species
         history = None if self.window is None else offspring.empty_history(num_species)
         return super().first_state(key, arity, start).replace(history=history)
 
@@ -55,12 +55,12 @@ class GASP(MatrixAlgorithm, RankedAlgorithm, tag="gasp"):
         children = self.operators.join_halves(cross_key, population, parents, mates)
         children, _ = self.operators.mutate(mutation_key, children, jnp.ones(len(parents), bool))
         info = Info(parents=jnp.stack([parents, mates], axis=1))
-        return MatrixState(children, history), self.census(population.num_hidden, info)
+        return MatrixState(children, history), self.census(population, info)
 
     def speciate(self, population: Any, ranked: Array) -> tuple[Array, selection.Blocks]:
-        """The indices `ranked` in a block for each width, and that layout."""
-        widths = self.operators.widths
-        return selection.group(ranked, population.num_hidden[ranked] - widths.start, len(widths))
+        """The indices `ranked` in a block for each shape, and that layout."""
+        shapes = self.shapes
+        return selection.group(ranked, shapes.species(population)[ranked], shapes.num_species)
 
     def resize(
         self, key: Array, state: MatrixState, fitness: Array, old: selection.Blocks
@@ -68,7 +68,7 @@ class GASP(MatrixAlgorithm, RankedAlgorithm, tag="gasp"):
         """The children's layout and the species' history. Only a window changes their sizes."""
         if state.history is None or self.window is None:
             return old, None
-        species = state.population.num_hidden - self.operators.min_hidden
+        species = self.shapes.species(state.population)
         history = offspring.remember(state.history, fitness, species, self.window)
         alive, size = old.sizes > 0, len(fitness)
         share = offspring.shares(jnp.where(alive, history, -jnp.inf), raw=False)

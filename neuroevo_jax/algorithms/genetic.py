@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from neuroevo_jax.algorithms.base import Algorithm, Info
-from neuroevo_jax.core import selection
+from neuroevo_jax.core import selection, sums
 from neuroevo_jax.core.pytree import Pytree
 from neuroevo_jax.core.random import split, uniforms
 from neuroevo_jax.core.settings import number, part, rate
@@ -20,6 +20,11 @@ class PopulationState(Pytree):
     """The genomes to score next."""
 
     population: Any
+
+
+def unchanged(indices: Array) -> Array:
+    """The parents [P, 2] of genomes that live on as they are."""
+    return jnp.stack([indices, indices], axis=1)
 
 
 class GeneticAlgorithm(Algorithm):
@@ -39,14 +44,34 @@ class GeneticAlgorithm(Algorithm):
     def adopt(self, genomes: Any) -> Genome:
         return self.operators.adopt(genomes)
 
-    def census(self, num_hidden: Array, info: Info | None = None) -> Info:
-        """`info` with the genomes of each hidden count as a species, if those counts are few."""
-        info, widths = info or Info(), self.operators.widths
-        if widths is None:
+    @property
+    def shapes(self) -> Any:
+        """The `Shapes` that matrix genomes are sorted into, or None. `shapes.listed()` has them."""
+        return self.operators.shapes(self.population_size)
+
+    def census(self, population: Any, info: Info | None = None) -> Info:
+        """`info` with the genomes of each shape as a species, if their type has few shapes.
+
+        With one hidden layer, `population` may be just its `num_hidden`.
+        """
+        info, shapes = info or Info(), self.shapes
+        if shapes is None:
             return info
-        sizes = selection.species_sizes(num_hidden - widths.start, len(widths))
-        ids = jnp.arange(widths.start, widths.stop, dtype=jnp.int32)
-        return info.replace(species_ids=ids, species_sizes=sizes, by_width=True)
+        if len(shapes.num_bins) == 1:
+            first = shapes.widths.start
+            species, info = (
+                getattr(population, "num_hidden", population) - first,
+                info.replace(by_width=True),
+            )
+        else:
+            first, species = 1, shapes.species(population)
+            info = info.replace(
+                metrics=info.metrics | {"mean_layers": sums.mean(population.num_layers)}
+            )
+        return info.replace(
+            species_ids=first + jnp.arange(shapes.num_species, dtype=jnp.int32),
+            species_sizes=selection.species_sizes(species, shapes.num_species),
+        )
 
     def mates(self, key: Array, parents: Array, layout: selection.Blocks) -> Array:
         """For each of `parents`, its neighbour in a pair that crosses, or else itself."""
@@ -94,4 +119,4 @@ class RankedAlgorithm(GeneticAlgorithm):
         pool = selection.one_block(self.population_size)
         parents = self.sample(sample_key, self.survivors(kill_key, fitness), pool, pool)
         children, info = self.children_of_pairs(breed_key, state.population, parents)
-        return PopulationState(children), self.census(state.population.num_hidden, info)
+        return PopulationState(children), self.census(state.population, info)

@@ -1,16 +1,15 @@
 """Beginning again where a search has settled short of its goal."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from neuroevo_jax.algorithms.base import Algorithm, Info
+from neuroevo_jax.algorithms.base import Info
+from neuroevo_jax.algorithms.wrapper import Wrapper
 from neuroevo_jax.core.evaluation import Evaluation
 from neuroevo_jax.core.precision import default_float
 from neuroevo_jax.core.pytree import Pytree
-from neuroevo_jax.core.settings import part
-from neuroevo_jax.genomes.base import Genome
 
 # A rise counts as progress if it is this share of all that the attempt has gained.
 _PROGRESS = 0.2
@@ -34,26 +33,14 @@ def _attempt(inner: Any, number: Any, num_species: Any) -> Attempt:
     return Attempt(inner, number, num_species, num_species, unknown, unknown, jnp.int32(0))
 
 
-class Restarting(Algorithm):
+class Restarting(Wrapper):
     """`algorithm`, from new genomes after `restart_after` generations without progress.
 
     Each attempt is given a quarter more, so that a slow task is not cut short for good.
     """
 
-    algorithm: Any = part(Algorithm)
-    population_size: ClassVar[Any] = property(lambda self: self.algorithm.population_size)  # type: ignore[misc]
-
     def first_state(self, key: Array, arity: tuple[int, int], start: Any) -> Attempt:
         return _attempt(self.algorithm.first_state(key, arity, start), 0, 0)
-
-    def adopt(self, genomes: Any) -> Genome:
-        return self.algorithm.adopt(genomes)
-
-    def ask(self, state: Attempt) -> Genome:
-        return self.algorithm.ask(state.inner)
-
-    def with_population(self, state: Attempt, population: Any) -> Attempt:
-        return state.replace(inner=self.algorithm.with_population(state.inner, population))
 
     def respond(self, key: Array, state: Attempt, evaluation: Evaluation) -> tuple[Attempt, Info]:
         inner, info = self.algorithm.tell(key, state.inner, evaluation.simplified())

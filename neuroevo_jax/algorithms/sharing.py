@@ -1,14 +1,19 @@
 """Fitness sharing (Goldberg and Richardson, "Genetic Algorithms with Sharing for Multimodal
-Function Optimization")."""
+Function Optimization") and its dynamic form (Della Cioppa, De Stefano and Marcelli, "Where Are the
+Niches? Dynamic Fitness Sharing")."""
 
 from dataclasses import KW_ONLY
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
 from neuroevo_jax.algorithms.base import Info
-from neuroevo_jax.algorithms.genetic import PopulationState, RankedAlgorithm
+from neuroevo_jax.algorithms.genetic import PopulationState, RankedAlgorithm, unchanged
+from neuroevo_jax.algorithms.seeds import SeededAlgorithm
 from neuroevo_jax.core.platform import Form, by_platform
+from neuroevo_jax.core.pytree import where
+from neuroevo_jax.core.random import split
 from neuroevo_jax.core.selection import rank_scores
 from neuroevo_jax.core.settings import count, number
 from neuroevo_jax.core.tiling import map_tiles, tile_size
@@ -30,20 +35,49 @@ class FitnessSharing(RankedAlgorithm, tag="fitness-sharing"):
     population_size: int = count(100, low=2, high=2**16)
     radius: float = number(0.5, 0.01, 2.0)
 
-    def niche_counts(self, population: Genome) -> Array:
-        """Each genome's sum [P] of `1 - distance / radius` over its neighbours and itself."""
+    def niche_counts(self, population: Genome, species: Array | None = None) -> Array:
+        """Each genome's sum [P] of `1 - distance / radius` over its neighbours and itself.
 
-        def on_tile(tile: Genome) -> Array:
-            radius = self.radius * self.operators.distance_scale
-            gaps = self.operators.all_distances(tile, population)
-            return jnp.maximum(1 - gaps / radius, 0).sum(axis=1)
+        With `species` [P], only those of its own count.
+        """
+
+        def on_tile(tile: tuple[Genome, Any]) -> Array:
+            (genomes, own), radius = tile, self.radius * self.operators.distance_scale
+            shares = jnp.maximum(1 - self.operators.all_distances(genomes, population) / radius, 0)
+            return (shares if own is None else shares * (own[:, None] == species)).sum(axis=1)
 
         def size(form: Form) -> int:
             return max(128, tile_size(form, len(population)))
 
-        return jnp.maximum(by_platform(lambda form: map_tiles(on_tile, population, size(form))), 1)
+        return jnp.maximum(
+            by_platform(lambda form: map_tiles(on_tile, (population, species), size(form))), 1
+        )
 
     def next_state(
         self, key: Array, state: PopulationState, fitness: Array
     ) -> tuple[PopulationState, Info]:
         return self.one_pool(key, state, rank_scores(fitness) / self.niche_counts(state.population))
+
+
+class DynamicSharing(FitnessSharing, SeededAlgorithm, tag="dynamic-sharing"):
+    """`FitnessSharing` inside species that are found in each generation, whose best are copied.
+
+    It takes the settings of `FitnessSharing`, and:
+
+    Attributes:
+        genomes_per_species: There is room for a species for every so many genomes, up to 256.
+    """
+
+    def next_state(
+        self, key: Array, state: PopulationState, fitness: Array
+    ) -> tuple[PopulationState, Info]:
+        (niche_key, breed_key), population = split(key), state.population
+        niches = self.niches(niche_key, population, fitness)
+        shared = rank_scores(fitness) / self.niche_counts(population, niches.slots)
+        bred, info = self.one_pool(breed_key, state, shared)
+        spare = 0, self.population_size - self.num_slots
+        seeds = jnp.pad(niches.seeds, spare)
+        is_copy = jnp.pad((niches.sizes > 0) & (fitness[niches.seeds] > -jnp.inf), spare)
+        children = where(is_copy, population[seeds], bred.population)
+        parents = where(is_copy, unchanged(seeds), jnp.asarray(info.parents))
+        return PopulationState(children), niches.counted(info.replace(parents=parents))

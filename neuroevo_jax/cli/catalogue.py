@@ -18,8 +18,13 @@ ALGORITHMS = {
     "crowding": "Crowding",
     "deterministic-crowding": "DeterministicCrowding",
     "probabilistic-crowding": "ProbabilisticCrowding",
+    "species-conservation": "SpeciesConservation",
+    "dynamic-sharing": "DynamicSharing",
+    "species-de": "SpeciesDE",
+    "hyperneat": "HyperNEAT",
     "strategy": "Strategy",
 }
+WRAPPERS = {"islands": "Islands", "pareto": "Pareto", "novelty": "Novelty"}
 PROBLEMS = (
     "simulated-building",
     "building",
@@ -28,6 +33,8 @@ PROBLEMS = (
     "rapid",
     "moving-peaks",
     "xor",
+    "boxes",
+    "maze",
     "double-pole",
     "double-pole-no-velocities",
     "a name in gymnax (CartPole-v1) or in Gymnasium (LunarLander-v3, gymnasium:CartPole-v1)",
@@ -75,8 +82,11 @@ def make_algorithm(name: str, paper: bool, assignments: list[str] | None, **flag
     """The algorithm `name`, with its paper's settings if asked, then those of the flags."""
     from neuroevo_jax.core.settings import flat_settings
 
+    *wrappers, name = (f"{name}:neat" if name.lower().split(":")[-1] in WRAPPERS else name).split(
+        ":"
+    )
     if name.lower() not in ALGORITHMS:
-        raise _unknown("algorithm", name, ALGORITHMS)
+        raise _unknown("algorithm", name, [*ALGORITHMS, *WRAPPERS])
     title = ALGORITHMS[name.lower()]
     presets = ne.papers.gasp_arms() | ne.papers.dynneat_arms() if paper else {}
     if paper and title not in presets:
@@ -88,11 +98,23 @@ def make_algorithm(name: str, paper: bool, assignments: list[str] | None, **flag
     }
     if "operators" in settings:
         algorithm = algorithm.replace(operators=_operators(settings.pop("operators")))
+    for wrapper in reversed(wrappers):
+        if wrapper.lower() not in WRAPPERS:
+            raise _unknown("wrapper", wrapper, WRAPPERS)
+        algorithm = getattr(ne, WRAPPERS[wrapper.lower()])(algorithm)
     known = list(flat_settings(algorithm))
     for key in settings:
         if key not in known:
             raise _unknown(f"{title} setting", key, known)
     return algorithm.replace(**settings)
+
+
+def join_the_job() -> None:
+    """Meet the other processes, as under SLURM."""
+    import jax
+
+    jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
+    jax.distributed.initialize()
 
 
 def _is_in_gymnax(name: str) -> bool:
@@ -126,6 +148,10 @@ def make_problem(
             return getattr(ne.problems, f"{speed.title()}Optimum")(), None
         case "moving-peaks":
             return ne.problems.MovingPeaks(), None
+        case "boxes":
+            return ne.problems.Boxes(), ne.problems.Boxes(unseen=True)
+        case "maze":
+            return ne.problems.Maze(), None
         case "xor":
             return ne.Regression([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]), None
         case "double-pole" | "double-pole-no-velocities" as pole:
@@ -133,7 +159,10 @@ def make_problem(
     raise _unknown("problem", name, PROBLEMS)
 
 
-def check_memory(algorithm: Any, problem: Any) -> None:
-    """Refuse a network without memory for the task that needs it."""
+def suited(algorithm: Any, problem: Any) -> Any:
+    """`algorithm` with the problem's substrate, if it has the memory that the problem needs."""
     if not getattr(problem, "velocities", True) and not getattr(algorithm, "recurrent", False):
         raise ValueError("this task needs memory: pass --algorithm neat --set recurrent=true")
+    if hasattr(algorithm, "substrate") and hasattr(problem, "substrate"):
+        return algorithm.replace(substrate=problem.substrate)
+    return algorithm

@@ -9,11 +9,17 @@ import neuroevo_jax as ne
 from neuroevo_jax.cli import options
 
 
+def _lines(numbers: Any) -> str:
+    listed = ", ".join(map(str, list(numbers)[:8])) + ", ..." * (len(numbers) > 8)
+    return f"line {listed}" if len(numbers) == 1 else f"lines {listed}"
+
+
 def _print_reading(path: Path, read: Any) -> None:
     def account(column: Any) -> str:
+        gaps = f"; {column.isna().sum():,} gaps" * column.hasnans
         if column.dtype == float:
-            return f"{column.min():.10g} to {column.max():.10g}"
-        return "categories " + ", ".join(map(repr, sorted(column.unique())))
+            return f"{column.min():.10g} to {column.max():.10g}{gaps}"
+        return "categories " + ", ".join(map(repr, sorted(column.dropna().unique()))) + gaps
 
     print(f"Read {len(read.target):,} rows from {path}, with {read.inputs.shape[1]} input columns")
     task = "regression"
@@ -25,6 +31,22 @@ def _print_reading(path: Path, read: Any) -> None:
     width = max(len(name) for _, name, _ in lines)
     for role, name, text in lines:
         print(f"  {role:9}{name:{width}}  {text}")
+    if num_gaps := read.inputs.isna().to_numpy().sum():
+        print(
+            f"Filled {num_gaps:,} gaps in the inputs from the training rows; "
+            "the model does the same"
+        )
+    if read.unlabelled:
+        print(
+            f"Left out {len(read.unlabelled):,} rows with a missing target: "
+            f"{_lines(read.unlabelled)}"
+        )
+    if read.strays:
+        first = next(iter(read.strays.values()))
+        print(
+            f"Left out {len(read.strays):,} rows with a value far beyond all others (see --keep): "
+            f"{_lines(read.strays)}, where {first}" + " in the first" * (len(read.strays) > 1)
+        )
     if read.dropped:
         line, fault = next(iter(read.dropped.items()))
         print(f"Dropped {len(read.dropped):,} bad rows; the first is line {line}, {fault}")
@@ -36,17 +58,26 @@ def _print_split(parts: Any, classify: bool) -> None:
     print(f"Held out {how}: {parts.reason} (see --split)", flush=True)
 
 
-def _print_errors(model: Any, train: Any, test: Any) -> None:
+def _print_errors(model: Any, train: Any, test: Any, rows: str) -> None:
     from neuroevo_jax import baselines
 
-    errors = {"network": test.error(model)} | baselines.errors(train, test)
+    others, error = baselines.errors(train, test), test.error(model)
     classify = isinstance(train, ne.Classification)
-    print("Held-out share of wrong labels" if classify else "Held-out mean squared error")
-    for name, error in errors.items():
-        print(f"  {name:20}{error:.2%}" if classify else f"  {name:20}{error:.6g}")
-    winner = min(errors, key=errors.__getitem__)
-    if winner != "network":
-        print(f"The {winner} beats the network on the held-out rows.")
+    print(f"{rows.capitalize()} {test.metric}")
+    for name, each in ({"network": error} | others).items():
+        print(f"  {name:20}{each:.2%}" if classify else f"  {name:20}{each:.6g}")
+    if classify:
+        print(f"{rows.capitalize()} recall: the share of each class that the network finds")
+        recall = test.recall(model)
+        for label in train.classes:
+            count = test.labels.count(label)
+            print(
+                f"  {label!s:19} " + (f"{recall[label]:.2%} of {count:,}" if count else "no rows")
+            )
+    if others[winner := min(others, key=others.__getitem__)] < error:
+        print(f"The {winner} beats the network on the {rows} rows.")
+    elif error == others.get("majority baseline"):
+        print(f"The network is no better than the majority baseline on the {rows} rows.")
 
 
 def fit(
@@ -58,6 +89,10 @@ def fit(
     categories: Annotated[
         list[str] | None, Option(help="Read these columns as categories, numbers or not.")
     ] = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(help="Take these columns with their running numbers and stray values."),
+    ] = None,
     task: Annotated[
         str, Option(help="regression, classification, or auto: classes if text or two values.")
     ] = "auto",
@@ -65,14 +100,27 @@ def fit(
         str, Option(help="blocks (the last rows), random, or auto: blocks for a series.")
     ] = "auto",
     holdout: Annotated[
-        float, Option(min=0, max=0.9, help="The share of rows held out; 0 trains on all.")
-    ] = 0.2,
-    max_hidden: Annotated[int, Option(help="The most hidden nodes to try.")] = 14,
-    generations: options.Generations = 50,
+        float | None,
+        Option(
+            min=0, max=0.9, help="The share of rows held out; 0 trains on all.", show_default="0.2"
+        ),
+    ] = None,
+    validation_share: Annotated[
+        float | None,
+        Option(help="The share of the others on which sizes are compared.", show_default="0.25"),
+    ] = None,
+    weight_decay: Annotated[
+        float | None, Option(help="One to use; by default several are tried.")
+    ] = None,
+    max_hidden: Annotated[int, Option(help="The most nodes to try in a layer.")] = 14,
+    max_layers: Annotated[int, Option(help="The most hidden layers to try.")] = 3,
+    generations: Annotated[
+        int | None, Option(help="Evolve the candidates for so long; by default they are random.")
+    ] = None,
     steps: Annotated[int, Option(help="Gradient steps for each candidate.")] = 1500,
     seed: options.Seed = 0,
     separator: options.Separator = None,
-    decimal: options.Decimal = ".",
+    decimal: options.Decimal = None,
     encoding: options.Encoding = "utf-8",
     header_row: options.HeaderRow = None,
     sheet: options.Sheet = None,
@@ -82,29 +130,50 @@ def fit(
     """Fit a small network to a table, and compare it with simple baselines."""
     from neuroevo_jax.cli import output
     from neuroevo_jax.core.settings import check_choice
-    from neuroevo_jax.fitting import choice, splits
+    from neuroevo_jax.fitting import screening, splits
     from neuroevo_jax.loop.experiment import check_seed
     from neuroevo_jax.tables import columns, problems, reading
 
     output.check_writable(out, overwrite, file)
     check_choice("--task", task, ("auto", "regression", "classification"))
-    algorithm = choice.default_algorithm(max_hidden=max_hidden)
-    cells = columns.Cells(reading.read_table(file, separator, encoding, header_row, sheet), decimal)
-    chosen = inputs or (), ignore or (), categories or ()
-    read = problems.make_problem(cells, target, *chosen, task, drop_bad_rows)
-    parts = splits.split_rows(read.problem, holdout, split, check_seed(seed), num_blocks=1)
+    table = reading.read_table(file, separator, encoding, header_row, sheet, target)
+    lists = inputs or (), ignore or (), categories or (), keep or ()
+    choices = problems.Choices(target, *lists, task, drop_bad_rows)
+    read = problems.make_problem(columns.Cells(table, decimal), choices)
+    needs_all = screening.needs_every_row(read.problem)
+    share = (0 if needs_all else 0.2) if holdout is None else holdout
+    parts = splits.split_rows(read.problem, share, split, check_seed(seed), num_blocks=1)
     _print_reading(file, read)
     if len(parts.aside):
         _print_split(parts, bool(read.schema.classes))
+    elif holdout is None and needs_all:
+        print(f"Held out no rows: {needs_all}")
 
     train = splits.subset(read.problem, parts.kept)
-    found = ne.fit(train, algorithm, generations, seed, steps=steps, split=parts.kind)
+    found = ne.fit(
+        train,
+        None,
+        generations,
+        seed,
+        steps=steps,
+        validation_share=validation_share,
+        split=parts.kind,
+        weight_decay=weight_decay,
+        max_hidden=max_hidden,
+        max_layers=max_layers,
+        keep=True,
+    )
     model = found.model.replace(schema=read.schema)
     model.save(out)
+    how = f"{len(found.split.aside):,} validation rows, then refitted on " * bool(
+        len(found.split.aside)
+    )
     print(
-        f"Chose {model.num_hidden} hidden nodes and {model.num_links} links on "
-        f"{len(found.split.aside):,} validation rows, then refitted on all {len(train.x):,} kept"
+        f"Chose {model.num_hidden} hidden nodes and {model.num_links} links "
+        f"on {how}all {len(train.x):,} kept"
     )
     if len(parts.aside):
-        _print_errors(model, train, splits.subset(read.problem, parts.aside))
+        _print_errors(model, train, splits.subset(read.problem, parts.aside), "held-out")
+    else:
+        _print_errors(model, train, train, "training")
     print(f"Wrote {out}")

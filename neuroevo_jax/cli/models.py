@@ -25,7 +25,7 @@ def predict(
     file: options.TableFile,
     out: Annotated[Path, Option(help="Where to write the predictions.")] = Path("predictions.csv"),
     separator: options.Separator = None,
-    decimal: options.Decimal = ".",
+    decimal: options.Decimal = None,
     encoding: options.Encoding = "utf-8",
     header_row: options.HeaderRow = None,
     sheet: options.Sheet = None,
@@ -40,7 +40,9 @@ def predict(
 
     output.check_writable(out, overwrite, file, model_file)
     model = _load_model(model_file)
-    cells = columns.Cells(reading.read_table(file, separator, encoding, header_row, sheet), decimal)
+    first_input = problems.input_columns(model)[0][0]
+    table = reading.read_table(file, separator, encoding, header_row, sheet, first_input)
+    cells = columns.Cells(table, decimal)
     x, good = problems.model_inputs(cells, model, drop_bad_rows)
     values = model.predict(x).reshape(len(x), -1)
     names = (
@@ -51,6 +53,8 @@ def predict(
     output.write_csv(table, out)
     empty = "" if good.all() else f"; {(~good).sum():,} bad rows have an empty one"
     print(f"Wrote {len(table):,} predictions to {out}{empty}")
+    if num_gaps := x.isna().to_numpy().sum():
+        print(f"Filled {num_gaps:,} gaps in the inputs from the training rows")
 
 
 def export(

@@ -7,7 +7,9 @@ from typer import Argument, Option
 
 from neuroevo_jax.cli.catalogue import ALGORITHMS, PROBLEMS
 
-ALGORITHM_HELP = f"One of {', '.join(ALGORITHMS)}."
+ALGORITHM_HELP = (
+    f"One of {', '.join(ALGORITHMS)}; with islands:, pareto: or novelty: in front to wrap it."
+)
 
 Problem = Annotated[str, Option(help=f"One of {', '.join(PROBLEMS)}.")]
 Generations = Annotated[int, Option(help="Generations to evolve.")]
@@ -43,19 +45,22 @@ CheckpointEvery = Annotated[
     int | None, Option(help="Generations between saves; by default a save every minute.")
 ]
 
+Distributed = Annotated[
+    bool, Option("--distributed", help="Join the job's other processes, as under SLURM.")
+]
 TableFile = Annotated[Path, Argument(metavar="FILE", help="A CSV, TSV, aligned or xlsx table.")]
 Separator = Annotated[
     str | None,
     Option("--separator", "--sep", help="A character, tab or space; by default the header's."),
 ]
-Decimal = Annotated[str, Option(help="The decimal mark.")]
+Decimal = Annotated[str | None, Option(help="The decimal mark; by default what the cells show.")]
 Encoding = Annotated[str, Option(help="The text's encoding, such as cp1252 or utf-16.")]
 HeaderRow = Annotated[
     int | None, Option(min=0, help="The line with the column names, from 1; 0 if there is none.")
 ]
 Sheet = Annotated[str | None, Option(help="The workbook's sheet, if several have data.")]
 DropBadRows = Annotated[
-    bool, Option("--drop-bad-rows", help="Leave out rows with an empty cell or a stray word.")
+    bool, Option("--drop-bad-rows", help="Leave out rows with a stray word or an unknown label.")
 ]
 Record = Annotated[
     list[str] | None, Option(help="A measure of ne.diversity for the history; may be repeated.")

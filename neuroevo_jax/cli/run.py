@@ -59,13 +59,16 @@ def run(
     film: Annotated[
         bool, Option("--film", help="Write film.gif too, for Gymnasium and double pole.")
     ] = False,
+    distributed: options.Distributed = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Evolve a network; write the model, the history and a figure."""
+    import jax
+
     from neuroevo_jax.cli import output
 
-    files = *_FILES, *["film.gif"] * film
-    output.check_folder(out, files, overwrite)
+    if distributed:
+        catalogue.join_the_job()
     chosen = catalogue.make_algorithm(
         algorithm or ("gasp" if paper else "adaptive-gasp"),
         paper,
@@ -77,12 +80,18 @@ def run(
         max_hidden=max_hidden,
     )
     train, test = catalogue.make_problem(problem, episodes, workers)
-    catalogue.check_memory(chosen, train)
+    chosen, is_maze = catalogue.suited(chosen, train), isinstance(train, ne.problems.Maze)
+    files = [*_FILES, *["film.gif"] * film, *["maze.png"] * is_maze]
+    files += ["pareto.npz", "pareto.png"] * chosen.has_tradeoffs
+    output.check_folder(out, files, overwrite)
     if film and type(train).scenes is ne.Problem.scenes:
         raise ValueError("--film needs double pole, or a task such as gymnasium:CartPole-v1")
     print(f"Device:    {output.describe_devices()}")
     print(f"Problem:   {problem}, {train!r}")
-    print(f"Algorithm: {chosen!r}, {chosen.population_size:,} genomes, seed {seed}", flush=True)
+    size = f"{chosen.population_size:,} genomes" + " on each island" * isinstance(
+        chosen, ne.Islands
+    )
+    print(f"Algorithm: {chosen!r}, {size}, seed {seed}", flush=True)
     # Compiling leaves a core idle, on which the slow imports can be done.
     importing = threading.Thread(target=_import_for_writing)
     importing.start()
@@ -104,11 +113,15 @@ def run(
     if checkpoint and result.stop_reason == "interrupted":
         raise Exit(130)  # with nothing in --out, the same command can go on
 
+    if jax.process_index():
+        return
     folder = output.make_folder(out, "run")
     result.best.save(folder / "model.npz")
     output.write_csv(result.history, folder / "history.csv")
-    if test is not None:
+    if isinstance(test, ne.Regression):
         _print_errors(result, train, test)
+    elif test is not None:
+        print(f"Test:      {result.test_error:.6g} ({result.test_metric})")
     when = f"generation {result.best_generation} of {result.num_generations}"
     if result.noisy:
         fresh = f"{result.fresh_fitness:.6f} ± {result.fresh_standard_error:.2g}"
@@ -125,6 +138,12 @@ def run(
     figure = ne.plot.overview(result, Figure())
     figure.suptitle(f"{type(chosen).__name__} on {problem}")
     output.write_figure(figure, folder / "run.png")
+    if chosen.has_tradeoffs:
+        result.pareto.save(folder / "pareto.npz")
+    for name in {"maze.png", "pareto.png"} & set(files):
+        figure = Figure((6, 5), layout="constrained")
+        getattr(ne.plot, Path(name).stem)(result, ax=figure.subplots())
+        output.write_figure(figure, folder / name)
     if film:
         ne.plot.film(result, train, folder / "film.gif")
     print(f"Wrote {', '.join(files)} to {folder}")

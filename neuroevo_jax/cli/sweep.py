@@ -54,9 +54,7 @@ def sweep(
     checkpoint: options.Checkpoint = None,
     checkpoint_every: options.CheckpointEvery = None,
     batch_size: Annotated[int | None, Option(help="Runs in flight on each device.")] = None,
-    distributed: Annotated[
-        bool, Option("--distributed", help="Join the job's other processes, as under SLURM.")
-    ] = False,
+    distributed: options.Distributed = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Run algorithms and settings with many seeds, and compare them."""
@@ -67,8 +65,7 @@ def sweep(
 
     output.check_folder(out, _FILES, overwrite)
     if distributed:
-        jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
-        jax.distributed.initialize()
+        catalogue.join_the_job()
     bases = [
         catalogue.make_algorithm(name.strip(), paper, assignments, population_size=population_size)
         for names in algorithm or ["gasp"]
@@ -79,9 +76,7 @@ def sweep(
         for name, text in catalogue.parse_assignments("--grid", grid).items()
     }
     train, test = catalogue.make_problem(problem, episodes, workers)
-    arms = ne.grid(bases, **values)
-    for arm in arms.values():
-        catalogue.check_memory(arm, train)
+    arms = {name: catalogue.suited(arm, train) for name, arm in ne.grid(bases, **values).items()}
     study = ne.sweep(
         arms,
         train,

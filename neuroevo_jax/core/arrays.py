@@ -1,5 +1,6 @@
 """Checking the tables of numbers that users hand in."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -7,6 +8,26 @@ import jax.numpy as jnp
 import numpy as np
 
 from neuroevo_jax.core.pytree import is_traced
+
+# How tables spell a missing value, in lower case.
+GAPS = "", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"
+# Among numbers these are too. Among labels they may be one.
+GAPS_AMONG_NUMBERS = *GAPS, "none", "missing", "-", "--", "."
+
+
+def are_gaps(values: Any, spellings: tuple[str, ...] = GAPS) -> np.ndarray:
+    """A mask of the values that stand for a missing one."""
+    cells = np.asarray(values, object)
+    texts = ("" if cell is None else str(cell).strip().lower() for cell in cells.flat)
+    return np.reshape([text in spellings for text in texts], cells.shape).astype(bool)
+
+
+def missing_labels(labels: Any) -> np.ndarray:
+    """`are_gaps`, but among other codes of two capitals, NA is Namibia or North America."""
+    cells, gaps = np.asarray(labels, object), are_gaps(labels)
+    if gaps.any() and all(re.fullmatch("[A-Z]{2}", str(label)) for label in set(cells[~gaps])):
+        return gaps & (cells.astype(str) != "NA")
+    return gaps
 
 
 def column_names(table: Any) -> tuple[str, ...] | None:
@@ -16,18 +37,26 @@ def column_names(table: Any) -> tuple[str, ...] | None:
 
 
 def as_numbers(name: str, values: Any) -> np.ndarray:
-    """A float64 copy of `values`."""
+    """A float64 copy of `values`, with NaN where a text says that one is missing."""
     if np.iscomplexobj(values):
         raise ValueError(f"{name} must hold real numbers, got complex ones")
     try:
-        return np.array(values, dtype=np.float64)
+        cells = np.asarray(values)
+        if cells.dtype.kind in "OU":
+            cells = np.where(are_gaps(cells, GAPS_AMONG_NUMBERS), np.nan, cells.astype(object))
+        return np.array(cells, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular table of numbers: {error}") from error
 
 
-def check_finite(name: str, table: np.ndarray, names: tuple[str, ...] | None = None) -> None:
-    """Refuse NaN and infinity in a table or in sequences, naming the first one's place."""
-    bad = ~np.isfinite(table)
+def check_finite(
+    name: str, table: np.ndarray, names: tuple[str, ...] | None = None, has_gaps: bool = False
+) -> None:
+    """Refuse NaN and infinity in a table or in sequences, naming the first one's place.
+
+    If it `has_gaps`, NaN passes.
+    """
+    bad = np.isinf(table) if has_gaps else ~np.isfinite(table)
     if bad.any():
         *rows, column = place = np.unravel_index(bad.argmax(), bad.shape)
         row = ("row {}" if len(rows) == 1 else "sequence {}, step {}").format(*rows)
@@ -36,10 +65,12 @@ def check_finite(name: str, table: np.ndarray, names: tuple[str, ...] | None = N
         raise ValueError(
             f"{name} has {value} at {row}, column {column}{label}, counting from 0; "
             f"drop or fill such values ({bad.sum()} in all)"
+            + ", or train with fill_gaps=True"
+            * (name == "x" and value == "NaN")
         )
 
 
-def as_table(name: str, values: Any) -> Any:
+def as_table(name: str, values: Any, has_gaps: bool = False) -> Any:
     """`values` as a finite float64 table [rows, columns]; a vector is one column.
 
     With three axes it is [sequences, steps, columns].
@@ -53,7 +84,7 @@ def as_table(name: str, values: Any) -> Any:
         )
     table = table[:, None] if table.ndim == 1 else table
     if isinstance(table, np.ndarray):
-        check_finite(name, table, column_names(values))
+        check_finite(name, table, column_names(values), has_gaps)
     return table
 
 

@@ -80,16 +80,25 @@ def permutation(key: Array, size: int) -> Array:
     return stable_order(random_bits(key, size) & jnp.uint32(2**num_bits - 1))
 
 
+def descending_order(values: Array) -> Array:
+    """A stable argsort of floats without NaN, from the highest down."""
+    if values.dtype == jnp.float64:
+        return jnp.argsort(-values, stable=True).astype(jnp.int32)
+    bits = lax.bitcast_convert_type(values.astype(jnp.float32), jnp.uint32)
+    bits = jnp.where(values == 0, 0, bits)  # minus zero too
+    # As integers, negative floats already run downwards, and lie above the positive ones.
+    return stable_order(jnp.where(bits >> 31 == 1, bits, bits ^ jnp.uint32(2**31 - 1)))
+
+
 def best_first(key: Array, fitness: Array) -> Array:
     """Indices [P] from the fittest down. Ties fall at random, and non-finite fitness last."""
     shuffled = permutation(key, len(fitness))
-    if fitness.dtype == jnp.float64:
-        return shuffled[jnp.argsort(-finite_or_worst(fitness)[shuffled], stable=True)]
-    bits = lax.bitcast_convert_type(finite_or_worst(fitness).astype(jnp.float32), jnp.uint32)
-    bits = jnp.where(fitness == 0, 0, bits)  # minus zero too
-    # As integers, negative floats already run downwards, and lie above the positive ones.
-    descending = jnp.where(bits >> 31 == 1, bits, bits ^ jnp.uint32(2**31 - 1))
-    return shuffled[stable_order(descending[shuffled])]
+    return shuffled[descending_order(finite_or_worst(fitness)[shuffled])]
+
+
+def in_own_order(values: Array, order: Array) -> Array:
+    """`values`, which belong to the indices in the permutation `order`, by index."""
+    return jnp.zeros_like(values).at[order].set(values, unique_indices=True)
 
 
 def rank_scores(fitness: Array) -> Array:

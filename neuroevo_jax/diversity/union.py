@@ -20,13 +20,16 @@ def as_population(population: Genome | Model) -> Genome:
     return genome
 
 
+def from_counts(union: Array, links: Array, size: Array | int) -> Array:
+    """D of `size` genomes, from their distinct links and all of them. With none they are clones."""
+    return jnp.where(links == 0, 1, union * (size / links))
+
+
 def diversity_and_links(population: Genome, members: Array) -> tuple[Array, Array]:
     """D of the genomes in the mask `members` [P], and their mean number of links."""
     union, links = population.links().count(members)
     size = members.sum(dtype=jnp.int32)
-    # Genomes without any link are clones.
-    diversity = jnp.where(links == 0, 1, union * (size / links))
-    return jnp.where(size == 0, jnp.nan, diversity), links / size
+    return jnp.where(size == 0, jnp.nan, from_counts(union, links, size)), links / size
 
 
 @kernel
@@ -64,8 +67,7 @@ def _weighted_set_union(genomes: Genome, resolution: Array) -> Array:
     levels = jnp.clip(jnp.floor(genomes.weights / resolution), -(2.0**30), 2.0**30)
     levels = jnp.where(genomes.enabled, levels.astype(jnp.int32), ABSENT)
     union = genomes.links().count_distinct(levels.reshape(len(genomes), -1))
-    links = total(genomes.num_links)
-    return jnp.where(links == 0, 1, union * (len(genomes) / links))
+    return from_counts(union, total(genomes.num_links), len(genomes))
 
 
 def weighted_set_union(population: Genome | Model, resolution: float = 0.25) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from neuroevo_jax.core.settings import check_choice
 from neuroevo_jax.problems import Classification, Regression
 
+Rows = Regression | Classification
 KINDS = ("auto", "blocks", "random")
 _SERIAL_CORRELATION = 0.2
 
@@ -22,7 +23,8 @@ class Split(NamedTuple):
 
 def _choose_kind(targets: np.ndarray) -> tuple[str, str]:
     steps = np.diff(targets, axis=0)
-    if targets.shape[1] == 1 and ((steps >= 0).all() or (steps <= 0).all()):
+    is_grouped = steps.any(axis=1).sum() < len(np.unique(targets, axis=0)) <= len(targets) / 2
+    if is_grouped or (targets.shape[1] == 1 and ((steps >= 0).all() or (steps <= 0).all())):
         return "random", "the rows are sorted by the target"
     centred = targets - targets.mean(axis=0)
     spread = np.maximum((centred**2).sum(axis=0), 1e-300)
@@ -43,31 +45,39 @@ def _blocks(rows: np.ndarray, number: int, num_blocks: int) -> np.ndarray:
     return np.concatenate([part[(len(part) - len(few)) // 2 :][: len(few)] for part, few in parts])
 
 
-def split_rows(
-    problem: Regression | Classification, share: float, kind: str, seed: int, num_blocks: int
-) -> Split:
-    """Set `share` of the rows aside; in a classification, that share of each class."""
-    everything = np.arange(len(problem.x))
-    if isinstance(problem, Classification):
-        numbers = problem.class_numbers(problem.classes)
-        targets = np.eye(len(problem.classes), dtype=np.float32)[numbers]
-        groups = [everything[numbers == number] for number in range(targets.shape[1])]
-    else:
-        targets, groups = problem.y, [everything]
-    reason = "as asked"
+def targets_of(problem: Rows) -> np.ndarray:
+    """y, or an indicator [rows, classes] of each label."""
+    if isinstance(problem, Regression):
+        return problem.y
+    return np.eye(len(problem.classes), dtype=np.float32)[problem.class_numbers(problem.classes)]
+
+
+def split_rows(problem: Rows, share: float, kind: str, seed: int, num_blocks: int) -> Split:
+    """Set `share` of the rows aside; in a classification, that share of each class.
+
+    Which rows are drawn at random does not depend on their order.
+    """
+    targets, reason = targets_of(problem), "as asked"
     if check_choice("split", kind, KINDS) == "auto":
         kind, reason = _choose_kind(targets)
-    random, parts = np.random.default_rng(seed), []
-    for rows in groups:
+    order = everything = np.arange(len(problem.x))
+    if kind == "random":
+        order = np.random.default_rng(seed).permutation(np.lexsort([*targets.T, *problem.x.T]))
+    masks = targets.T > 0 if isinstance(problem, Classification) else [everything >= 0]
+    parts = []
+    for rows in (order[mask[order]] for mask in masks):
         number = min(int(np.ceil(share * len(rows) - 1e-9)), len(rows) - 1)
-        at_random = random.permutation(rows)[:number]
-        parts.append(_blocks(rows, number, num_blocks) if kind == "blocks" else at_random)
+        parts.append(_blocks(rows, number, num_blocks) if kind == "blocks" else rows[:number])
     aside = np.sort(np.concatenate(parts))
     return Split(np.setdiff1d(everything, aside), aside, kind, reason)
 
 
-def subset(problem: Regression | Classification, rows: np.ndarray) -> Regression | Classification:
+def subset(problem: Rows, rows: np.ndarray) -> Rows:
     """The problem on some of its rows."""
+    own = {
+        "x": problem.x[rows],
+        "weights": None if problem.weights is None else problem.weights[rows],
+    }
     if isinstance(problem, Classification):
-        return problem.replace(x=problem.x[rows], labels=[problem.labels[row] for row in rows])
-    return problem.replace(x=problem.x[rows], y=problem.y[rows])
+        return problem.replace(**own, labels=[problem.labels[row] for row in rows])
+    return problem.replace(**own, y=problem.y[rows])

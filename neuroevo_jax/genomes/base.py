@@ -18,6 +18,7 @@ from neuroevo_jax.core import sums, tiling
 from neuroevo_jax.core.platform import Form, by_platform, highest, is_native
 from neuroevo_jax.core.pytree import Pytree, take
 from neuroevo_jax.core.selection import stable_order
+from neuroevo_jax.core.tracing import is_ours
 from neuroevo_jax.genomes.links import FixedLinks, Links
 from neuroevo_jax.genomes.losses import BUILT_IN, Loss, ScaledLoss
 from neuroevo_jax.genomes.network import Network, WeightTable, Wiring
@@ -66,10 +67,6 @@ class Genome(Pytree, abc.ABC):
         """The numbers that one network keeps from step to step."""
         return jax.eval_shape(lambda: self.network().initial_state()).size
 
-    def wirings(self) -> list[Wiring]:
-        """`wiring` for each genome of a population."""
-        return [self[index].wiring() for index in range(len(self))]
-
     @property
     def enabled(self) -> Array:
         """A mask, shaped like `weights`, of the links that are in use."""
@@ -100,6 +97,10 @@ class Genome(Pytree, abc.ABC):
         """A population that is cheaper to compute, given that none has more hidden nodes."""
         return self
 
+    def has_network_of(self, kind: type["Genome"]) -> bool:
+        """Whether that type's kernels apply, as they do not to a subclass with its own network."""
+        return type(self).network is kind.network
+
     def fast_network(self, form: Form, depth: Array) -> Network:
         """`network` for a tile, given a bound on `num_hidden` that all of the tile share."""
         return self.network()
@@ -116,9 +117,25 @@ class Genome(Pytree, abc.ABC):
         """A population's outputs [O, P, R] for x [R, I], all at once and differentiable."""
         return jax.vmap(lambda genome: genome.network()(x).T, out_axes=1)(self)
 
+    def has_native_gradient(self, x: Array, y: Array, loss: Loss) -> bool:
+        """Whether `native.summed_loss` can stand for `outputs` in refinement on these rows."""
+        return False
+
     def mean_loss(self, x: Array, y: Array, loss: Loss) -> Array:
         """Each genome's mean [P] of `loss(outputs [O], targets [Y])` over x [R, I], y [R, Y]."""
         return self.map(lambda network, _: _network_loss(network, x, y, loss))
+
+    @classmethod
+    def from_file(cls, fields: dict[str, Any]) -> Self:
+        """Ours stay on the host, since they may not fit one device.
+
+        They are unchecked, since what a user's algorithm has bred under a trace must still open.
+        """
+        if not is_ours(cls):
+            return super().from_file(fields)
+        genome = object.__new__(cls)
+        genome._normalise(**fields)
+        return genome
 
     @property
     def is_population(self) -> bool:
@@ -147,6 +164,10 @@ class Genome(Pytree, abc.ABC):
                     *self.arity, num_inputs, num_outputs
                 )
             )
+        return self
+
+    def plainest(self) -> "Genome":
+        """One genome on the host, as the simplest type that holds its network."""
         return self
 
     def narrow_first(self) -> Array:

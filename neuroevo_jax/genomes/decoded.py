@@ -30,6 +30,10 @@ class Decoder(Settings, abc.ABC):
     def decode(self, code: Any, arity: tuple[int, int]) -> Genome:
         """The genome with this `arity` that one `code` stands for. Written in JAX."""
 
+    def genome(self, code: Genome, arity: tuple[int, int]) -> "DecodedGenome":
+        """Codes with this decoder. A subclass of `DecodedGenome` may have quicker ways."""
+        return DecodedGenome(code, self, arity)
+
 
 class DecodedGenome(Genome, tag="decoded-genome"):
     """A code with its decoder. It is sized and compared by the code, and used as the network."""
@@ -72,6 +76,13 @@ class DecodedGenome(Genome, tag="decoded-genome"):
     def recurrent(self) -> bool:
         return jax.eval_shape(lambda: self.decoded()).recurrent
 
+    @property
+    def is_population(self) -> bool:
+        return self.code.is_population
+
+    def __len__(self) -> int:
+        return len(self.code)
+
     def links(self) -> Links:
         return self.code.links()
 
@@ -89,9 +100,6 @@ class DecodedGenome(Genome, tag="decoded-genome"):
 
     def wiring(self) -> Wiring:
         return self.decoded().wiring()
-
-    def wirings(self) -> list[Wiring]:
-        return jax.device_get(self.decoded()).wirings()
 
     def weight_table(self, inputs: list[str], outputs: list[str]) -> WeightTable:
         return self.decoded().weight_table(inputs, outputs)

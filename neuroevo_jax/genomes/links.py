@@ -29,6 +29,14 @@ class Links(abc.ABC):
         """How many distinct links the `members` [P] have, and how many in all."""
 
     @abc.abstractmethod
+    def sketch(self, members: Array) -> tuple[Array, Array]:
+        """The distinct links of the `members` [P] in bounded room, and each genome's number [P]."""
+
+    @abc.abstractmethod
+    def count_sketched(self, sketches: Array) -> Array:
+        """How many distinct links some stacked sketches have together."""
+
+    @abc.abstractmethod
     def sum_over_loci(self, term: Callable[[Array], Array]) -> Array:
         """The sum of `term(genomes with that link)`, which must be 0 for a count of 0."""
 
@@ -99,8 +107,15 @@ class FixedLinks(Links):
         return total(lax.map(count, tiles).T)[: self.num_loci()]
 
     def count(self, members: Array) -> tuple[Array, Array]:
+        union, each = self.sketch(members)
+        return _count_bits(union), total(each)
+
+    def sketch(self, members: Array) -> tuple[Array, Array]:
         sets = jnp.where(members[:, None], self._bit_sets(), 0)
-        return _count_bits(lax.reduce_or(sets, (0,))), total(_count_bits(sets))
+        return lax.reduce_or(sets, (0,)), _count_bits(sets)
+
+    def count_sketched(self, sketches: Array) -> Array:
+        return _count_bits(lax.reduce_or(sketches, (0,)))
 
     def sum_over_loci(self, term: Callable[[Array], Array]) -> Array:
         return total(term(self._counts()))

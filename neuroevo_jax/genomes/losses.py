@@ -27,11 +27,20 @@ BUILT_IN = (squared_error, cross_entropy)
 
 
 class ScaledLoss(Pytree):
-    """One row's loss: the mean of `function(outputs * scale + offset, target)`."""
+    """One row's loss: the mean of `function(outputs * scale + offset, target)`.
+
+    If it `is_weighted`, the target's last entry is the row's weight, which multiplies that.
+    """
 
     function: Loss = static()
     scale: Any = 1.0  # [] or [O]
     offset: Any = 0.0
+    is_weighted: bool = static(default=False)
+
+    def parted(self, y: Array) -> tuple[Array, Any]:
+        """The targets themselves, and the weights or 1."""
+        return (y[..., :-1], y[..., -1]) if self.is_weighted else (y, 1)
 
     def __call__(self, outputs: Array, target: Array) -> Array:
-        return jnp.mean(self.function(outputs * self.scale + self.offset, target))
+        target, weight = self.parted(target)
+        return weight * jnp.mean(self.function(outputs * self.scale + self.offset, target))

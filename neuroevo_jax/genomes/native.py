@@ -8,9 +8,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from neuroevo_jax.core import tiling
+from neuroevo_jax.genomes.activations import ACTIVATIONS
 from neuroevo_jax.genomes.losses import BUILT_IN, Loss, ScaledLoss
 from neuroevo_jax.genomes.network import Network, check_inputs
 from neuroevo_jax.native import library
+
+# The activations whose slopes backward.h knows.
+_SLOPES = "tanh", "sigmoid", "relu"
 
 
 class Packet(NamedTuple):
@@ -78,23 +82,55 @@ class NativeNetwork(Network):
         return state, outputs.reshape(*x.shape[:-1], num_outputs)
 
 
-def mean_loss(population: Any, x: Array, y: Array, loss: Loss) -> Array:
+def _is_built_in(loss: Any, y: Array, num_outputs: int) -> bool:
+    is_known = isinstance(loss, ScaledLoss) and loss.function in BUILT_IN
+    return is_known and y.shape[1:] == (num_outputs + loss.is_weighted,) and y.dtype == jnp.float32
+
+
+def _on_rows(kernel: str, population: Any, x: Array, y: Array, weights: Array, loss: Any) -> Any:
+    """A kernel that takes a `LossTask`. For gradients it has a second result."""
+    kind, arrays, sizes = population.packet()
+    scaling = (jnp.broadcast_to(a, y.shape[1]).astype("f4") for a in (loss.scale, loss.offset))
+    rows = *scaling, x.T.astype(jnp.float32), y.T, weights.astype(jnp.float32)
+    shapes = [(len(population),), population.weights.shape][: 1 + (kernel == "gradient")]
+    results = [jax.ShapeDtypeStruct(shape, jnp.float32) for shape in shapes]
+    sizes = *sizes, BUILT_IN.index(loss.function)
+    return library.call(f"{kind}_{kernel}", results, (*arrays, *rows), sizes)
+
+
+def mean_loss(population: Any, x: Array, y: Array, loss: Any) -> Array:
     """Each feed-forward genome's mean loss [P]. A built-in one is summed in the same pass."""
-    num_outputs = population.arity[1]
-    is_built_in = isinstance(loss, ScaledLoss) and loss.function in BUILT_IN
-    if not (is_built_in and y.shape[1:] == (num_outputs,) and y.dtype == jnp.float32):
+    if not _is_built_in(loss, y, population.arity[1]):
         return _mean_of_any_loss(population, x, y, loss)
-    assert isinstance(loss, ScaledLoss)
-    scaling = (jnp.broadcast_to(a, num_outputs).astype("f4") for a in (loss.scale, loss.offset))
-    rows = *scaling, x.T.astype(jnp.float32), y.T
+    targets, weights = loss.parted(y) if loss.is_weighted else (y, jnp.zeros(0))
 
     def on_tile(tile: Any) -> Array:
-        kind, arrays, sizes = tile.packet()
-        means = jax.ShapeDtypeStruct((len(tile),), jnp.float32)
-        sizes = *sizes, BUILT_IN.index(loss.function)
-        return library.call(f"{kind}_loss", means, (*arrays, *rows), sizes)
+        return _on_rows("loss", tile, x, targets, weights, loss)[0]
 
     return tiling.map_population(on_tile, population, tiling.share_of_devices(len(population)))
+
+
+def has_gradient(population: Any, x: Array, y: Array, loss: Loss) -> bool:
+    """Whether `summed_loss` takes these matrix genomes and rows."""
+    is_known = population.is_built_in and ACTIVATIONS[population.activation].function in _SLOPES
+    return is_known and x.ndim == 2 and _is_built_in(loss, y, population.arity[1])
+
+
+def summed_loss(population: Any, x: Array, y: Array, shares: Array, loss: Any) -> Array:
+    """The sum [P] of the rows' losses by their `shares` [R], with a gradient for the weights."""
+    chex.assert_shape([x, y, shares], [(len(x), population.arity[0]), (len(x), None), (len(x),)])
+    targets, own = loss.parted(y)
+
+    @jax.custom_vjp
+    def total(weights: Array, others: Any) -> Array:
+        return with_gradient(weights, others)[0]
+
+    def with_gradient(weights: Array, others: Any) -> tuple[Array, Array]:
+        genomes, *task = others
+        return tuple(_on_rows("gradient", genomes.with_weights(weights), *task))
+
+    total.defvjp(with_gradient, lambda slopes, each: (each[:, None, None] * slopes, None))
+    return total(population.weights, (population, x, targets, shares * own, loss))
 
 
 def _mean_of_any_loss(population: Any, x: Array, y: Array, loss: Loss) -> Array:

@@ -47,9 +47,8 @@ class Operators(Settings, tag="operators"):
     mutate_fn: Callable[..., Any] | None = function()
     distance_fn: Callable[..., Any] | None = function()
 
-    @property
-    def widths(self) -> range | None:
-        """The hidden counts, if they are few enough to be reported as species."""
+    def shapes(self, population_size: int) -> Any:
+        """The genomes' `Shapes`, if those can serve as species; otherwise None."""
         return None
 
     @property

@@ -69,6 +69,7 @@ class Plan(NamedTuple):
     state_size: int  # the hidden nodes come first in a state, and the outputs last
     inputs: Any  # None, or the offsets and scales of the user's units
     outputs: Any
+    fill: Any = None  # or for each input what takes the place of NaN
 
 
 class _Pass:
@@ -175,6 +176,8 @@ class PlainNetwork:
                 f"the network takes {self.num_inputs} inputs, so x must be "
                 f"[..., {self.num_inputs}]; got shape {x.shape}"
             )
+        if self._plan.fill:
+            x = np.where(np.isnan(x), self._plan.fill, x)
         if own.offset is not None:
             x = x - own.offset
         if is_one_row and own.nodes and (not self.recurrent or np.ndim(state) == 1):

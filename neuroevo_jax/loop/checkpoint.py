@@ -8,16 +8,21 @@ from typing import Any
 
 import numpy as np
 
+from neuroevo_jax.algorithms.islands import num_islands
+from neuroevo_jax.core.ring import resized
 from neuroevo_jax.core.settings import check_count
 from neuroevo_jax.loop import reporting
 from neuroevo_jax.loop.code_check import CodeCheck
 from neuroevo_jax.loop.experiment import Experiment
+from neuroevo_jax.loop.placement import with_dealt
 from neuroevo_jax.loop.progress import Progress
 from neuroevo_jax.loop.step import RunState
 from neuroevo_jax.problems.evaluation import replay_state
 from neuroevo_jax.problems.keys import Purpose, key_for, seed_data
+from neuroevo_jax.results import parts
 from neuroevo_jax.results.continuation import Continuation
 from neuroevo_jax.results.result import Result, StopReason
+from neuroevo_jax.runtime.devices import DeviceGroup
 from neuroevo_jax.storage import archive
 from neuroevo_jax.storage.description import Description, describe
 from neuroevo_jax.storage.leaves import fill, leaves_by_path
@@ -57,14 +62,34 @@ class Saver:
     def __init__(self) -> None:
         self.failure: str | None = None
 
-    def save(self, value: Any, path: Path) -> None:
-        """Save `value`. The first failure is printed at once, since the run may go on for hours."""
+    def save(self, value: Any, path: Path) -> bool:
+        """Whether `value` was saved. The first failure is printed, as the run may last hours."""
         try:
             archive.save(value, path)
         except (OSError, MemoryError) as error:
             if self.failure is None:
                 print(f"saving {path} failed; going on", file=sys.stderr)
             self.failure = f"{path} could not be saved ({error!r}), and may be out of date"
+            return False
+        return True
+
+    def save_whole(self, checkpoint: Result, path: Path) -> None:
+        """Save a run that one process holds."""
+        if self.save(checkpoint, path):
+            parts.clear(path)
+
+    def save_in_parts(self, checkpoint: Result, path: Path, group: DeviceGroup, held: Any) -> None:
+        """Save a run of which this process has the islands `held`. All processes call this."""
+        name = parts.part_name(checkpoint.num_generations, group.rank, group.size)
+        own = {name: tuple(held.tolist())} if len(held) else {}
+        is_saved = not own or self.save(parts.islands_of(checkpoint), parts.folder_of(path) / name)
+        reports = group.exchange(own if is_saved else self.failure)
+        if failures := [report for report in reports if isinstance(report, str)]:
+            self.failure = failures[0]
+        elif group.rank == 0:
+            names = {name: numbers for report in reports for name, numbers in report.items()}
+            if self.save(parts.with_islands(checkpoint, (None, None, {}), names), path):
+                parts.clear(path, names)
 
     def warn(self) -> None:
         """Warn if a save has failed."""
@@ -118,6 +143,7 @@ def with_continuation(
         clock=run.clock,
         test_state=leaves_by_path(state.test),
         code=code.digests,
+        shortlist=leaves_by_path(state.shortlist),
     )
     return result.replace(continuation=continuation)
 
@@ -132,6 +158,9 @@ def _saved_state(experiment: Experiment, saved: Any, template: RunState) -> RunS
         test_state = fill(template.test, kept.test_state, "the test problem's state")
     scored_in = saved.judged.problem_state or kept.problem_state
     fitness = template.evaluation.fitness.dtype
+    if (found := saved.tradeoffs) is not None:
+        like = resized(template.population, len(found.objectives), len(template.population))
+        found = found.replace(genomes=fill(like, leaves_by_path(found.genomes), "the front"))
     return RunState(
         seed=seed,
         generation=np.int32(saved.num_generations),
@@ -142,6 +171,9 @@ def _saved_state(experiment: Experiment, saved: Any, template: RunState) -> RunS
         population=fill(template.population, leaves_by_path(saved.genomes), "the population"),
         evaluation=saved.evaluation.map(lambda part: part.astype(fitness, copy=False)),
         scored_in=fill(template.problem, scored_in, "the problem's state"),
+        num_genomes=np.int32(saved.num_evaluations // saved.num_generations),
+        tradeoffs=found,
+        shortlist=template.shortlist and fill(template.shortlist, kept.shortlist, "the shortlist"),
     )
 
 
@@ -151,26 +183,36 @@ def restore(
     run: Progress,
     code_check: Callable[[], CodeCheck],
     shown: Path | None = None,
+    islands: np.ndarray | None = None,
 ) -> RunState | None:
     """Bring `run` up to the checkpoint at `path` and return its state; None if there is no file.
 
-    Errors name the file `shown`, which is the one to delete, if that is another.
+    Errors name the file `shown`, which is the one to delete, if that is another. Of
+    `islands`, only those with these numbers are read, if any are given.
     """
     if not path.exists():
         return None
     saved, shown = archive.read(path), shown or path
-    if not isinstance(saved, Result) or saved.continuation is None or saved.genomes is None:
+    if not isinstance(saved, Result) or saved.continuation is None:
         raise ValueError(f"{path} holds a {type(saved).__name__}, not the checkpoint of a run")
     description, kept = _describe(experiment, run), saved.continuation
     refuse(shown, description.differences(kept.settings))
     refuse_if_longer(shown, saved, run)
-    code = code_check()
+    code, total = code_check(), num_islands(run.algorithm)
+    islands = np.arange(total) if islands is None else islands
+    saved = parts.assembled(path, saved, islands)
+    template = with_dealt(
+        code.template, lambda tree: tree if total == 1 else resized(tree, len(islands), total)
+    )
     try:
-        state = _saved_state(experiment, saved, code.template)
+        state = _saved_state(experiment, saved, template)
     except ValueError as error:
         raise _refusal(shown, str(error)) from None
-    refuse(shown, code.difference(saved, kept.code, bool(description.added_since(kept.settings))))
-    run.add(saved.records, experiment.programs(run.algorithm).judge.uses_key(state))
+    if islands[0] == 0:  # the check scores the first island again
+        refuse(
+            shown, code.difference(saved, kept.code, bool(description.added_since(kept.settings)))
+        )
+    run.add(saved.records, experiment.programs(run.algorithm).judge.uses_key(code.as_scored))
     run.seconds, run.clock = saved.seconds, kept.clock
     run.stopped_by = StopReason.TARGET if saved.stop_reason == StopReason.TARGET else None
     return state

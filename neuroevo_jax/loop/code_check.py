@@ -17,7 +17,7 @@ from neuroevo_jax.core.platform import forced_form, is_native
 from neuroevo_jax.core.pytree import take
 from neuroevo_jax.core.tracing import holds_user_code, live_digest, shapes_of
 from neuroevo_jax.genomes.base import Genome
-from neuroevo_jax.loop import measures, step
+from neuroevo_jax.loop import step
 from neuroevo_jax.loop.experiment import Experiment
 from neuroevo_jax.loop.flight import Flight
 from neuroevo_jax.loop.progress import Limits, Progress
@@ -60,7 +60,7 @@ def _algorithm_code(constants: step.Constants, key: Any, evaluation: Any) -> Any
 
 
 def _recording_code(constants: step.Constants, population: Genome, evaluation: Any) -> Any:
-    return measures.record(constants.record, population, evaluation)
+    return constants.pool.record(constants.record, population, evaluation)
 
 
 def _holds_user_code(tree: Any) -> bool:
@@ -76,6 +76,7 @@ class CodeCheck:
         start = experiment.starting_genomes(algorithm)
         with forced_form("cpu"):  # whatever the device, so that a checkpoint can move to another
             self.template: step.RunState = shapes_of(step.begin, constants, seed_data(0), start)
+            self.as_scored = step.with_one_island(constants, self.template)
             probes = self._probes(constants) if _holds_user_code(constants) else {}
             digests = {name: live_digest(*probe) for name, probe in probes.items()}
         self.digests = CodeDigests(_environment(), {n: found.text for n, found in digests.items()})
@@ -83,7 +84,7 @@ class CodeCheck:
 
     def _probes(self, constants: step.Constants) -> dict[str, tuple[Any, ...]]:
         """For each argument with user code, a function that runs all of it, and its arguments."""
-        population, evaluation = self.template.population, self.template.evaluation
+        population, evaluation = self.as_scored.population, self.template.evaluation
         key, generation = jax.eval_shape(jax.random.key, 0), self.template.generation
         probes: dict[str, tuple[Any, ...]] = {}
         for name, scorer in (("problem", constants.train), ("test", constants.test)):
@@ -96,7 +97,7 @@ class CodeCheck:
         if _holds_user_code(
             constants.replace(algorithm=None, train=None, test=None, refinement=None)
         ):
-            probes["record"] = _recording_code, constants, population, evaluation
+            probes["record"] = _recording_code, constants, self.template.population, evaluation
         return probes
 
     def difference(self, saved: Result, then: CodeDigests | None, new_settings: bool) -> str | None:
@@ -144,10 +145,12 @@ class CodeCheck:
             return np.array([evaluate(saved.best, problem, saved.best_key, saved.best_generation)])
         key = key_for(Purpose.PROBLEM, seed_data(saved.seed), generation, problem.key_scope)
         state = restore_state(scorer, leaves or {})
-        return np.asarray(score(scorer, saved.genomes, key, generation, state).fitness)
+        genomes = saved.genomes[: len(self.as_scored.population)]
+        return np.asarray(score(scorer, genomes, key, generation, state).fitness)
 
     def _scores_differently(self, saved: Result) -> str | None:
         old = np.array([saved.best_fitness]) if saved.genomes is None else saved.fitness
+        old = old[: len(self.as_scored.population)]
         if not np.isfinite(old).any() or (new := self._score_again(saved)) is None:
             return None
         # Measured against the spread, since an edit may be small beside a constant in the fitness.

@@ -11,8 +11,10 @@ import numpy as np
 from jax import Array, lax
 
 from neuroevo_jax.core.pytree import num_bytes, take
+from neuroevo_jax.core.ring import dealt_to
 from neuroevo_jax.core.tiling import spread_over
 from neuroevo_jax.loop import step
+from neuroevo_jax.loop.placement import SPECS
 from neuroevo_jax.loop.step import Constants, RunState
 from neuroevo_jax.results.records import Records
 from neuroevo_jax.runtime.compiling import Pinned
@@ -21,13 +23,15 @@ from neuroevo_jax.runtime.compiling import Pinned
 MAX_CHUNK = 128
 # A call makes fewer generations where their records would be larger than this.
 _MAX_RECORD_BYTES = 2**24
+_WHOLE: Any = jax.P()
 
 
 class Layout(NamedTuple):
     """How a program lies on its devices."""
 
     stacked: bool = False  # several runs that share their data, along a leading axis
-    mesh: Any = None  # one run on several devices, each of which holds all of it
+    mesh: Any = None  # one run on several devices
+    dealt: bool = False  # whether each of those holds just its own islands, or else all of the run
 
 
 class Chunk(NamedTuple):
@@ -58,13 +62,17 @@ def advance(constants: Constants, state: RunState, num_generations: Array) -> Ch
     return lax.while_loop(goes_on, body, Chunk(state, table, jnp.zeros((), bool)))
 
 
-def _laid_out(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function(constants, ...)` of one run, as a program for a `Layout`."""
+def _laid_out(function: Callable[..., Any], in_specs: Any, out_specs: Any) -> Callable[..., Any]:
+    """`function(constants, ...)` of one run, as a program for a `Layout`.
+
+    The specs say how islands are dealt out.
+    """
 
     @functools.wraps(function)
     def program(*arguments: Any, layout: Layout) -> Any:
         def for_run(*arguments: Any) -> Any:
-            with spread_over(1 if layout.mesh is None else layout.mesh.size):
+            sharing = dealt_to if layout.dealt else spread_over
+            with sharing(1 if layout.mesh is None else layout.mesh.size):
                 return function(*arguments)
 
         def for_stack(shared: Constants, *arguments: Any) -> Any:
@@ -73,16 +81,17 @@ def _laid_out(function: Callable[..., Any]) -> Callable[..., Any]:
 
         whole: Any = for_stack if layout.stacked else for_run
         if layout.mesh is not None:
-            everywhere = jax.P()
+            into, out = (in_specs, out_specs) if layout.dealt else (_WHOLE, _WHOLE)
             whole = jax.shard_map(
-                whole, mesh=layout.mesh, in_specs=everywhere, out_specs=everywhere, check_vma=False
+                whole, mesh=layout.mesh, in_specs=into, out_specs=out, check_vma=False
             )
         return whole(*arguments)
 
     return program
 
 
-_begin, _advance = _laid_out(step.begin), _laid_out(advance)
+_begin = _laid_out(step.begin, _WHOLE, SPECS)
+_advance = _laid_out(advance, (_WHOLE, SPECS, _WHOLE), Chunk(SPECS, _WHOLE, _WHOLE))
 
 
 class CompiledDriver:
@@ -105,7 +114,8 @@ class HostDriver:
 
     def advance(self, constants: Constants, state: RunState, count: Any, layout: Layout) -> Chunk:
         """One generation or, for a `count` of 0, just compiling. A failure leaves `state` whole."""
-        proposal, before = self._propose(constants, state), state.replace(evaluation=None)
+        proposal = self._propose(constants, state)
+        before = state.replace(evaluation=None, tradeoffs=None)
         if not count:
             test_fitness = constants.test and jnp.zeros((), state.evaluation.fitness.dtype)
             solved = jnp.zeros((), bool) if constants.train.problem.has_goal else None

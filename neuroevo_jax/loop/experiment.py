@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from neuroevo_jax.algorithms.base import Algorithm
+from neuroevo_jax.algorithms.islands import num_islands
 from neuroevo_jax.core.precision import default_float
 from neuroevo_jax.core.settings import check_choice, check_count, check_number
 from neuroevo_jax.genomes.base import Genome
@@ -24,6 +25,7 @@ from neuroevo_jax.problems.base import Problem
 from neuroevo_jax.problems.control import Control
 from neuroevo_jax.problems.evaluation import check_problem
 from neuroevo_jax.refinement.descent import Refinement, check_refinable
+from neuroevo_jax.results import parts
 from neuroevo_jax.results.result import Result
 from neuroevo_jax.storage import archive
 from neuroevo_jax.storage.description import Description, describe
@@ -49,10 +51,12 @@ def check_seed(seed: Any) -> int:
 def _starting_model(start: Start | None) -> Model | None:
     if start is None:
         return None
-    value = start if isinstance(start, Model | Genome | Result) else archive.read(start)
+    value = start if isinstance(start, Model | Genome | Result) else parts.read(start)
     if isinstance(value, Result):
         # Crowding scores its children too, after its members.
-        return value.population[: value.algorithm.population_size]
+        scored = value.num_evaluations // value.num_generations // num_islands(value.algorithm)
+        places = np.arange(len(value.population))
+        return value.population[places[places % scored < value.algorithm.population_size]]
     if not isinstance(value, Model | Genome):
         raise ValueError(f"start needs a model, a population or a result, but {start} is neither")
     return value if isinstance(value, Model) else Model(value)
@@ -94,7 +98,7 @@ class Experiment:
     @functools.cached_property
     def description(self) -> Description:
         """What a checkpoint must share with this experiment."""
-        parts = {
+        given = {
             "problem": self.problem,
             "test": self.test,
             "start": self.start,
@@ -103,7 +107,7 @@ class Experiment:
             "record": [name for name, _ in self.shared.record],
         }
         description = describe("lineage", self.shared.lineage, is_default=not self.shared.lineage)
-        for name, part in parts.items():
+        for name, part in given.items():
             description |= describe(name, part)
             if isinstance(part, Control) and self.scaling == Scaling():
                 # A file from before this setting is unscaled, and goes on so with either value.
@@ -114,6 +118,8 @@ class Experiment:
         """The first argument of the step."""
         if self.problem.has_goal and self.problem.stationary:
             algorithm = algorithm.for_goal()
+        if self.problem.stationary and not self.shared.lineage:
+            algorithm = algorithm.for_fixed_fitness()
         return self.shared.replace(algorithm=_strongly_typed(algorithm))
 
     def starting_genomes(self, algorithm: Algorithm) -> Genome | None:

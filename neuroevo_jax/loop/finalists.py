@@ -12,10 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from neuroevo_jax.core.evaluation import Evaluation
 from neuroevo_jax.core.pytree import take, where
 from neuroevo_jax.core.tiling import lone_genomes, map_each
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.loop.luck import Luck, find_luck, state_for
+from neuroevo_jax.loop.pools import MAX_FINALISTS
 from neuroevo_jax.loop.step import RunState
 from neuroevo_jax.problems.base import Scorer, score
 from neuroevo_jax.problems.keys import Purpose, genome_keys, key_for
@@ -23,7 +25,6 @@ from neuroevo_jax.results.front import Front
 from neuroevo_jax.results.result import Fresh, Verdict
 from neuroevo_jax.runtime.compiling import Pinned, kernel
 
-MAX_FINALISTS = 128
 # A target is reached if the mean on further keys is this many standard errors above it.
 _MARGIN = 3
 _NUM_CANDIDATES = 8
@@ -89,6 +90,15 @@ def _agree(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.isclose(scores, others, rtol=1e-4, atol=1e-6 * np.abs(others).max())
 
 
+def _contenders(state: RunState) -> tuple[RunState, np.ndarray]:
+    """`state` with the genomes that may win as its population, and their places in the whole."""
+    if (listed := state.shortlist) is None:
+        return state, np.arange(len(state.population))
+    places, first = np.unique(listed.places, return_index=True)
+    evaluation = Evaluation(listed.fitness[first])
+    return state.replace(population=take(listed.genomes, first), evaluation=evaluation), places
+
+
 class _Trial:
     """Scoring genomes of a run's last generation again.
 
@@ -96,6 +106,7 @@ class _Trial:
     """
 
     def __init__(self, scorer: Scorer, score_pairs: Pinned, luck: Luck, state: RunState) -> None:
+        state, self._places = _contenders(state)
         self.scorer, self._score_pairs, self.state = scorer, score_pairs, state
         self._luck, self.fitness = luck, np.asarray(state.evaluation.fitness)
         ranked = np.argsort(-self.fitness, kind="stable")
@@ -123,7 +134,11 @@ class _Trial:
         parts = []
         for start in range(0, size, _PAIRS_AT_ONCE):
             index, number = pairs[:, np.minimum(start + np.arange(_PAIRS_AT_ONCE), size - 1)]
-            chosen = take(state.population, index), index.astype("i4"), number.astype("i4")
+            chosen = (
+                take(state.population, index),
+                self._places[index].astype("i4"),
+                number.astype("i4"),
+            )
             parts.append(
                 self._score_pairs(self.scorer, scene, np.int32(purpose), chosen, self._luck)
             )
@@ -133,8 +148,12 @@ class _Trial:
         state, scorer = self.state, self.scorer
         key = _compiled_key(scorer, state.seed, state.generation, np.int32(purpose), number)
         own_state = state_for(scorer, self._luck, key, state.generation, state.scored_in)
-        evaluation = score(scorer, state.population, key, state.generation, own_state)
-        return np.asarray(evaluation.fitness, np.float64)
+        groups, total = [state.population], len(state.population)
+        if state.shortlist is not None:  # a problem is always given as many as an island has
+            size = state.shortlist.island_size
+            groups = [state.population[np.r_[i : i + size] % total] for i in range(0, total, size)]
+        scores = [score(scorer, each, key, state.generation, own_state).fitness for each in groups]
+        return np.concatenate(scores, dtype=np.float64)[:total]
 
     def _together(self, indices: np.ndarray, purpose: Purpose, numbers: range) -> np.ndarray:
         return np.column_stack([self._whole_generation(purpose, n)[indices] for n in numbers])
@@ -204,7 +223,8 @@ class _Trial:
         index[sizes] = finalists[first]
         fitness = np.where(np.isin(np.arange(len(index)), sizes), self.fitness[index], -np.inf)
         generation = np.full_like(index, self.state.generation)
-        return Front(take(population, index), fitness, generation, index)  # type: ignore[arg-type]
+        places = self._places[index].astype(np.int32)
+        return Front(take(population, index), fitness, generation, places)  # type: ignore[arg-type]
 
 
 class Judge:
@@ -230,7 +250,10 @@ class Judge:
     def as_scored(self, state: RunState) -> Verdict:
         """The verdict without scoring anything again. With noise it has no fresh fitness."""
         verdict = Verdict(jax.tree.map(np.copy, state.front))
-        if self.uses_key(state) and np.isfinite(state.evaluation.fitness).any():
+        if (
+            self.uses_key(state)
+            and np.isfinite((state.shortlist or state.evaluation).fitness).any()
+        ):
             return verdict.replace(winner=verdict.best_hidden, fresh=Fresh(math.nan, math.nan, 0))
         return _without_noise(verdict)
 
@@ -247,7 +270,7 @@ class Judge:
         scores = trial.measure(finalists[0], Purpose.FRESH)
         if not varied and (scores == scores[0]).all():
             return _without_noise(as_scored)
-        winner = int(state.population.num_hidden[finalists[0]])
+        winner = int(trial.state.population.num_hidden[finalists[0]])
         return Verdict(trial.front(finalists), winner, trial.mean_and_error(scores))
 
 

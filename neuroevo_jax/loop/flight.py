@@ -9,13 +9,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from neuroevo_jax.algorithms.islands import Islands, num_islands
 from neuroevo_jax.core.platform import device_form, forced_form
 from neuroevo_jax.core.pytree import is_key, take
+from neuroevo_jax.core.ring import Ring, resized
 from neuroevo_jax.core.tiling import DEVICE_AXIS
+from neuroevo_jax.loop import placement
 from neuroevo_jax.loop.drivers import MAX_CHUNK, Layout
 from neuroevo_jax.loop.experiment import Experiment
 from neuroevo_jax.loop.progress import Progress
-from neuroevo_jax.loop.step import RunState
+from neuroevo_jax.loop.step import RunState, with_one_island
 from neuroevo_jax.problems.keys import seed_data
 from neuroevo_jax.results.result import Result, StopReason, Verdict
 from neuroevo_jax.storage.leaves import leaves_by_path
@@ -38,7 +41,9 @@ class Flight:
         self.experiment, self.runs, self.chunk_size = experiment, runs, 1
         self._driver, self._judge = experiment.programs(runs[0].algorithm)
         mesh = jax.sharding.Mesh(np.array(devices), DEVICE_AXIS) if len(devices) > 1 else None
-        self._layout = Layout(len(runs) > 1, mesh)
+        self._num_islands = num_islands(runs[0].algorithm)
+        is_dealt = mesh is not None and isinstance(runs[0].algorithm, Islands)
+        self._layout = Layout(len(runs) > 1, mesh, is_dealt)
         place = devices[0] if mesh is None else jax.NamedSharding(mesh, jax.P())
 
         algorithms = self._stack([experiment.constants(run.algorithm).algorithm for run in runs])
@@ -48,7 +53,9 @@ class Flight:
             start = jax.device_get(experiment.starting_genomes(runs[0].algorithm))
             starts = self._stack([start] * len(runs))
             self._state = self._driver.begin(self._constants, seeds, starts, layout=self._layout)
-        if any(state is not None for state in states):
+        if is_dealt and states[0] is not None:
+            self._state = placement.to_devices(states[0], self._num_islands, mesh)
+        elif any(state is not None for state in states):
             if any(state is None for state in states):
                 states = [old or new for old, new in zip(states, self.states(), strict=True)]
             self._state = jax.device_put(jax.device_get(self._stack(states)), place)
@@ -57,7 +64,11 @@ class Flight:
             return jax.ShapeDtypeStruct(leaf.shape[self._layout.stacked :], leaf.dtype)
 
         with forced_form(device_form(devices[0])):
-            self._noisy = self._judge.uses_key(jax.tree.map(own_shape, self._state))
+            shapes = jax.tree.map(own_shape, self._state)
+            if is_dealt:  # as it would be on one device
+                held = len(devices) * Ring(self._num_islands, len(devices)).num_own
+                shapes = placement.with_dealt(shapes, lambda a: resized(a, self._num_islands, held))
+            self._noisy = self._judge.uses_key(with_one_island(self._constants, shapes))
         self._last_tick = 0.0
         self.advance(0)
 
@@ -117,7 +128,9 @@ class Flight:
                 self.runs[number].stopped_by = StopReason.TARGET
 
     def states(self) -> list[RunState]:
-        """Each run's state, on the host."""
+        """Each run's state, on the host. Of islands, it has this process's."""
+        if self._layout.dealt:
+            return [placement.to_host(self._state, self._num_islands, self._layout.mesh)]
         return self._unstack(self._state)
 
 
@@ -155,12 +168,13 @@ def make_result(
         stationary=problem.stationary,
         stop_reason=run.stop_reason,
         seconds=run.seconds,
-        num_evaluations=run.generation * len(state.population),
+        num_evaluations=run.generation * int(state.num_genomes),
         records=run.records,
         verdict=verdict if judging is Judging.WHEN_ASKED else verdict(),
         key_scope=problem.key_scope,
         scaling=experiment.scaling,
         schema=experiment.schema,
-        genomes=state.population,
-        evaluation=state.evaluation,
+        genomes=state.population if len(state.population) else None,
+        evaluation=state.evaluation if len(state.population) else None,
+        tradeoffs=state.tradeoffs,
     )

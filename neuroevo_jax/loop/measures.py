@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import jax.numpy as jnp
+from jax import Array
 
 from neuroevo_jax import diversity
 from neuroevo_jax.algorithms.base import Info
 from neuroevo_jax.core import sums
 from neuroevo_jax.core.evaluation import Evaluation
 from neuroevo_jax.core.selection import finite_or_worst
-from neuroevo_jax.diversity.union import diversity_and_links
 from neuroevo_jax.genomes.base import Genome
-from neuroevo_jax.results.records import COLUMNS, Ancestry, Records
+from neuroevo_jax.results.records import COLUMNS, Ancestry
 
 Measure = Callable[..., Any]
 Measures = tuple[tuple[str, Measure], ...]
@@ -66,23 +66,22 @@ def ancestry(population: Genome, evaluation: Evaluation, info: Info) -> Ancestry
     return Ancestry(evaluation.fitness, population.num_hidden, population.num_links, info.parents)
 
 
-def measure(population: Genome, evaluation: Evaluation, info: Info, **others: Any) -> Records:
-    """A generation's records. `others` are those that are taken elsewhere."""
-    fitness = evaluation.fitness
+def figures(population: Genome, fitness: Array) -> dict[str, Array]:
+    """The records of a generation that need no count of its links."""
     finite, ranked_last = jnp.isfinite(fitness), finite_or_worst(fitness)
-    set_union, mean_links = diversity_and_links(population, jnp.ones(len(population), bool))
-    return Records(
-        best_fitness=jnp.where(finite.any(), ranked_last.max(), jnp.nan),
-        mean_fitness=sums.masked_mean(fitness, finite),
-        diversity=set_union,
-        best_hidden=population.num_hidden[ranked_last.argmax()],
-        mean_hidden=sums.mean(population.num_hidden),
-        mean_links=mean_links,
-        num_nonfinite=(~finite).sum(dtype=jnp.int32),
-        overflows=info.overflows,
-        species_ids=info.species_ids,
-        species_sizes=info.species_sizes,
-        by_width=info.by_width,
-        metrics={name: jnp.asarray(value) for name, value in info.metrics.items()},
-        **others,
-    )
+    return {
+        "best_fitness": jnp.where(finite.any(), ranked_last.max(), jnp.nan),
+        "mean_fitness": sums.masked_mean(fitness, finite),
+        "best_hidden": population.num_hidden[ranked_last.argmax()],
+        "mean_hidden": sums.mean(population.num_hidden),
+        "num_nonfinite": (~finite).sum(dtype=jnp.int32),
+    }
+
+
+def reported(info: Info) -> dict[str, Any]:
+    """The records that come from the algorithm."""
+    metrics = {name: jnp.asarray(value) for name, value in info.metrics.items()}
+    if info.tradeoffs is not None:
+        metrics["hypervolume"] = info.tradeoffs.hypervolume
+    names = "overflows", "species_ids", "species_sizes", "by_width"
+    return {name: getattr(info, name) for name in names} | {"metrics": metrics}

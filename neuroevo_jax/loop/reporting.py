@@ -9,7 +9,8 @@ from neuroevo_jax.results.result import Result
 
 
 class EvolutionWarning(UserWarning):
-    """A run went on in spite of non-finite fitness, a full capacity, a failed save or Ctrl-C."""
+    """A run went on in spite of non-finite fitness, a full capacity, a failed save or Ctrl-C; or a
+    fit left something out, or is no better than a constant."""
 
 
 def progress_bar(show: bool | None, total: int, unit: str, description: str) -> Any:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,10 @@ import jax
 import numpy as np
 
 from neuroevo_jax.algorithms.base import Algorithm
+from neuroevo_jax.algorithms.islands import Islands, num_islands
 from neuroevo_jax.host.workers import end_workers
 from neuroevo_jax.loop import checkpoint as checkpoints
-from neuroevo_jax.loop import memory, reporting
+from neuroevo_jax.loop import memory, placement, reporting
 from neuroevo_jax.loop.code_check import CodeCheck
 from neuroevo_jax.loop.experiment import (
     Experiment,
@@ -39,14 +40,34 @@ Callback = Callable[[Result], Any]
 _MIN_GENOMES_TO_SPREAD = 16_384
 
 
+def _devices_to_use(
+    experiment: Experiment, algorithm: Algorithm, group: DeviceGroup, were_given: bool
+) -> Sequence[Any]:
+    if experiment.shared.on_host:
+        return group.local[:1]
+    if isinstance(algorithm, Islands):  # but every process must take part
+        return group.devices if group.size > 1 else group.devices[: algorithm.num_islands]
+    is_large = algorithm.population_size >= _MIN_GENOMES_TO_SPREAD
+    return group.devices if were_given or is_large else group.local[:1]
+
+
 class _Runner:
     """Takes one run from its checkpoint, or its start, to its end."""
 
     def __init__(
-        self, experiment: Experiment, this: Progress, group: DeviceGroup, path: Path | None
+        self,
+        experiment: Experiment,
+        this: Progress,
+        group: DeviceGroup,
+        were_given: bool,
+        path: Path | None,
     ) -> None:
         self.experiment, self.this, self.group, self.path = experiment, this, group, path
         self.saver = checkpoints.Saver()
+        self.devices = _devices_to_use(experiment, this.algorithm, group, were_given)
+        processes = {device.process_index for device in self.devices}
+        self._in_parts = isinstance(this.algorithm, Islands) and len(processes) > 1
+        self._writes = path is not None and (self._in_parts or group.rank == 0)
         self._code = functools.cache(lambda: CodeCheck(experiment, this.algorithm))
 
     def resume(self, stack: contextlib.ExitStack) -> RunState | None:
@@ -56,7 +77,10 @@ class _Runner:
         with self.group.failing_together():
             if self.group.rank == 0:
                 stack.enter_context(claimed(self.path))
-            state = checkpoints.restore(self.path, self.experiment, self.this, self._code)
+            own = placement.needed_islands(num_islands(self.this.algorithm), self.devices)
+            state = checkpoints.restore(
+                self.path, self.experiment, self.this, self._code, islands=own
+            )
             self._code()  # now, before anything that it reads can change
         self.group.check_sees_the_same(self.path, self.this.generation)
         self.this.clock = 0  # each call has its own `max_seconds`
@@ -65,11 +89,15 @@ class _Runner:
     def _save(self, flight: Flight, judging: Judging = Judging.NEVER) -> Result:
         (state,) = flight.states()
         result = make_result(self.experiment, self.this, state, judging)
-        if self.path and self.group.rank == 0:
+        if self.path and self._writes:
             whole = checkpoints.with_continuation(
                 result, self.experiment, self.this, state, self._code()
             )
-            self.saver.save(whole, self.path)
+            if self._in_parts:
+                held = placement.held_islands(num_islands(self.this.algorithm), self.devices)
+                self.saver.save_in_parts(whole, self.path, self.group, held)
+            else:
+                self.saver.save_whole(whole, self.path)
         return result
 
     def _wants_to_stop(self, flight: Flight, callback: Callback | None) -> bool:
@@ -108,7 +136,7 @@ class _Runner:
                 if signal:
                     stop.received = signal
                     break
-                if is_due and not this.finished and self.group.rank == 0:
+                if is_due and not this.finished and self._writes:
                     self._save(flight)
             with self._saving_on(BaseException, flight):
                 try:
@@ -133,9 +161,11 @@ class _Runner:
         """Hand the run so far over with the error. A simulator's hours also go to a file."""
         if self.path is None and self.experiment.shared.on_host and isinstance(error, Exception):
             self.path = Path(tempfile.mkdtemp(prefix="neuroevo-jax-"), "run.npz")
+        # The other processes may not have met this error, and would never save their parts.
+        self._writes = self.group.rank == 0 and not self._in_parts
         error.result = self._save(flight)  # type: ignore[attr-defined]
         note = f"The run up to generation {self.this.generation} is this error's `result`"
-        is_saved = self.path and not self.saver.failure
+        is_saved = self.path and not (self.saver.failure or self._in_parts)
         error.add_note(note + (f", and is saved in {self.path}." if is_saved else "."))
 
 
@@ -186,8 +216,8 @@ def run(
         checkpoint: A file that is saved at intervals, at the end, on Ctrl-C and on SIGTERM. The
             same call goes on from it, and more `generations` extend it.
         checkpoint_every: Generations between saves; by default a save is made every minute.
-        devices: A count or a list of devices over which to spread the evaluation. By default all
-            from 16,384 genomes on, and otherwise one.
+        devices: A count or a list of devices over which to spread the evaluation, or to deal
+            out `Islands`. By default all for those and from 16,384 genomes on, and otherwise one.
         progress: Whether to show a bar; by default in terminals and notebooks.
     """
     restore_termination()
@@ -202,11 +232,10 @@ def run(
         DeviceGroup.of(devices),
         checkpoints.Schedule.checked(checkpoint, checkpoint_every),
     )
-    memory.check_fits(experiment.constants(algorithm), group.local[0])
-    spread = devices is not None or algorithm.population_size >= _MIN_GENOMES_TO_SPREAD
-    used = group.devices if spread and not experiment.shared.on_host else group.local[:1]
+    path = None if checkpoint is None else as_path(checkpoint)
+    runner = _Runner(experiment, this, group, devices is not None, path)
+    memory.check_fits(experiment.constants(algorithm), runner.devices)
 
-    runner = _Runner(experiment, this, group, None if checkpoint is None else as_path(checkpoint))
     with contextlib.ExitStack() as stack:
         stack.enter_context(jax.default_device(group.local[0]))
         if experiment.shared.on_host:
@@ -220,7 +249,7 @@ def run(
                 shown, this.limits.generations, "gen", type(algorithm).__name__
             )
             stack.enter_context(bar).update(this.generation)
-            flight = Flight(experiment, [this], used, [state])
+            flight = Flight(experiment, [this], runner.devices, [state])
             del state
             result = runner.evolve(flight, schedule, callback, bar)
 

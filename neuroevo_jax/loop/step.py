@@ -7,14 +7,18 @@ import jax.numpy as jnp
 from jax import Array
 
 from neuroevo_jax.algorithms.base import Algorithm, Info
+from neuroevo_jax.algorithms.islands import Islands
+from neuroevo_jax.algorithms.tradeoffs import Tradeoffs
 from neuroevo_jax.core.evaluation import Evaluation
 from neuroevo_jax.core.precision import default_float
 from neuroevo_jax.core.pytree import Pytree, static
+from neuroevo_jax.core.ring import resized
 from neuroevo_jax.core.selection import finite_or_worst
 from neuroevo_jax.core.tracing import shapes_of
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.loop import measures
-from neuroevo_jax.problems.base import Scorer, score
+from neuroevo_jax.loop.pools import IslandPool, OnePool, Shortlist
+from neuroevo_jax.problems.base import Problem, Scorer, score
 from neuroevo_jax.problems.keys import Purpose, genome_keys, key_for
 from neuroevo_jax.refinement.descent import Refinement, refine_population
 from neuroevo_jax.results.front import Front, empty_front, update_front
@@ -37,6 +41,12 @@ class Constants(Pytree):
         """Whether Python must be called in every generation."""
         return any(scorer.problem.on_host for scorer in (self.train, self.test) if scorer)
 
+    @property
+    def pool(self) -> OnePool:
+        """How a generation lies on the devices."""
+        algorithm = self.algorithm
+        return IslandPool(algorithm.ring) if isinstance(algorithm, Islands) else OnePool()
+
 
 class RunState(Pytree):
     """Everything that changes through a run."""
@@ -51,6 +61,9 @@ class RunState(Pytree):
     population: Genome
     evaluation: Evaluation
     scored_in: Any
+    num_genomes: Any  # in a generation, on all devices
+    tradeoffs: Tradeoffs | None = None
+    shortlist: Shortlist | None = None
 
 
 class Proposal(Pytree):
@@ -78,15 +91,23 @@ def first_algorithm_state(constants: Constants, key: Array, start: Genome | None
     return constants.algorithm.init(key, *constants.train.problem.arity, **given)
 
 
+def _score(constants: Constants, population: Genome, *scene: Any) -> Evaluation:
+    return constants.pool.score(constants.train, population, *scene)
+
+
 def begin(constants: Constants, seed: Array, start: Genome | None) -> RunState:
     """The state before the first generation."""
     algorithm_state = first_algorithm_state(constants, key_for(Purpose.ALGORITHM, seed, 0), start)
     population, key = constants.algorithm.ask(algorithm_state), key_for(Purpose.PROBLEM, seed, 0)
     state, generation = constants.train.problem.init(key), jnp.zeros((), jnp.int32)
     evaluation = Evaluation(jnp.zeros(len(population), default_float()))
+    tradeoffs = None
     if not constants.on_host:  # a compiled loop must know what its problem will return
-        shapes = shapes_of(score, constants.train, population, key, generation, state)
+        shapes = shapes_of(_score, constants, population, key, generation, state)
         evaluation = shapes.map(jnp.zeros_like)
+    if not constants.on_host and constants.algorithm.has_tradeoffs:
+        _, info = shapes_of(tell, constants, key, algorithm_state, population, evaluation)
+        tradeoffs = jax.tree.map(jnp.zeros_like, info.tradeoffs)
     return RunState(
         seed=seed,
         generation=generation,
@@ -97,6 +118,9 @@ def begin(constants: Constants, seed: Array, start: Genome | None) -> RunState:
         population=population,
         evaluation=evaluation,
         scored_in=state,
+        num_genomes=jnp.int32(constants.pool.count(population)),
+        tradeoffs=tradeoffs,
+        shortlist=constants.pool.shortlist(constants.train, population, evaluation.fitness),
     )
 
 
@@ -112,8 +136,10 @@ def propose(constants: Constants, state: RunState) -> Proposal:
 
     key, problem_state = move_on(constants.train, Purpose.PROBLEM, state.problem)
     population = constants.algorithm.ask(state.algorithm)
-    if constants.refinement is not None:
-        population = refine_population(constants.refinement, population, constants.train, key)
+    if (settings := constants.refinement) is not None:
+        population = constants.pool.each(
+            lambda genomes: refine_population(settings, genomes, constants.train, key), population
+        )
     test = move_on(constants.test, Purpose.TEST, state.test)
     return Proposal(generation, population, key, problem_state, *test)
 
@@ -121,15 +147,18 @@ def propose(constants: Constants, state: RunState) -> Proposal:
 def evaluate(constants: Constants, proposal: Proposal) -> Scores:
     """Score the genomes, and test the best. This part may call plain Python."""
     generation, population = proposal.generation, proposal.population
-    evaluation = score(constants.train, population, proposal.key, generation, proposal.state)
-    index, solved = finite_or_worst(evaluation.fitness).argmax(), None
+    evaluation = _score(constants, population, proposal.key, generation, proposal.state)
+    if constants.test is None and not constants.train.problem.has_goal:
+        return Scores(evaluation, None, None)
+    index, solved = constants.pool.fittest(evaluation.fitness), None
+    best, fitness = constants.pool.fetched((population, evaluation.fitness), index)
     if constants.train.problem.has_goal:
-        solved = constants.train.solved(population[index], evaluation.fitness[index])
+        solved = constants.train.solved(best, fitness)
     if (test := constants.test) is None:
         return Scores(evaluation, None, solved)
     key = genome_keys(test.problem.key_scope, proposal.test_key, index)
-    tested = score(test, population[index], key, generation, proposal.test_state).fitness
-    tested = jnp.where(jnp.isfinite(evaluation.fitness[index]), tested, jnp.nan)
+    tested = score(test, best, key, generation, proposal.test_state).fitness
+    tested = jnp.where(jnp.isfinite(fitness), tested, jnp.nan)
     return Scores(evaluation, tested, solved)
 
 
@@ -162,34 +191,41 @@ def update(
     """Show the scores to the problems, the algorithm, the front and the measures."""
     generation, population, evaluation = proposal.generation, proposal.population, scores.evaluation
     problem, test_state = constants.train.problem, proposal.test_state
-    problem_state, observed = problem.observe(proposal.state, evaluation.fitness, generation)
+    pool, fitness = constants.pool, evaluation.fitness
+    # Islands exchange every genome's fitness only for a problem that reads it.
+    seen = fitness if type(problem).observe is Problem.observe else pool.whole(fitness)
+    problem_state, observed = problem.observe(proposal.state, seen, generation)
     if constants.test is not None:
         tested = scores.test_fitness[None]
         test_state, _ = constants.test.problem.observe(test_state, tested, generation)
     key = key_for(Purpose.ALGORITHM, state.seed, generation)
     algorithm_state, info = tell(constants, key, state.algorithm, population, evaluation)
-    records = measures.measure(
-        population,
-        evaluation,
-        info,
+    ancestry = measures.ancestry(population, evaluation, info) if constants.lineage else None
+    figures: dict[str, Any] = pool.figures(population, fitness)
+    records = Records(
+        **figures,
+        **measures.reported(info),
         observed={name: jnp.asarray(value) for name, value in observed.items()},
-        recorded=measures.record(constants.record, population, evaluation),
+        recorded=pool.record(constants.record, population, evaluation),
         test_fitness=scores.test_fitness,
         solved=scores.solved,
-        ancestry=measures.ancestry(population, evaluation, info) if constants.lineage else None,
+        ancestry=ancestry and pool.whole(ancestry),
     )
-    front = update_front(
-        state.front, population, evaluation.fitness, generation, problem.stationary, scores.solved
+    best, index = pool.best_of_each_size(population, fitness)
+    challengers = Front(
+        pool.fetched(population, index), best, jnp.full_like(index, generation), index
     )
     return state.replace(
         generation=generation,
         algorithm=with_floats_of(state.algorithm, algorithm_state),
         problem=with_floats_of(state.problem, problem_state),
         test=with_floats_of(state.test, test_state),
-        front=front,
+        front=update_front(state.front, challengers, problem.stationary, scores.solved),
         population=population,
         evaluation=evaluation,
         scored_in=with_floats_of(state.scored_in, proposal.state),
+        tradeoffs=info.tradeoffs,
+        shortlist=pool.shortlist(constants.train, population, fitness),
     ), records
 
 
@@ -197,3 +233,10 @@ def step(constants: Constants, state: RunState) -> tuple[RunState, Records]:
     """A whole generation."""
     proposal = propose(constants, state)
     return update(constants, state, proposal, evaluate(constants, proposal))
+
+
+def with_one_island(constants: Constants, shapes: RunState) -> RunState:
+    """The `shapes` of a whole state, with as many genomes as a problem is given at once."""
+    if constants.on_host or not isinstance(constants.algorithm, Islands):
+        return shapes
+    return shapes.replace(population=resized(shapes.population, 1, constants.algorithm.num_islands))

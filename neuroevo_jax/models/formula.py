@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 
+from neuroevo_jax.core.arrays import GAPS
 from neuroevo_jax.genomes.activations import ACTIVATIONS, Choice
 from neuroevo_jax.genomes.expression import Expression
 from neuroevo_jax.models.blueprint import Blueprint
@@ -25,7 +26,7 @@ _TEMPLATES = {
     "where": "({1} if {0} else {2})",
     "logistic": "(0.5 + 0.5 * tanh(0.5 * {}))",
 }
-_RESERVED = re.compile(r"[uhs]\d+|row|out|prediction|max|" + "|".join(ACTIVATIONS))
+_RESERVED = re.compile(r"[uhs]\d+|row|out|prediction|max|missing|" + "|".join(ACTIVATIONS))
 
 
 def _as_lambda(function: Expression) -> str:
@@ -65,12 +66,17 @@ def _node(
     return total if function == "identity" else f"{function}({total})"
 
 
-def _raw_inputs(model: Blueprint, taken: set[str]) -> list[str]:
+def _raw_inputs(model: Blueprint, taken: set[str], digits: int) -> list[str]:
     columns = model.schema.columns or [(name, None) for name in model.input_names]
-    raw = []
+    raw, fill = [], iter(model.scaling.fill or ())
     for name, levels in columns:
         variable = _variable(name, "row", taken)
-        raw += [variable] if levels is None else [f"({variable} == {level!r})" for level in levels]
+        is_gap = f"missing({variable})" + f" and {variable} != 'NA'" * ("NA" in (levels or ()))
+        for value in [variable] if levels is None else [f"({variable} == {v!r})" for v in levels]:
+            usual = next(fill, None)
+            raw.append(
+                value if usual is None else f"({usual:.{2 * digits}g} if {is_gap} else {value})"
+            )
     return raw
 
 
@@ -95,11 +101,13 @@ def formula(model: Blueprint, digits: int) -> str:
     num_inputs, num_outputs = model.arity
     activations = wiring.hidden_activations(model.arity)
     calls, lines = _functions((*activations, wiring.output_activation))
+    if scaling.fill:
+        lines.append(f"missing = lambda value: value is None or str(value).lower() in {GAPS}")
     taken = set(re.findall(r"(\w+)(?:\(| = lambda)", "\n".join(lines)))
     hidden = wiring.hidden_names(model.arity)
     symbols = [*(f"u{i + 1}" for i in range(num_inputs)), "", *hidden]
 
-    for i, raw in enumerate(_raw_inputs(model, taken)):
+    for i, raw in enumerate(_raw_inputs(model, taken, digits)):
         if scaling.inputs is not None:
             offset, scale = scaling.inputs.offset[i], scaling.inputs.scale[i]
             raw = f"({raw} {_offset(-offset, scale, digits)}) / {scale:.{digits}g}"

@@ -19,11 +19,12 @@ from neuroevo_jax.core.tracing import holds_user_code
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.losses import Loss
 from neuroevo_jax.genomes.network import Network, check_inputs
+from neuroevo_jax.genomes.substrate import SubstrateGenome
 from neuroevo_jax.host.network import PlainNetwork
 from neuroevo_jax.host.spaces import spaces_of
 from neuroevo_jax.models import formula, onnx
 from neuroevo_jax.models.blueprint import Blueprint
-from neuroevo_jax.models.plain import plain_population
+from neuroevo_jax.models.plain import expressed, plain_population
 from neuroevo_jax.models.scaling import Scaling
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.models.spaces import flat_observation
@@ -154,7 +155,9 @@ class Model(Pytree, tag="model"):
         check_inputs(x, num_inputs)
         if traced:
             return function(self.genome, *state, _traced_inputs(x, self.scaling))
-        check_finite("x", x.reshape(-1, num_inputs), self.schema.input_names)
+        check_finite(
+            "x", x.reshape(-1, num_inputs), self.schema.input_names, bool(self.scaling.fill)
+        )
         with jax.enable_x64(True):
             return jax.tree.map(np.array, function(self.genome, *state, self.scaling.encode(x)))
 
@@ -252,6 +255,30 @@ class Model(Pytree, tag="model"):
             and math.isfinite(sum(x.tolist()))
         )
 
+    def on_substrate(self, substrate: Any) -> "Model":
+        """A HyperNEAT model, built again on the sheets of a substrate with another resolution.
+
+        Each new input and output is scaled as the nearest old one was. A sheet that has changed
+        loses its names.
+        """
+        if not isinstance(self.genome, SubstrateGenome):
+            raise ValueError("only a model that HyperNEAT evolved has a substrate")
+        genome, nearest = self.genome.rebuilt(substrate)
+        maps = (
+            each and each.picked(places)
+            for each, places in zip(
+                (self.scaling.inputs, self.scaling.outputs), nearest, strict=True
+            )
+        )
+        old = self.genome.decoder
+        schema = self.schema if genome.decoder.outputs == old.outputs else Schema()
+        inputs = self.schema if genome.decoder.inputs == old.inputs else Schema()
+        spaces = schema.spaces and inputs.spaces
+        schema = schema.replace(
+            input_names=inputs.input_names, columns=inputs.columns, spaces=spaces
+        )
+        return Model(genome, Scaling(*maps), schema)
+
     def single(self, purpose: str) -> Genome:
         """The genome, for a `purpose` that a population cannot serve."""
         if self.genome.is_population:
@@ -290,7 +317,7 @@ class Model(Pytree, tag="model"):
         """The nodes and links, for a `purpose` that needs one network without state."""
         if self.genome.recurrent:
             raise ValueError(f"{purpose} needs a feed-forward network, and this one is recurrent")
-        wiring = self.single(purpose).wiring()
+        wiring = expressed(self.single(purpose)).wiring()
         return Blueprint(wiring, self.scaling, self.schema, self.input_names, self.output_names)
 
     def formula(self, digits: int = 7) -> str:

@@ -76,9 +76,11 @@ def to_onnx(model: Blueprint, dtype: str | None) -> Any:
     graph = _Builder(dtype or ("float64" if _needs_float64(model) else "float32"))
 
     values = "x"
+    if scaling.fill:
+        values = graph.add("Where", graph.add("IsNaN", "x"), scaling.fill, "x")
     if scaling.inputs is not None:
         values = graph.add(
-            "Div", graph.add("Sub", "x", scaling.inputs.offset), scaling.inputs.scale
+            "Div", graph.add("Sub", values, scaling.inputs.offset), scaling.inputs.scale
         )
     first, end = num_inputs + 1, len(weights) - num_outputs
     activations = dict(enumerate(wiring.hidden_activations(model.arity), first))

@@ -10,6 +10,7 @@ from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.network import Wiring
 from neuroevo_jax.host.network import PlainNetwork, PlainPopulation, Plan
 from neuroevo_jax.models.scaling import Scaling
+from neuroevo_jax.runtime.compiling import kernel
 
 
 def _function_and_gain(choice: Choice) -> tuple[Any, float]:
@@ -21,15 +22,25 @@ def _network(
 ) -> PlainNetwork:
     choices = *wiring.hidden_activations(arity), *[wiring.output_activation] * arity[1]
     functions, gains = zip(*map(_function_and_gain, choices), strict=True)
-    maps = (each and (each.offset, each.scale) for each in (scaling.inputs, scaling.outputs))
+    first, last = (each and (each.offset, each.scale) for each in (scaling.inputs, scaling.outputs))
     weights = np.asarray(wiring.weights[arity[0] + 1 :], float)
-    return PlainNetwork(Plan(weights, functions, gains, arity[1], state_size, *maps))
+    plan = Plan(weights, functions, gains, arity[1], state_size, first, last, scaling.fill)
+    return PlainNetwork(plan)
+
+
+@kernel
+def _decoded(genome: Any) -> Genome:
+    return genome.decoded()
+
+
+def expressed(genome: Genome) -> Genome:
+    """The genomes of the networks themselves, on the host."""
+    return jax.device_get(_decoded(genome) if hasattr(genome, "decoded") else genome)
 
 
 def plain_population(population: Genome, scaling: Scaling) -> PlainPopulation:
     """A network for each genome, from its wiring."""
-    population = jax.device_get(population)
+    population = expressed(population)
     arity, state_size = population.arity, population[0].state_size if population.recurrent else 0
-    return PlainPopulation(
-        _network(wiring, arity, state_size, scaling) for wiring in population.wirings()
-    )
+    wirings = (population[index].wiring() for index in range(len(population)))
+    return PlainPopulation(_network(wiring, arity, state_size, scaling) for wiring in wirings)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from neuroevo_jax.core.precision import LARGE, too_fine
@@ -10,21 +11,44 @@ from neuroevo_jax.core.pytree import static
 from neuroevo_jax.core.settings import Settings
 
 
+def usual_values(table: np.ndarray) -> tuple[float, ...]:
+    """For filling gaps: each column's median or, if it has just zeros and ones, its mean."""
+    columns = (column[~np.isnan(column)] for column in table.reshape(-1, table.shape[-1]).T)
+    return tuple(
+        float(
+            known.sum() / max(1, len(known)) if np.isin(known, (0, 1)).all() else np.median(known)
+        )
+        for known in columns
+    )
+
+
 class Affine(Settings, tag="affine"):
     """`user = offset + scale * network`, for each column.
 
     The numbers are static Python floats: as arrays, JAX would round a timestamp to float32.
+    If there is a `fill`, it takes the place of NaN among the user's values.
     """
 
     offset: tuple[float, ...] = static()
     scale: tuple[float, ...] = static()
+    fill: tuple[float, ...] | None = static(default=None)
 
     @classmethod
-    def fit(cls, table: np.ndarray) -> "Affine":
+    def fit(cls, table: np.ndarray, weights: np.ndarray | None = None) -> "Affine":
         """The map that standardises each column of `table`. A constant one is only centred."""
+        if weights is not None:
+            table, weights = table[weights > 0], weights[weights > 0]
+            weights = weights.repeat(table[0].size // table.shape[-1])
         table = table.reshape(-1, table.shape[-1])
-        scale = np.where(np.ptp(table, axis=0) > 0, table.std(axis=0), 1.0)
-        return cls(tuple(table.mean(axis=0).tolist()), tuple(scale.tolist()))
+        mean = np.average(table, axis=0, weights=weights)
+        deviation = np.sqrt(np.average((table - mean) ** 2, axis=0, weights=weights))
+        scale = np.where(np.ptp(table, axis=0) > 0, deviation, 1.0)
+        return cls(tuple(mean.tolist()), tuple(scale.tolist()))
+
+    def picked(self, columns: np.ndarray) -> "Affine":
+        """The map for the columns with these numbers."""
+        parts = self.offset, self.scale, self.fill
+        return Affine(*(each and tuple(np.take(each, columns).tolist()) for each in parts))
 
     def check_precision(self, values: Any, name: str) -> None:
         """Refuse JAX's float32 for values in the user's units, where that is too coarse."""
@@ -36,9 +60,17 @@ class Affine(Settings, tag="affine"):
         """Whether some column has an offset of over `ratio` times its scale."""
         return bool((np.abs(self.offset) > ratio * np.array(self.scale)).any())
 
+    def filled(self, values: Any) -> Any:
+        """Values [..., columns] without gaps, if it fills them."""
+        if self.fill is None:
+            return values
+        xp: Any = jnp if isinstance(values, jax.Array) else np
+        return xp.where(xp.isnan(values), np.array(self.fill), values)
+
     def to_network(self, values: Any) -> Any:
         """Values [..., columns] in the network's range."""
         self.check_precision(values, "inputs")
+        values = self.filled(values)
         return (values - np.array(self.offset)) / np.array(self.scale)
 
     def to_user(self, values: Any) -> Any:
@@ -53,6 +85,11 @@ class Scaling(Settings, tag="scaling"):
 
     inputs: Affine | None = static(default=None)
     outputs: Affine | None = static(default=None)
+
+    @property
+    def fill(self) -> tuple[float, ...] | None:
+        """What stands for each input where it is missing; None if gaps are refused."""
+        return None if self.inputs is None else self.inputs.fill
 
     def encode(self, x: Any) -> Any:
         """Raw inputs as the network takes them."""

@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from neuroevo_jax.core.arrays import as_numbers, named_values
+from neuroevo_jax.core.arrays import are_gaps, as_numbers, named_values
 from neuroevo_jax.core.pytree import is_traced, static
 from neuroevo_jax.core.settings import Settings
 from neuroevo_jax.models.spaces import Box
@@ -19,12 +19,14 @@ def _refuse(message: str) -> None:
 def _indicators(
     name: str, values: Any, levels: tuple[str, ...], on_unknown: Callable[[str], Any]
 ) -> list[np.ndarray]:
-    """For each category, 1 where `values` has it and otherwise 0."""
+    """For each category, 1 where `values` has it and otherwise 0. NaN for a gap."""
     texts = np.asarray(values, object).astype(str)
-    if (unknown := np.flatnonzero(~np.isin(texts, levels))).size:
+    is_known = np.isin(texts, levels)
+    is_gap = ~is_known & are_gaps(values)
+    if (unknown := np.flatnonzero(~is_known & ~is_gap)).size:
         text = str(texts.flat[unknown[0]])
         on_unknown(f"column {name!r} has the unknown {text!r} at row {unknown[0]}")
-    return [np.asarray(texts == level, np.float64) for level in levels]
+    return [np.where(is_gap, np.nan, texts == level) for level in levels]
 
 
 class Schema(Settings, tag="schema"):

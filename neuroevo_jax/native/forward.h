@@ -61,7 +61,8 @@ struct LossTask {
   const float *scale, *offset;  // [O], from the outputs to the units of y
   int64_t num_rows;
   Loss loss;
-  float* means;  // [P]
+  float* means;          // [P]
+  const float* weights;  // [R], by which the rows' losses are multiplied; or null
 
   // The losses of a vector of rows. Outputs and targets are `stride` vectors apart.
   Floats RowLosses(const Floats* outputs, const Floats* targets, int count, int stride) const {
@@ -83,6 +84,19 @@ struct LossTask {
   }
 };
 
+// A block of rows: the inputs in their slots, and after the last slot the targets and the weights.
+template <int kWidth>
+int LoadRows(const LossTask& task, Slots slots, Workspace<kWidth>& space, int64_t row) {
+  int count = std::min<int64_t>(space.kRows, task.num_rows - row);
+  for (int i = 0; i < slots.num_inputs; ++i)
+    space.Load(i, task.x + i * task.num_rows + row, 1, count);
+  for (int o = 0; o < slots.num_outputs; ++o) {
+    space.Load(slots.size() + o, task.y + o * task.num_rows + row, 1, count);
+  }
+  if (task.weights) space.Load(slots.size() + slots.num_outputs, task.weights + row, 1, count);
+  return count;
+}
+
 template <int kWidth, typename Genomes>
 void GroupLosses(const Genomes& genomes, const LossTask& task, Workspace<kWidth>& space,
                  int64_t first, int size) {
@@ -95,18 +109,14 @@ void GroupLosses(const Genomes& genomes, const LossTask& task, Workspace<kWidth>
   for (int member = 0; member < size; ++member)
     genomes.Pack(first + member, space.networks[member]);
   for (int64_t row = 0; row < task.num_rows; row += space.kRows) {
-    int count = std::min<int64_t>(space.kRows, task.num_rows - row);
-    for (int i = 0; i < slots.num_inputs; ++i)
-      space.Load(i, task.x + i * task.num_rows + row, 1, count);
-    for (int o = 0; o < slots.num_outputs; ++o) {
-      space.Load(first_target + o, task.y + o * task.num_rows + row, 1, count);
-    }
+    int count = LoadRows(task, slots, space, row);
     for (int member = 0; member < size; ++member) {
       space.networks[member].template Propagate<kWidth>(space.vectors(0));
       Floats sum{};
       for (int v = 0; v < kWidth; ++v) {
         Floats losses = task.RowLosses(space.vectors(slots.first_result()) + v,
                                        space.vectors(first_target) + v, slots.num_outputs, kWidth);
+        if (task.weights) losses *= space.vectors(first_target + slots.num_outputs)[v];
         sum += lanes + v * kLanes < count ? losses : Floats{};
       }
       totals[member] += __builtin_convertvector(sum, Doubles);
@@ -122,7 +132,7 @@ void GroupLosses(const Genomes& genomes, const LossTask& task, Workspace<kWidth>
 template <int kWidth, typename Genomes>
 ffi::Future MeanLosses(ffi::ThreadPool pool, Genomes genomes, int64_t size, LossTask task) {
   return ShareOut(pool, size, kGroup, Cost(genomes, size, task.num_rows), [=] {
-    Workspace<kWidth> space(genomes.slots, genomes.slots.num_outputs);
+    Workspace<kWidth> space(genomes.slots, genomes.slots.num_outputs + 1);
     return [=, space = std::move(space)](int64_t first, int64_t end) mutable {
       GroupLosses(genomes, task, space, first, end - first);
     };

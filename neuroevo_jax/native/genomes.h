@@ -4,33 +4,51 @@
 
 #include "network.h"
 
+// Each genome is a block of rows for each layer: its sources, the bias and the outputs.
 struct Matrices {
-  const float* weights;  // [P, I + 1 + O, H]
-  const int32_t* num_hidden;
-  Slots slots;
+  const float* weights;   // [P, rows, H]
+  const int32_t* widths;  // [P, L]
+  Slots slots;            // with H for each layer
+  int max_layers;
   Activation activation;
 
+  int MaxWidth() const { return slots.max_hidden / max_layers; }
+  int64_t NumRows() const {
+    return slots.num_inputs + int64_t{max_layers} * (MaxWidth() + 1 + slots.num_outputs) -
+           MaxWidth();
+  }
+  int Width(int64_t genome, int layer) const {
+    return layer < max_layers ? std::clamp(widths[genome * max_layers + layer], 0, MaxWidth()) : 0;
+  }
   int NumHidden(int64_t genome) const {
-    return std::clamp(num_hidden[genome], 0, slots.max_hidden);
+    int total = 0;
+    for (int layer = 0; Width(genome, layer) > 0; ++layer) total += Width(genome, layer);
+    return total;
   }
   double LinksOf(int64_t genome) const { return NumHidden(genome) * (slots.num_inputs + 16.0); }
 
   void Pack(int64_t genome, Network& network) const {
-    int64_t width = slots.max_hidden, num_rows = slots.first_hidden() + slots.num_outputs;
-    const float* matrix = weights + genome * num_rows * width;
-    int live = NumHidden(genome);
-    network.Start(live * num_rows);
-    for (int column = 0; column < live; ++column) {
-      for (int input = 0; input < slots.num_inputs; ++input) {
-        network.AddLink(input, matrix[input * width + column]);
+    const int64_t stride = MaxWidth(), num_rows = NumRows();
+    const float* block = weights + genome * num_rows * stride;
+    int64_t source_rows = slots.num_inputs;
+    int first_source = 0, num_sources = slots.num_inputs, slot = slots.first_hidden();
+    network.Start(NumHidden(genome) * num_rows);
+    for (int layer = 0;; ++layer) {
+      const int live = Width(genome, layer);
+      for (int column = 0; column < live; ++column) {
+        for (int source = 0; source < num_sources; ++source) {
+          network.AddLink(first_source + source, block[source * stride + column]);
+        }
+        network.EndNode(slot + column, block[source_rows * stride + column], activation);
       }
-      float bias = matrix[slots.bias() * width + column];
-      network.EndNode(slots.first_hidden() + column, bias, activation);
+      block += (source_rows + 1) * stride;
+      first_source = slot, num_sources = live, source_rows = stride, slot += live;
+      if (live == 0 || Width(genome, layer + 1) == 0) break;
+      block += slots.num_outputs * stride;
     }
     for (int output = 0; output < slots.num_outputs; ++output) {
-      const float* row = matrix + (slots.first_hidden() + output) * width;
-      for (int column = 0; column < live; ++column) {
-        network.AddLink(slots.first_hidden() + column, row[column]);
+      for (int column = 0; column < num_sources; ++column) {
+        network.AddLink(first_source + column, block[output * stride + column]);
       }
       network.EndNode(slots.first_result() + output, 0, {Function::kIdentity, 1});
     }

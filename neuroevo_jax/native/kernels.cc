@@ -1,5 +1,6 @@
 // The entry points for `jax.ffi`. Their Python callers check the shapes and types of the arrays.
 
+#include "backward.h"
 #include "breeding.h"
 #include "forward.h"
 #include "poles.h"
@@ -57,6 +58,7 @@ int64_t Read(Call& call, Matrices& genomes) {
   genomes = {call.Argument<float>(),
              call.Argument<int32_t>(),
              {call.Size(), call.Size(), call.Size()},
+             call.Size(),
              ReadActivation(call)};
   return call.Length(0);
 }
@@ -85,17 +87,32 @@ MarkedGenes ReadMarked(Call& call) {
           static_cast<int>(call.Length(1))};
 }
 
-template <typename Genomes>
-ffi::Future LossKernel(ffi::ThreadPool pool, Call call) {
-  Genomes genomes;
-  int64_t size = Read(call, genomes);
+LossTask ReadLossTask(Call& call) {
   LossTask task{};
   task.scale = call.Argument<float>(), task.offset = call.Argument<float>();
   task.x = call.Argument<float>(), task.y = call.Argument<float>();
   task.num_rows = call.Length(1), task.loss = static_cast<Loss>(call.Size());
+  task.weights = call.Argument<float>();
+  if (call.Length(0) == 0) task.weights = nullptr;
   task.means = call.Result<float>();
+  return task;
+}
+
+template <typename Genomes>
+ffi::Future LossKernel(ffi::ThreadPool pool, Call call) {
+  Genomes genomes;
+  int64_t size = Read(call, genomes);
+  LossTask task = ReadLossTask(call);
   return (AreMany(task.num_rows) ? MeanLosses<kWide, Genomes>
                                  : MeanLosses<1, Genomes>)(pool, genomes, size, task);
+}
+
+ffi::Future GradientKernel(ffi::ThreadPool pool, Call call) {
+  Matrices genomes;
+  int64_t size = Read(call, genomes);
+  LossTask task = ReadLossTask(call);
+  return (AreMany(task.num_rows) ? Gradients<kWide> : Gradients<1>)(pool, genomes, size, task,
+                                                                    call.Result<float>());
 }
 
 template <typename Genomes>
@@ -253,6 +270,7 @@ ffi::Future Enter(ffi::ThreadPool pool, ffi::RemainingArgs arguments, ffi::Remai
 
 #pragma GCC visibility push(default)
 KERNEL(matrix_loss, LossKernel<Matrices>);
+KERNEL(matrix_gradient, GradientKernel);
 KERNEL(graph_loss, LossKernel<Graphs>);
 KERNEL(matrix_step, StepKernel<Matrices>);
 KERNEL(graph_step, StepKernel<Graphs>);

@@ -15,6 +15,7 @@ VARIABLE = "NEUROEVO_JAX_KERNELS"
 _KERNELS = (
     "matrix_loss",
     "matrix_step",
+    "matrix_gradient",
     "graph_loss",
     "graph_step",
     "graph_breed",

@@ -4,7 +4,9 @@ from neuroevo_jax.plot.accuracy import error_by_size, predictions
 from neuroevo_jax.plot.films import film
 from neuroevo_jax.plot.networks import genome, network
 from neuroevo_jax.plot.runs import diversity, fitness, lifespans, overview, species_sizes
+from neuroevo_jax.plot.searches import maze, pareto
 from neuroevo_jax.plot.studies import curves, heatmap
+from neuroevo_jax.plot.substrates import pattern, weights
 
 __all__ = [
     "curves",
@@ -15,8 +17,12 @@ __all__ = [
     "genome",
     "heatmap",
     "lifespans",
+    "maze",
     "network",
     "overview",
+    "pareto",
+    "pattern",
     "predictions",
     "species_sizes",
+    "weights",
 ]

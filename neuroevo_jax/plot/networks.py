@@ -14,6 +14,10 @@ from neuroevo_jax.models.model import Model
 from neuroevo_jax.plot.style import NEGATIVE, POSITIVE, labelled_axes, literal, write_in_cells
 from neuroevo_jax.results.result import Result
 
+# In shares of the axes' height: how far links stay from nodes, and the bends that are tried.
+_CLEARANCE, _ASPECT = 0.035, 1.3
+_BENDS = 0.01 * np.array(sorted(range(-30, 31), key=abs))
+
 
 def as_model(value: Result | Model | Genome) -> Model:
     """The one network that `value` stands for."""
@@ -38,17 +42,35 @@ def _positions(weights: np.ndarray, num_sources: int, num_outputs: int) -> np.nd
     height = np.zeros(len(weights))
     for depth in np.unique(layer):
         nodes = np.flatnonzero(layer == depth)
-        # Staggered, so that a link which skips a layer does not run through its nodes.
-        shift = 0.25 * (-1) ** depth if layer.max() > 2 and 0 < depth < layer.max() else 0
-        height[nodes] = 1 - (np.arange(len(nodes)) + 0.5 + shift) / len(nodes)
+        height[nodes] = 1 - (np.arange(len(nodes)) + 0.5) / len(nodes)
     return np.column_stack([layer, height])
+
+
+def _route(place: np.ndarray, source: int, target: int, is_forward: bool) -> np.ndarray:
+    """The points [steps, 2] of the least bent curve between two nodes that passes no other."""
+    size = np.array([1.3 * place[:, 0].max() / _ASPECT, 1])
+    (start, end), others = (
+        place[[source, target]] / size,
+        np.delete(place, [source, target], 0) / size,
+    )
+    is_upright = start[0] == end[0]
+    if is_forward and place[target, 0] - place[source, 0] == 1:
+        return place[[source, target]]
+    others = others[(others[:, 0] - start[0]) * (others[:, 0] - end[0]) < 0 + is_upright * 1e-9]
+    share, bends = np.linspace(0, 1, 80)[:, None], _BENDS if is_forward else _BENDS[9:]
+    bulge = 4 * share * (1 - share) * ([1, 0] if is_upright else [0, 1])
+    curves = start + share * (end - start) + bends[:, None, None] * bulge
+    room = np.linalg.norm(curves[:, :, None] - others, axis=-1).min(axis=(1, 2), initial=_CLEARANCE)
+    room[(np.abs(curves[..., 1] - 0.5) > 0.5).any(axis=1)] = 0
+    return curves[room.argmax()] * size
 
 
 def network(model: Result | Model | Genome, ax: Axes | None = None) -> Axes:
     """The network with named inputs and outputs.
 
     Positive weights are solid blue and negative ones dashed orange, thicker the larger they are.
-    Recurrent links are curved arrows. Where hidden nodes can differ, each shows its activation.
+    Links bend around nodes, and recurrent ones are arrows. Where hidden nodes can differ,
+    each shows its activation.
     """
     model = as_model(model)
     ax = labelled_axes(ax, "layer", "", whole_x=True)
@@ -65,15 +87,22 @@ def network(model: Result | Model | Genome, ax: Axes | None = None) -> Axes:
             "linewidth": 0.4 + 2.2 * abs(weight) / largest,
             "alpha": 0.8,
         }
-        if place[source, 0] < place[target, 0] and source < target:
-            ax.add_line(Line2D(*place[[source, target]].T, zorder=1, **style))
-        elif source == target:
+        is_forward = place[source, 0] < place[target, 0] and source < target
+        if source == target:
             ax.plot(
                 *place[source] + (0, 0.025), "o", ms=17, mfc="none", mec=style["color"], zorder=1
             )
-        else:
-            style |= {"connectionstyle": "arc3,rad=0.35", "shrinkB": 7, "mutation_scale": 12}
-            ax.add_patch(FancyArrowPatch(place[source], place[target], arrowstyle="-|>", **style))
+            continue
+        points = _route(place, source, target, is_forward)
+        ax.add_line(Line2D(*points.T, zorder=1, **style))
+        if not is_forward:
+            head = {
+                "arrowstyle": "-|>",
+                "mutation_scale": 12,
+                "color": style["color"],
+                "linewidth": 0,
+            }
+            ax.add_patch(FancyArrowPatch(*points[[38, 44]], shrinkA=0, shrinkB=0, **head))
     size = min(90, 3000 / len(sources))
     ax.scatter(place[:, 0], place[:, 1], s=size, c="white", edgecolors="black", zorder=2)
 

@@ -10,8 +10,10 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from neuroevo_jax.genomes.substrate import SubstrateGenome
 from neuroevo_jax.plot.networks import network
 from neuroevo_jax.plot.style import COLOURS, labelled_axes, legend, line_style
+from neuroevo_jax.plot.substrates import pattern
 from neuroevo_jax.results.result import Result
 from neuroevo_jax.sweeps.study import Study
 
@@ -104,5 +106,8 @@ def overview(result: Result, figure: Figure | None = None) -> Figure:
     fitness(result, axes[0]).set_title("Fitness")
     diversity(result, axes[1]).set_title("Diversity")
     species_sizes(result, axes[2]).set_title("Species")
-    network(result.best, axes[3]).set_title("Best network")
+    if isinstance(result.best.genome, SubstrateGenome):
+        pattern(result, axes[3]).set_title("Best pattern network")
+    else:
+        network(result.best, axes[3]).set_title("Best network")
     return figure

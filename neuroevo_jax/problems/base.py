@@ -141,11 +141,17 @@ class Scorer(Pytree):
             score = self.problem.score(model, keys, generation, state)
         return Evaluation.of(score).checked(len(genomes))
 
-    def score(self, genomes: Genome, key: Array, generation: Array, state: Any) -> Evaluation:
-        """A population's evaluation from its generation's key, or one genome's from its own."""
+    def score(
+        self, genomes: Genome, key: Array, generation: Array, state: Any, first: Any = None
+    ) -> Evaluation:
+        """A population's evaluation from its generation's key, or one genome's from its own.
+
+        A part of a generation begins at the index `first`.
+        """
         scope = self.problem.key_scope
         if genomes.is_population:
-            keys = genome_keys(scope, key, jnp.arange(len(genomes)))
+            index = jnp.arange(len(genomes))
+            keys = genome_keys(scope, key, index if first is None else first + index)
             return self.with_keys(genomes, keys, generation, state)
         keys = key[None] if scope == "genome" else key
         return take(self.with_keys(genomes[None], keys, generation, state), 0)
@@ -158,10 +164,10 @@ class Scorer(Pytree):
 
 @kernel
 def compiled_score(
-    scorer: Scorer, genomes: Genome, key: Array, generation: Array, state: Any
+    scorer: Scorer, genomes: Genome, key: Array, generation: Array, state: Any, first: Any = None
 ) -> Evaluation:
     """`Scorer.score`, traced once for all the programs that hold it."""
-    return scorer.score(genomes, key, generation, state)
+    return scorer.score(genomes, key, generation, state, first)
 
 
 def score(scorer: Scorer, genomes: Genome, key: Array, generation: Any, state: Any) -> Evaluation:

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from neuroevo_jax.core.arrays import missing_labels
 from neuroevo_jax.core.pytree import static
 from neuroevo_jax.core.settings import check_choice, python_scalar
 from neuroevo_jax.genomes.losses import cross_entropy
 from neuroevo_jax.models.model import Model
-from neuroevo_jax.models.scaling import Affine, Scaling
+from neuroevo_jax.models.scaling import Scaling
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.problems.rows import RowProblem, ScaledRows, at_targets
 
@@ -34,23 +35,30 @@ class Classification(RowProblem):
             [sequences] for their last steps.
         scale: Whether `run` fits a scaling on x. Its models carry that scaling.
         input_names: Names for the columns of x; by default a DataFrame's own.
+        weights: If given, how much each row counts, [rows]. A weight of 2 is the row twice.
+        fill_gaps: Whether x may have NaN. Models then put the training rows' median in its place.
     """
 
     labels: Any = static()
     scale: bool = static(default=True)
     input_names: tuple[str, ...] | None = static(default=None)
+    weights: Any = None
+    fill_gaps: bool = static(default=False)
 
     def __post_init__(self) -> None:
         import pandas as pd
 
         check_choice("scale", self.scale, (False, True))
-        self._store_table("x", "input_names")
+        self._store_inputs()
         labels = np.asarray(self.labels, dtype=object)
         if labels.shape[1:] not in ((), (1,), self.x.shape[1:-1]) or labels.ndim == 0:
             wanted = "[rows]" if self.x.ndim == 2 else "[sequences] or [sequences, steps]"
             raise ValueError(f"labels must be {wanted}, one for each; got shape {labels.shape}")
-        if (missing := pd.isna(labels).reshape(len(labels), -1).any(axis=1)).any():
-            raise ValueError(f"labels has no value at row {missing.argmax()}, counting from 0")
+        if (missing := np.argwhere(pd.isna(labels) | missing_labels(labels))).size:
+            raise ValueError(
+                f"labels has no value at row {missing[0, 0]}, counting from 0, but "
+                f"{labels[tuple(missing[0])]!r}; drop such rows, or give that class another name"
+            )
         each = [tuple(map(_storable, row)) for row in labels.reshape(len(labels), -1)]
         self._normalise(labels=tuple(row if len(row) > 1 else row[0] for row in each))
         self._check_rows("labels", self.labels)
@@ -82,7 +90,7 @@ class Classification(RowProblem):
     def fit_scaling(self) -> Scaling:
         if len(self.classes) < 2:
             raise ValueError(f"labels has one class, {self.classes[0]!r}; training needs two")
-        return Scaling(Affine.fit(self.x) if self.scale else None)
+        return Scaling(self._input_map(self.scale))
 
     def class_numbers(self, classes: tuple[Any, ...]) -> np.ndarray:
         """Each label's place in `classes`."""
@@ -97,11 +105,25 @@ class Classification(RowProblem):
         one_hot = np.eye(len(classes), dtype=np.float32)[self.class_numbers(classes)]
         ones: Any = np.ones(len(classes), np.float32)
         x = self._scaled_inputs(scaling, schema)
-        return ScaledRows(x, one_hot, 0 * ones, ones, cross_entropy, is_likelihood=True)
+        return ScaledRows(x, one_hot, 0 * ones, ones, cross_entropy, is_likelihood=True).weighted(
+            self.weights
+        )
 
     def error(self, model: Model) -> float:
         wanted = self.class_numbers(model.schema.classes or self.classes)
-        return float(np.mean(at_targets(self.outputs(model), wanted).argmax(axis=-1) != wanted))
+        return self.weighted_mean(at_targets(self.outputs(model), wanted).argmax(axis=-1) != wanted)
+
+    def recall(self, model: Model) -> dict[Any, float]:
+        """For each class of these rows, the share of them that the model gets right."""
+        classes = model.schema.classes or self.classes
+        wanted = self.class_numbers(classes)
+        is_right = at_targets(self.outputs(model), wanted).argmax(axis=-1) == wanted
+        shares = {label: self.weighted_mean(wanted == n) for n, label in enumerate(classes)}
+        return {
+            label: self.weighted_mean(is_right & (wanted == n)) / shares[label]
+            for n, label in enumerate(classes)
+            if shares[label]
+        }
 
     @property
     def metric(self) -> str:

@@ -6,18 +6,22 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from neuroevo_jax.core import sums
 from neuroevo_jax.core.pytree import Pytree, where
 from neuroevo_jax.core.selection import finite_or_worst
 from neuroevo_jax.core.settings import Settings, count, number, rate
+from neuroevo_jax.genomes.graph.genome import GraphGenome
+from neuroevo_jax.genomes.operators import Operators
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.problems.base import Problem
 
 _PLACES, _HEIGHTS, _WIDTHS = (0.0, 100.0), (30.0, 70.0), (1.0, 12.0)
 _FIRST_HEIGHT = 50.0
+_STEP = 0.002  # the median, of half the landscape's side
 
 
 class Landscape(Pytree):
@@ -39,6 +43,32 @@ def _unit(vectors: Array) -> Array:
     return vectors / jnp.maximum(jnp.linalg.norm(vectors, axis=-1, keepdims=True), 1e-30)
 
 
+def _first_point(key: Array, num_inputs: int, num_outputs: int) -> GraphGenome:
+    """A network of just the outputs' biases, whose point is uniform in the landscape."""
+    weights = jnp.arctanh(jax.random.uniform(key, (num_outputs,), "float32", -0.999, 0.999))
+    links = np.arange(num_outputs)
+    genes = links * 0 + num_inputs, num_inputs + 1 + links, links >= 0, 1 + links
+    fields: Any = weights, 0, num_outputs, *genes, np.zeros(0), num_inputs, num_outputs
+    return GraphGenome(*fields)
+
+
+def _mixed_point(key: Array, parent: Any, mate: Any) -> GraphGenome:
+    is_own = jax.random.bernoulli(key, shape=parent.weights.shape)
+    return parent.with_weights(jnp.where(is_own, parent.weights, mate.weights))
+
+
+def _moved_point(key: Array, genome: Any) -> GraphGenome:
+    """A step of the same size anywhere in the landscape, which tanh would shrink at its edges."""
+    size, *noise = jax.random.normal(key, (1 + len(genome.weights),), "float32")
+    step = _STEP * jnp.exp(size) * jnp.stack(noise)
+    return genome.with_weights(jnp.arctanh((jnp.tanh(genome.weights) + step).clip(-0.999, 0.999)))
+
+
+def _gap_between_points(first: Any, second: Any) -> Array:
+    """1 for the mean squared gap between two uniform points."""
+    return jnp.sqrt(1.5 * jnp.mean((jnp.tanh(first.weights) - jnp.tanh(second.weights)) ** 2))
+
+
 class MovingPeaks(Settings, Problem):
     """Find the highest of some cones that move and change. The defaults are Branke's scenario 2.
 
@@ -51,7 +81,7 @@ class MovingPeaks(Settings, Problem):
         num_dimensions: Coordinates, and so outputs.
         num_peaks: Cones.
         change_every: Generations between changes. The scenario's 5,000 evaluations are 50
-            generations of 100 genomes; for another population, set 5,000 over its size.
+            generations of 100 genomes; otherwise set 5,000 over the genomes that `ask` gives.
         shift: How far each cone moves in a change.
         correlation: The weight of a cone's last direction in its next.
         height_severity: The standard deviation of a change in height.
@@ -78,6 +108,16 @@ class MovingPeaks(Settings, Problem):
     def schema(self) -> Schema:
         size = self.num_dimensions
         return Schema(bounds=((_PLACES[0],) * size, (_PLACES[1],) * size))
+
+    @property
+    def operators(self) -> Operators:
+        """For searching the coordinates directly, as published methods do."""
+        return Operators(
+            first_fn=_first_point,
+            cross_fn=_mixed_point,
+            mutate_fn=_moved_point,
+            distance_fn=_gap_between_points,
+        )
 
     def _uniform(self, key: Array, low: float, high: float) -> Array:
         return jax.random.uniform(key, (self.num_peaks, self.num_dimensions), "float32", low, high)

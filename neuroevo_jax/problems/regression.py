@@ -4,7 +4,6 @@ import inspect
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -27,8 +26,8 @@ class _RowLoss(Pytree):
 
 
 @kernel
-def _mean_loss(loss: _RowLoss, prediction: Array, y: Array) -> Array:
-    return jnp.mean(jax.vmap(loss.function)(prediction, y))
+def _losses(loss: _RowLoss, prediction: Array, y: Array) -> Array:
+    return jax.vmap(loss.function)(prediction, y)
 
 
 class Regression(RowProblem):
@@ -46,6 +45,8 @@ class Regression(RowProblem):
             losses apart that differ by less than 1e-7.
         input_names: Names for the columns of x; by default a DataFrame's own.
         output_names: Names for the columns of y.
+        weights: If given, how much each row counts, [rows]. A weight of 2 is the row twice.
+        fill_gaps: Whether x may have NaN. Models then put the training rows' median in its place.
     """
 
     y: Any
@@ -54,13 +55,15 @@ class Regression(RowProblem):
     reciprocal: bool = static(default=False)
     input_names: tuple[str, ...] | None = static(default=None)
     output_names: tuple[str, ...] | None = static(default=None)
+    weights: Any = None
+    fill_gaps: bool = static(default=False)
 
     def __post_init__(self) -> None:
         check_choice("scale", self.scale, (False, True))
         check_choice("reciprocal", self.reciprocal, (False, True))
         if self.loss is not None and not callable(self.loss):
             raise ValueError(f"loss must be a function of (prediction, target), got {self.loss!r}")
-        self._store_table("x", "input_names")
+        self._store_inputs()
         if self.x.ndim == 3 and np.ndim(self.y) in (1, 2):
             y = as_table("y", self.y)[..., None]
             self._normalise(y=y, output_names=self.output_names or column_names(self.y))
@@ -89,9 +92,8 @@ class Regression(RowProblem):
                 f"y spans {spread:g}, and its squared errors would not fit float32; "
                 "change its units so that it spans {:g} to {:g}".format(*_SPREAD_LIMITS)
             )
-        if not self.scale:
-            return Scaling()
-        return Scaling(Affine.fit(self.x), Affine.fit(self.y))
+        outputs = Affine.fit(self.y, self.weights) if self.scale else None
+        return Scaling(self._input_map(self.scale), outputs)
 
     def targets(self, schema: Schema, affine: Affine | None = None) -> Any:
         """y with its columns in the order of a model's outputs."""
@@ -107,11 +109,14 @@ class Regression(RowProblem):
             # Only the difference counts, so a large offset is taken out before rounding to float32.
             y, offset = y - offset, np.zeros_like(offset)
         elif jax.enable_x64.value:
-            return ScaledRows(x, y, offset, scale, self.loss, self.reciprocal)  # type: ignore[arg-type]
+            rows = ScaledRows(x, y, offset, scale, self.loss, self.reciprocal)  # type: ignore[arg-type]
+            return rows.weighted(self.weights)
         remedy = "subtract an offset from them first, or use scale=True and the default loss"
         check_survives_float32("y", y, remedy)
         y, offset, scale = map(as_float32, (y, offset, scale))
-        return ScaledRows(x, y, offset, scale, self.loss or squared_error, self.reciprocal)
+        return ScaledRows(
+            x, y, offset, scale, self.loss or squared_error, self.reciprocal
+        ).weighted(self.weights)
 
     def predictions_and_targets(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
         """A row [O] of each for every target."""
@@ -122,9 +127,9 @@ class Regression(RowProblem):
     def error(self, model: Model) -> float:
         (prediction, y), loss = self.predictions_and_targets(model), self.loss
         if loss is None:
-            return float(np.mean((prediction - y) ** 2))
+            return self.weighted_mean((prediction - y) ** 2)
         with jax.enable_x64(True):
-            return float(_mean_loss(_RowLoss(loss), prediction, y))
+            return self.weighted_mean(np.asarray(_losses(_RowLoss(loss), prediction, y)))
 
     @property
     def metric(self) -> str:

@@ -3,7 +3,7 @@
 import abc
 import copy
 import dataclasses
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -11,14 +11,15 @@ import numpy as np
 from jax import Array
 
 from neuroevo_jax.core import sums
-from neuroevo_jax.core.arrays import as_table, column_names
+from neuroevo_jax.core.arrays import as_table, check_finite, column_names
 from neuroevo_jax.core.precision import check_survives_float32
-from neuroevo_jax.core.pytree import static
+from neuroevo_jax.core.pytree import is_traced, static
+from neuroevo_jax.core.settings import check_choice
 from neuroevo_jax.core.tracing import is_ours
 from neuroevo_jax.genomes.losses import Loss, ScaledLoss
 from neuroevo_jax.genomes.network import Network
 from neuroevo_jax.models.model import Model
-from neuroevo_jax.models.scaling import Affine, Scaling
+from neuroevo_jax.models.scaling import Affine, Scaling, usual_values
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.problems.base import Problem, Scorer
 
@@ -38,6 +39,7 @@ class ScaledRows(Problem):
     loss: Loss = static()
     reciprocal: bool = static(default=False)
     is_likelihood: bool = static(default=False)  # whether the loss is minus a log-likelihood
+    is_weighted: bool = static(default=False)  # whether y ends in weights, whose mean is 1
 
     @property
     def arity(self) -> tuple[int, int]:
@@ -55,7 +57,16 @@ class ScaledRows(Problem):
     @property
     def row_loss(self) -> ScaledLoss:
         """One row's loss, from the network's own outputs [O] and its target."""
-        return ScaledLoss(self.loss, self.scale, self.offset)
+        return ScaledLoss(self.loss, self.scale, self.offset, self.is_weighted)
+
+    def weighted(self, weights: Any) -> "ScaledRows":
+        """These rows with `weights` [R], if there are any."""
+        if weights is None:
+            return self
+        xp: Any = jnp if is_traced((self.y, weights)) else np
+        column = (weights / weights.mean()).reshape(-1, *[1] * (self.y.ndim - 1))
+        column = xp.broadcast_to(column, (*self.y.shape[:-1], 1)).astype(self.y.dtype)
+        return self.replace(y=xp.concatenate([self.y, column], axis=-1), is_weighted=True)
 
     def losses(self, network: Network, x: Array, y: Array) -> Array:
         """One network's loss [R] on each of some rows."""
@@ -91,6 +102,13 @@ class RowProblem(Problem):
     # Only the copy of a subclass in a scorer has these.
     scaled_rows: Any = dataclasses.field(default=None, init=False)
 
+    if TYPE_CHECKING:
+
+        @property
+        def weights(self) -> Any: ...
+        @property
+        def fill_gaps(self) -> bool: ...
+
     @abc.abstractmethod
     def scale_rows(self, scaling: Scaling, schema: Schema) -> ScaledRows:
         """The rows for models with this scaling and schema, scaled in float64."""
@@ -117,13 +135,44 @@ class RowProblem(Problem):
 
     def _store_table(self, field: str, names_field: str) -> None:
         given, names = getattr(self, field), getattr(self, names_field)
-        table = as_table(field, given)
+        table = as_table(field, given, field == "x" and self.fill_gaps)
         names = column_names(given) if names is None else tuple(names)
         if names is not None and len(names) != table.shape[-1]:
             raise ValueError(
                 f"{field} has {table.shape[-1]} columns but {len(names)} {names_field}"
             )
         self._normalise(**{field: table, names_field: names}, scaled_rows=None)
+
+    def _store_inputs(self) -> None:
+        check_choice("fill_gaps", self.fill_gaps, (False, True))
+        self._store_table("x", "input_names")
+        if self.weights is None:
+            return
+        weights = as_table("weights", self.weights)
+        self._check_rows("weights", weights)
+        if weights.shape[1:] != (1,):
+            raise ValueError(f"weights must be one number for each row, got shape {weights.shape}")
+        if not is_traced(weights) and (weights.min() < 0 or not weights.any()):
+            raise ValueError(
+                f"weights must be positive or zero, and not all zero; got {weights.min()}"
+            )
+        self._normalise(weights=weights[:, 0])
+
+    def _input_map(self, standardise: bool) -> Affine | None:
+        size = self.x.shape[-1]
+        counted = self.x if self.weights is None else self.x[self.weights > 0]
+        plain = Affine(
+            (0.0,) * size, (1.0,) * size, usual_values(counted) if self.fill_gaps else None
+        )
+        if standardise:
+            return Affine.fit(plain.filled(self.x), self.weights).replace(fill=plain.fill)
+        return plain if self.fill_gaps else None
+
+    def weighted_mean(self, values: Any) -> float:
+        """Of `values` that have as many entries for each row, in order."""
+        each = np.reshape(values, (len(self.x), -1)).astype(np.float64)
+        weights = None if self.weights is None else self.weights.repeat(each.shape[1])
+        return float(np.average(each.ravel(), weights=weights))
 
     def _check_rows(self, name: str, targets: Any) -> None:
         if len(targets) != len(self.x):
@@ -140,6 +189,8 @@ class RowProblem(Problem):
 
     def _scaled_inputs(self, scaling: Scaling, schema: Schema) -> Any:
         x = scaling.encode(self._inputs_for(schema, scaling.inputs))
+        if self.fill_gaps and not is_traced(x):  # the model may fill none
+            check_finite("x", x, schema.input_names)
         check_survives_float32("x", x, "use scale=True and a model that carries its scaling")
         return as_float32(x)
 

@@ -9,11 +9,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from neuroevo_jax.core.platform import Form, by_platform
+from neuroevo_jax.core.platform import Form, by_platform, is_native
 from neuroevo_jax.core.pytree import Pytree, static, take, where
 from neuroevo_jax.core.random import below, split, uniforms
 from neuroevo_jax.core.settings import Settings, count, number
 from neuroevo_jax.core.tiling import map_population, on_narrowest, tile_size
+from neuroevo_jax.genomes import native
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.problems.base import Scorer
 from neuroevo_jax.problems.evaluation import replay_state
@@ -54,7 +55,7 @@ class Budgets(Pytree):
 
 def check_refinable(problem: Any) -> None:
     """Refuse a problem that has no gradient to descend."""
-    if not isinstance(problem, RowProblem):
+    if not isinstance(problem, RowProblem | ScaledRows):
         raise ValueError(
             f"refinement needs a Regression or a Classification, got {type(problem).__name__}"
         )
@@ -67,6 +68,7 @@ class _Descent(NamedTuple):
     scorer: Scorer
     num_rows: Any  # the rows after these are padding
     key: Array
+    is_native: bool
     width: int
 
     @property
@@ -91,6 +93,8 @@ class _Descent(NamedTuple):
         if x.ndim == 3:
             losses = jax.vmap(lambda genome: self.rows.losses(genome.network(), x, y))
             return (losses(genomes.narrowed(self.width)) * shares).sum(axis=1)
+        if self.is_native:
+            return native.summed_loss(genomes, x, y, shares, self.rows.row_loss)
         by_genome_and_row = jax.vmap(jax.vmap(self.rows.row_loss, (1, 0)), (1, None))
         return (by_genome_and_row(genomes.narrowed(self.width).outputs(x), y) * shares).sum(axis=1)
 
@@ -177,9 +181,18 @@ def refine_population(
     same = Budgets(jnp.full(size, settings.steps), jnp.full(size, settings.weight_decay))
 
     def descend(width: int, tile: Genome, own: Budgets) -> Array:
-        return descent(width).descend(tile, own)
+        return descent(False, width).descend(tile, own)
 
     def in_form(form: Form) -> Array:
+        items = population, budgets or same
+        is_plain = not has_own_score(scorer.problem)
+        if (
+            is_native(form)
+            and is_plain
+            and population.has_native_gradient(rows.x, rows.y, rows.row_loss)
+        ):
+            limit = max(64, tile_size(form, 8 * population.weights[0].size))
+            return map_population(lambda tile: descent(True, capacity).descend(*tile), items, limit)
         narrow = [w for w in _NARROW_WIDTHS if 4 * w <= capacity and form == "cpu"]
 
         def on_tile(tile: tuple[Genome, Budgets]) -> Array:
@@ -191,7 +204,6 @@ def refine_population(
             limit = min(tile_size(form, num_values), 8 + size // 64)
         else:  # the backward pass keeps the values of every node that the forward pass went through
             limit = tile_size(form, 4 * capacity * num_values)
-        items = population, budgets or same
         return map_population(on_tile, items, limit, population.narrow_first())
 
     return population.with_weights(by_platform(in_form))

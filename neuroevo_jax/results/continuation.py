@@ -27,3 +27,6 @@ class Continuation(Pytree, tag="continuation"):
     clock: float  # the seconds that count towards `max_seconds`
     test_state: Leaves | None = None
     code: CodeDigests | None = None
+    shortlist: Leaves = ()
+    # Where several processes saved their own islands: the numbers of those in each file.
+    parts: dict[str, tuple[int, ...]] | None = None

@@ -26,19 +26,16 @@ def empty_front(population: Genome) -> Front:
     return Front(genomes, jnp.full(size, -jnp.inf, default_float()), zeros, zeros)
 
 
-def update_front(
-    front: Front,
-    population: Genome,
-    fitness: Array,
-    generation: Array,
-    stationary: bool,
-    solved: Array | None = None,
-) -> Front:
-    """The front after a generation. Where fitness moves, old scores say nothing, and all go."""
+def best_of_each_size(population: Genome, fitness: Array) -> tuple[Array, Array]:
+    """For each number of hidden nodes, the highest fitness or -inf, and who has it."""
     members = membership(population.num_hidden, population.max_hidden + 1)
     scores = jnp.where(members, finite_or_worst(fitness), -jnp.inf)
-    index, best = scores.argmax(axis=1).astype(jnp.int32), scores.max(axis=1)
-    challengers = Front(population[index], best, jnp.full_like(index, generation), index)
+    return scores.max(axis=1), scores.argmax(axis=1).astype(jnp.int32)
+
+
+def update_front(front: Front, challengers: Front, stationary: bool, solved: Array | None) -> Front:
+    """The front after a generation. Where fitness moves, old scores say nothing, and all go."""
+    best = challengers.fitness
     replaced = best > front.fitness if stationary else jnp.isfinite(best).any()
     if solved is not None:  # the genome that solves the task wins, whatever others have scored
         replaced = replaced | (solved & (front.fitness >= best.max()))

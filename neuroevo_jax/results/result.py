@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from neuroevo_jax.algorithms.base import Algorithm
+from neuroevo_jax.algorithms.tradeoffs import Tradeoffs
 from neuroevo_jax.core.evaluation import Evaluation
 from neuroevo_jax.core.pytree import Pytree, static, take
 from neuroevo_jax.genomes.base import Genome
@@ -124,6 +125,7 @@ class Result(Pytree, tag="result"):
     genomes: Genome | None
     evaluation: Evaluation | None
     continuation: Continuation | None = None
+    tradeoffs: Tradeoffs | None = None
 
     def __post_init__(self) -> None:
         self._normalise(stop_reason=StopReason(self.stop_reason))
@@ -254,10 +256,34 @@ class Result(Pytree, tag="result"):
 
     @functools.cached_property
     def population(self) -> Model:
-        """The last population that was scored, as a `Model` with a leading axis."""
+        """The last population that was scored, as a `Model` with a leading axis.
+
+        Of islands on several processes, each has its own.
+        """
         if self.genomes is None:
-            raise ValueError("this sweep did not keep populations; pass keep_populations=True")
+            raise ValueError("this result kept no population; a sweep needs keep_populations=True")
         return jax.device_put(Model(self.genomes, self.scaling, self.schema))
+
+    def _non_dominated(self) -> Tradeoffs:
+        if (found := self.tradeoffs) is None:
+            raise ValueError("only a run of ne.Pareto has non-dominated models; see `front`")
+        genomes, objectives = take((found.genomes, found.objectives), found.best_first())
+        return found.replace(genomes=genomes, objectives=objectives)
+
+    @functools.cached_property
+    def pareto(self) -> Model:
+        """`Pareto`'s non-dominated models, as a population, from the best first objective down."""
+        return jax.device_put(Model(self._non_dominated().genomes, self.scaling, self.schema))
+
+    @property
+    def pareto_objectives(self) -> np.ndarray:
+        """Their objectives [models, objectives], as they were last scored."""
+        return np.asarray(self._non_dominated().objectives)
+
+    @property
+    def pareto_reference(self) -> np.ndarray:
+        """The point from which the history's hypervolume is measured."""
+        return np.asarray(self._non_dominated().reference)
 
     @functools.cached_property
     def history(self) -> "pd.DataFrame":
@@ -306,6 +332,8 @@ class Result(Pytree, tag="result"):
             rows["failures"] = f"{self._fresh.num_nonfinite} fresh keys gave no finite fitness"
         if np.isfinite(self.best_fitness) and isinstance(self.champions.genomes, Genome):
             rows["best network"] = f"{self.best_hidden} hidden nodes, {self.best.num_links} links"
+        if self.tradeoffs is not None:
+            rows["pareto"] = f"{len(self.pareto_objectives)} non-dominated models"
         if self.train_error is not None:
             rows["train error"] = f"{self.train_error:.6g} ({self.train_metric})"
         if self.test_error is not None:

@@ -57,11 +57,16 @@ def _figures(result: Result) -> dict[str, Any]:
     errors = {name: error for name, error in errors.items() if error is not None}
     metrics = {"train_error": result.train_metric, "test_error": result.test_metric}
     measured = records.recorded | records.metrics
+    volumes = {}
+    if result.tradeoffs is not None:  # without a given reference, each run has its own
+        last = float(measured.pop("hypervolume")[-1])
+        volumes = {"hypervolume": last} if getattr(result.algorithm, "reference", None) else {}
     figures = {
         "best_fitness": result.best_fitness,
         "mean_best_fitness": result.mean_best_fitness,
         "final_fitness": float(records.best_fitness[-1]),
         **errors,
+        **volumes,
         **{name: float(rows[-1]) for name, rows in records.observed.items() if rows.ndim == 1},
         "best_generation": result.best_generation,
         "best_hidden": result.best_hidden,

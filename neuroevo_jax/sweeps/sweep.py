@@ -137,7 +137,7 @@ def sweep(
     for algorithm in named.values():
         experiment.starting_genomes(algorithm)
         constants = experiment.constants(algorithm)
-        memory.check_fits(constants, group.local[0])
+        memory.check_fits(constants, group.local[:1])
         population_bytes += memory.state_bytes(constants, group.local[0]) // 2 * len(all_seeds)
     keep = population_bytes < _MAX_KEPT_BYTES if keep_populations is None else keep_populations
 

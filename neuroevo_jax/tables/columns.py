@@ -2,19 +2,17 @@
 
 import dataclasses
 import difflib
-import re
+import functools
 import unicodedata
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from neuroevo_jax.core.arrays import GAPS_AMONG_NUMBERS, missing_labels
+from neuroevo_jax.tables import numbers
+
 MAX_CATEGORIES = 30
-_NUMBER = r"[+-]?(?:[0-9]+(?:{0}[0-9]*)?|{0}[0-9]+)(?:[eE][+-]?[0-9]+)?"
-# Numbers that are written for people: 1,234.5, (12), $5, 7%, <0.1, 3 kg.
-_DRESSED = (
-    r"[-+(<>~$€£¥'\s]*[.,]?[0-9][0-9.,'\s]*(?:[eE][+-]?[0-9]+)?\s*(?:[-%$€£¥)]|\s[^\W\d]+|°\w?)?"
-)
 _DATE = r"[0-9]{1,4}([-./])(?:[0-9]{1,2}|[A-Za-z]{3})\1[0-9]{1,4}.*|[0-9]{1,2}:[0-9]{2}.*"
 _SUMMARY = r"(?:grand |sub)?totals?:?|sum|average|mean"
 
@@ -25,10 +23,14 @@ def _bare_spelling(label: str) -> str:
     return label.casefold().removesuffix(".") if len(label) > 1 else label
 
 
+def bare_name(name: str) -> str:
+    """A column's name without its case and spacing."""
+    return _bare_spelling(name.replace("_", " ")).casefold()
+
+
 def find_column(table: pd.DataFrame, name: str, role: str) -> str:
     """The column called `name`, whatever its case and spacing."""
-    wanted = _bare_spelling(name.replace("_", " ")).casefold()
-    alike = [c for c in table.columns if _bare_spelling(c.replace("_", " ")).casefold() == wanted]
+    alike = [column for column in table.columns if bare_name(column) == bare_name(name)]
     matches = [name] if name in table else alike
     if len(matches) == 1:
         return matches[0]
@@ -42,37 +44,55 @@ def find_column(table: pd.DataFrame, name: str, role: str) -> str:
     raise ValueError(f"{role} {name!r} is not among the columns {shown}. {hint}")
 
 
+def _are_quantities(texts: pd.Series) -> pd.Series:
+    """A mask of the numbers in any dress. 98.8kg is one, but 2nd and 4B are labels."""
+    units = texts.str.extract(f"^{numbers.WITH_UNIT}$")[0]
+    are_many = texts[units.notna()].nunique() > MAX_CATEGORIES and units.nunique() <= 3
+    are_measured = (
+        are_many or units.nunique() == 1 or texts[units.notna()].str.contains("[.,]").any()
+    )
+    return texts.str.fullmatch(numbers.DRESSED) | (units.notna() & are_measured)
+
+
+def _are_codes(texts: pd.Series) -> bool:
+    """Whether they are digits whose leading zeros must mean something, as in 007."""
+    return texts.str.fullmatch(r"0[0-9]+").any() and not texts.str.contains(r"[0-9][.,][0-9]").any()
+
+
 @dataclasses.dataclass
 class Cells:
-    """Turns a table's columns into values, and keeps track of the lines that have none."""
+    """Turns a table's columns into values, with NaN for gaps, and notes the lines at fault."""
 
     table: pd.DataFrame
-    decimal: str
+    decimal: str | None = None
     faults: dict[int, str] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.decimal not in (".", ","):
+        if self.decimal not in (None, *numbers.MARKS):
             raise ValueError(f"--decimal must be . or , but is {self.decimal!r}")
 
     def _texts(self, name: str) -> pd.Series:
-        return self.table[name].str.replace("\N{MINUS SIGN}", "-")
+        """Those that would not be gaps among numbers."""
+        texts = self.table[name].str.replace("\N{MINUS SIGN}", "-")
+        return texts[~texts.str.lower().isin(GAPS_AMONG_NUMBERS)]
 
-    def _blame(self, name: str, bad: Any, complaint: str) -> None:
-        for line, text in self.table[name][bad].items():
+    def blame(self, name: str, lines: Any, complaint: str) -> None:
+        """Note a fault in a column on each of these lines."""
+        for line, text in self.table[name].loc[lines].items():
             found = f"{text[:40]!r} {complaint}" if text else "the cell is empty"
             self.faults.setdefault(int(str(line)), f"column {name!r}: {found}")
 
     def kind(self, name: str) -> str:
         """One of "number", "category", "date", "text" and "empty"."""
         texts = self._texts(name)
-        texts = texts[texts != ""]
         if texts.empty:
             return "empty"
         if texts.str.fullmatch(_DATE).mean() > 0.5:
             return "date"
-        numeric = texts.str.fullmatch(_DRESSED)
-        # Mostly "n/a" with a few readings is still a column of numbers.
-        if numeric.mean() >= 0.5 or texts[numeric].nunique() > texts[~numeric].nunique():
+        numeric = _are_quantities(texts)
+        # Mostly "broken" with a few readings is still a column of numbers.
+        is_numeric = numeric.mean() >= 0.5 or texts[numeric].nunique() > texts[~numeric].nunique()
+        if is_numeric and not _are_codes(texts):
             return "number"
         return (
             "category"
@@ -80,43 +100,70 @@ class Cells:
             else "text"
         )
 
+    @functools.cached_property
+    def _marks_in_table(self) -> set[str]:
+        columns = (self._texts(name) for name in self.table if self.kind(str(name)) == "number")
+        return {mark for texts in columns for mark in numbers.shown_marks(texts)}
+
+    def _mark(self, name: str, texts: pd.Series) -> str:
+        """A column's decimal mark: what its own cells show, or else what the others' leave."""
+        if len(shown := numbers.shown_marks(texts)) > 1:
+            point, comma = (f"{texts[line]!r} on line {line}" for line in shown.values())
+            raise ValueError(f"column {name!r} has two decimal marks, in {point} and {comma}")
+        if shown or (unclear := numbers.doubtful(texts)).empty:
+            return next(iter(shown), ".")
+        elsewhere, has_semicolons = self._marks_in_table, self.table.attrs.get("separator") == ";"
+        if unclear.str.contains(",").all() and len(elsewhere) == 1:
+            return next(iter(elsewhere))
+        # Files with semicolons come from countries where a point groups thousands.
+        is_safe = not has_semicolons or (elsewhere == {"."} and len(unclear) == len(texts))
+        if is_safe and "," not in elsewhere and not unclear.str.contains(",").any():
+            return "."
+        raise ValueError(
+            f"line {unclear.index[0]}, column {name!r}: {unclear.iloc[0]!r} "
+            "may have a decimal mark "
+            "or grouped thousands; name the file's decimal mark with --decimal . or --decimal ,"
+        )
+
     def numbers(self, name: str) -> pd.Series:
-        """A column of float64, with NaN on the lines that are at fault."""
+        """A column of float64."""
         texts = self._texts(name)
-        good = texts.str.fullmatch(_NUMBER.format(re.escape(self.decimal)))
-        other = "," if self.decimal == "." else "."
+        values = numbers.values_of(texts, mark := self.decimal or self._mark(name, texts))
         # Never droppable: that would keep just the rows whose numbers happen to be whole or small.
-        if (dressed := texts[~good & texts.str.fullmatch(_DRESSED)]).size:
-            fix = "write plain numbers, or name the column in --categories or --ignore"
-            if re.fullmatch(_NUMBER.format(re.escape(other)), dressed.iloc[0]):
-                fix = f"remove {other!r} if it groups thousands, or else pass --decimal {other}"
+        if (dressed := texts[values.isna() & _are_quantities(texts)]).size:
+            fix = "write it without a unit or sign, or name the column in --categories or --ignore"
+            if numbers.shown_marks(dressed[:1]):
+                fix = f"the decimal mark was given as {mark!r} in --decimal"
             place = f"line {dressed.index[0]}, column {name!r}"
             raise ValueError(f"{place}: {dressed.iloc[0]!r} is not a plain number; {fix}")
-        values = (
-            texts.where(good, "nan").str.replace(self.decimal, ".").astype(object).astype(float)
+        self.blame(
+            name,
+            texts.index[~np.isfinite(values)],
+            "is not a number (for labels, see --categories)",
         )
-        self._blame(name, ~np.isfinite(values), "is not a number (for labels, see --categories)")
-        return values
+        return values.reindex(self.table.index)
 
     def labels(self, name: str, known: tuple[str, ...] | None = None) -> pd.Series:
         """A column of texts. If the categories are `known`, any other is a fault."""
         counts = self.table[name].value_counts().sort_index().sort_values(kind="stable")
         # The commonest spelling, or the model's, stands for all that differ only in form.
         spelling = {_bare_spelling(text): text for text in (*counts.index, *(known or ()))}
+        is_gap = missing_labels([*counts.index, *(known or ())])[: len(counts)]
+        is_gap &= ~counts.index.isin(known or ())
         texts = self.table[name].map(
-            {text: spelling[_bare_spelling(text)] for text in counts.index}
+            {t: spelling[_bare_spelling(t)] for t in counts.index[~is_gap]}
         )
         if known is not None:
-            self._blame(name, ~texts.isin(known), f"is none of {', '.join(known)}")
-        self._blame(name, texts == "", "")
-        return texts
+            unknown = texts.index[texts.notna() & ~texts.isin([*known, "NA"])]
+            self.blame(name, unknown, f"is none of {', '.join(known)}")
+        return texts.astype(object)
 
     def check_for_totals(self) -> None:
         """A last row of totals would pass for data."""
         last = self.table.iloc[-1]
         for name, text in last[last.str.fullmatch(_SUMMARY, case=False)].items():
             if (self.table[name] == text).sum() == 1:
-                self._blame(str(name), self.table[name] == text, "looks like a summary row")
+                self.blame(str(name), self.table.index[-1:], "looks like a summary row")
 
     def good_rows(self, drop: bool) -> np.ndarray:
         """A mask of the rows without faults. Unless `drop`, a fault is an error."""

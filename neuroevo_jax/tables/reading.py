@@ -4,13 +4,16 @@ import csv
 import io
 import re
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from neuroevo_jax.core.extras import require
+from neuroevo_jax.tables.columns import bare_name
 
 MAX_BYTES, MAX_ROWS, MAX_COLUMNS = 200 * 2**20, 1_000_000, 2000
+_MAX_TITLE_LINES = 100
 _SEPARATORS = ",\t;| "
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _LAYOUT_HINT = (
@@ -31,8 +34,32 @@ def _header_separator(header: str) -> str:
     return " " if mark not in unquoted and " " in unquoted.strip() else mark
 
 
+def _header_among(rows: Sequence[Sequence[str]], name: str | None) -> int:
+    """The place of the fullest of the first rows that hold `name`, or 0. A title is less full."""
+    holding = [
+        place for place, row in enumerate(rows) if name and bare_name(name) in map(bare_name, row)
+    ]
+    return max(holding, key=lambda place: sum(map(bool, rows[place])), default=0)
+
+
+def _header_line(lines: list[str], separator: str | None, name: str | None) -> int:
+    """The same among lines of text, of which one that is not split like the last is a title."""
+
+    def cells(line: str, mark: str) -> list[str]:
+        line = line.strip(" ")[: csv.field_size_limit()]
+        return [
+            cell.strip() for cell in next(csv.reader([line], delimiter=mark, skipinitialspace=True))
+        ]
+
+    def as_header(line: str) -> list[str]:
+        own = cells(line, mark := separator or _header_separator(line))
+        return own if mark != " " or len(own) == len(cells(lines[-1], mark)) else []
+
+    return _header_among([as_header(line) for line in lines[:_MAX_TITLE_LINES]], name)
+
+
 def _read_text(
-    path: Path, separator: str | None, encoding: str, header_row: int | None
+    path: Path, separator: str | None, encoding: str, header_row: int | None, name: str | None
 ) -> pd.DataFrame:
     try:
         text = path.read_text(encoding).removeprefix("\ufeff")
@@ -45,13 +72,20 @@ def _read_text(
         raise ValueError("it holds NUL bytes; if it is text, try --encoding utf-16-le")
     _check_size("lines", text.count("\n"), MAX_ROWS + 100)
     lines = text.split("\n")
-    filled = (number for number, line in enumerate(lines) if line.strip(_SEPARATORS))
-    first = next((number for number in filled if number + 1 >= (header_row or 1)), None)
-    if first is None:
-        raise ValueError("it is empty" if not header_row else f"it ends before line {header_row}")
-    separator = _SEPARATOR_NAMES.get(separator or "", separator) or _header_separator(lines[first])
-    if len(separator) != 1:
+    separator = _SEPARATOR_NAMES.get(separator or "", separator)
+    if declared := re.fullmatch(r'"?sep=(.)"?', lines[0]):  # Excel's own
+        separator, lines[0] = separator or declared[1], ""
+    if separator and len(separator) != 1:
         raise ValueError(f"--separator takes one character, tab or space; got {separator!r}")
+    filled = [
+        n for n, line in enumerate(lines) if line.strip(_SEPARATORS) and n + 1 >= (header_row or 1)
+    ]
+    if not filled:
+        raise ValueError("it is empty" if not header_row else f"it ends before line {header_row}")
+    first = filled[
+        _header_line([lines[n] for n in filled], separator, name) if header_row is None else 0
+    ]
+    separator = separator or _header_separator(lines[first])
     body = [line.strip(" ") if line.strip(_SEPARATORS) else "" for line in lines[first:]]
     _check_size("columns", len(body[0].split(None if separator == " " else separator)), MAX_COLUMNS)
     try:
@@ -81,10 +115,13 @@ def _read_text(
             f"line {short.index[0]} has {short.iloc[0]} cells and line {first + 1} has {named}, "
             f"with {separator!r} as the separator. {_LAYOUT_HINT}"
         )
+    cells.attrs["separator"] = separator
     return cells
 
 
-def _read_excel(path: Path, sheet: str | None, header_row: int | None) -> pd.DataFrame:
+def _read_excel(
+    path: Path, sheet: str | None, header_row: int | None, name: str | None
+) -> pd.DataFrame:
     require("openpyxl", "excel")
     try:
         with zipfile.ZipFile(path) as archive:
@@ -103,7 +140,10 @@ def _read_excel(path: Path, sheet: str | None, header_row: int | None) -> pd.Dat
     except (zipfile.BadZipFile, KeyError) as error:
         raise ValueError("it is damaged, or is not an xlsx workbook") from error
     cells.index += 1
-    return cells.loc[header_row or 1 :]
+    if header_row is not None:
+        return cells.loc[header_row or 1 :]
+    first_rows = cells[:_MAX_TITLE_LINES].fillna("").to_numpy().tolist()
+    return cells.iloc[_header_among(first_rows, name) :]
 
 
 def _name_columns(cells: pd.DataFrame, has_header: bool) -> pd.DataFrame:
@@ -134,10 +174,12 @@ def read_table(
     encoding: str = "utf-8",
     header_row: int | None = None,
     sheet: str | None = None,
+    name: str | None = None,
 ) -> pd.DataFrame:
     """The file's cells as stripped texts, without blank rows and columns.
 
-    `header_row` is the line of the names, counted from 1: the first with text if None, none if 0.
+    `header_row` is the line of the names, counted from 1; none if 0. By default it is the line
+    that holds the column `name`, or else the first with text.
     """
     size, suffix = path.stat().st_size, path.suffix.lower()
     try:
@@ -145,12 +187,13 @@ def read_table(
         if suffix in (".xls", ".ods", ".numbers"):
             raise ValueError(f"{suffix} files are not read; save it as .xlsx or .csv")
         if suffix in (".xlsx", ".xlsm"):
-            cells = _read_excel(path, sheet, header_row)
+            cells = _read_excel(path, sheet, header_row, name)
         else:
-            cells = _read_text(path, separator, encoding, header_row)
+            cells = _read_text(path, separator, encoding, header_row, name)
         table = _name_columns(cells, has_header=header_row != 0)
         _check_size("rows", len(table), MAX_ROWS)
         _check_size("columns", table.shape[1], MAX_COLUMNS)
     except ValueError as error:
         raise ValueError(f"cannot read {path}: {error}") from error
+    table.attrs = cells.attrs
     return table

@@ -108,23 +108,11 @@ class GraphGenome(Genes, tag="graph-genome"):
         if not is_traced(parts):
             _check_structure(self)
 
-    @classmethod
-    def from_file(cls, fields: dict[str, Any]) -> Self:
-        """Unchecked, since what a user's algorithm has bred under a trace must still open."""
-        genome = object.__new__(cls)
-        genome._normalise(**fields)
-        return genome
-
     def network(self) -> Network:
         return forward.GraphNetwork(self, forward.dense_matrix(self))
 
-    @property
-    def _has_kernels(self) -> bool:
-        """Not so for a subclass with a network of its own."""
-        return type(self).network is GraphGenome.network
-
     def fast_network(self, form: Form, depth: Array) -> Network:
-        if not self._has_kernels:
+        if not self.has_network_of(GraphGenome):
             return self.network()
         if is_native(form) and self.is_built_in:
             return FastNetwork(self, NativeNetwork(self))
@@ -138,7 +126,7 @@ class GraphGenome(Genes, tag="graph-genome"):
     def mean_loss(self, x: Array, y: Array, loss: Loss) -> Array:
         if self.recurrent:
             return self.map(lambda network, _: forward.sequence_loss(network, x, y, loss))
-        if not self._has_kernels:
+        if not self.has_network_of(GraphGenome):
             return super().mean_loss(x, y, loss)
         return fused_mean_loss(forward.mean_loss, self, x, y, loss)
 

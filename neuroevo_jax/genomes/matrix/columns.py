@@ -36,6 +36,11 @@ class Columns(Genome):
         return jnp.arange(self.max_hidden) < self.num_hidden[..., None, None]
 
     @property
+    def source_rows(self) -> np.ndarray:
+        """A mask [rows, 1] of the links from inputs."""
+        return np.arange(self.weights.shape[-2])[:, None] < self.arity[0]
+
+    @property
     def enabled(self) -> Array:
         # Flat, so that its users' kernels fill whole vectors and need not divide by H.
         flat = self.weights.reshape(*self.num_hidden.shape, -1)
@@ -62,7 +67,7 @@ class Columns(Genome):
         chex.assert_shape([self.weights, self.num_hidden], [(len(self), None, None), (len(self),)])
         arrays = jnp.asarray(self.weights, jnp.float32), jnp.asarray(self.num_hidden, jnp.int32)
         slots = self.arity[0], self.max_hidden, self.arity[1]
-        return Packet("matrix", arrays, (*slots, *native_sizes(self.activation)))
+        return Packet("matrix", arrays, (*slots, 1, *native_sizes(self.activation)))
 
     def layers(self) -> tuple[Array, Array]:
         """Weights into the hidden nodes [..., I + 1, H] and out of them [..., O, H], unpadded."""

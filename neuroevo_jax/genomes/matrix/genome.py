@@ -9,12 +9,12 @@ from jax import Array
 from neuroevo_jax.core.platform import Form, is_native
 from neuroevo_jax.core.pytree import is_traced
 from neuroevo_jax.core.settings import check_count
+from neuroevo_jax.genomes import native
 from neuroevo_jax.genomes.activations import check_activation
 from neuroevo_jax.genomes.base import fused_mean_loss
 from neuroevo_jax.genomes.losses import Loss
 from neuroevo_jax.genomes.matrix import forward
 from neuroevo_jax.genomes.matrix.columns import Columns
-from neuroevo_jax.genomes.native import NativeNetwork
 from neuroevo_jax.genomes.network import FastNetwork, Network, WeightTable, Wiring
 
 
@@ -59,23 +59,21 @@ class MatrixGenome(Columns, tag="matrix-genome"):
     def network(self) -> Network:
         return forward.MatrixNetwork(self, *self.layers())
 
-    @property
-    def _has_kernels(self) -> bool:
-        """Not so for a subclass with a network of its own."""
-        return type(self).network is MatrixGenome.network
-
     def fast_network(self, form: Form, depth: Array) -> Network:
-        if is_native(form) and self.is_built_in and self._has_kernels:
-            return FastNetwork(self, NativeNetwork(self))
+        if is_native(form) and self.is_built_in and self.has_network_of(MatrixGenome):
+            return FastNetwork(self, native.NativeNetwork(self))
         return self.network()
 
+    def has_native_gradient(self, x: Array, y: Array, loss: Loss) -> bool:
+        return self.has_network_of(MatrixGenome) and native.has_gradient(self, x, y, loss)
+
     def mean_loss(self, x: Array, y: Array, loss: Loss) -> Array:
-        if not self._has_kernels:
+        if not self.has_network_of(MatrixGenome):
             return super().mean_loss(x, y, loss)
         return fused_mean_loss(forward.mean_loss, self, x, y, loss)
 
     def outputs(self, x: Array) -> Array:
-        return forward.outputs(self, x) if self._has_kernels else super().outputs(x)
+        return forward.outputs(self, x) if self.has_network_of(MatrixGenome) else super().outputs(x)
 
     def tidied(self) -> Self:
         return self.replace(weights=jnp.where(self.live, self.weights, 0))

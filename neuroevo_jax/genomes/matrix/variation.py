@@ -3,15 +3,28 @@
 The operators work on genomes flattened to [P, rows * H], which fills whole vector registers.
 """
 
+from typing import Any
+
 import chex
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from neuroevo_jax.core.platform import by_platform
-from neuroevo_jax.core.random import below, gene_bits, genome_seeds, redraw, split, uniforms, unit
+from neuroevo_jax.core.random import (
+    below,
+    gene_bits,
+    genome_seeds,
+    normal,
+    redraw,
+    split,
+    uniforms,
+    unit,
+)
 from neuroevo_jax.core.tiling import update_where
 from neuroevo_jax.genomes.matrix.genome import MatrixGenome
+from neuroevo_jax.genomes.matrix.layered import LayeredGenome
+from neuroevo_jax.genomes.matrix.stack import num_rows as num_stacked_rows
 
 Rate = Array | float
 
@@ -72,8 +85,8 @@ def splice(
 
 
 def mutate(
-    key: Array, population: MatrixGenome, weight_rate: Rate, enable_rate: Rate, disable_rate: Rate
-) -> MatrixGenome:
+    key: Array, population: Any, weight_rate: Rate, enable_rate: Rate, disable_rate: Rate
+) -> Any:
     """Redraw enabled weights, enable disabled links and disable input links, each at its rate."""
     size, num_rows, max_hidden = population.weights.shape
     row, column = _loci(num_rows, max_hidden)
@@ -81,8 +94,35 @@ def mutate(
     bits = gene_bits(genome_seeds(key, size), len(row))
     chance, enabled = unit(bits), weights != 0
     # One number decides both: its range is cut at `disable`, and the rest is shared out again.
-    disable = jnp.where(row < population.arity[0], disable_rate, 0)
+    disable = jnp.where(population.source_rows[row, 0], disable_rate, 0)
     redrawn = chance < jnp.where(enabled, disable + (1 - disable) * weight_rate, enable_rate)
     weights = jnp.where(redrawn, _random_weights(bits), weights)
-    kept = (column < population.num_hidden[:, None]) & ~(enabled & (chance < disable))
+    if isinstance(population, LayeredGenome):
+        live = population.live.reshape(size, -1)
+    else:
+        live = column < population.num_hidden[:, None]
+    kept = live & ~(enabled & (chance < disable))
     return population.replace(weights=jnp.where(kept, weights, 0).reshape(size, num_rows, -1))
+
+
+def chance_and_noise(key: Array, genomes: Any) -> tuple[Array, Array]:
+    """A uniform and a standard normal number for each weight."""
+    size, num_rows, max_hidden = shape = genomes.weights.shape
+    bits = gene_bits(genome_seeds(key, size), num_rows * max_hidden)
+    return unit(bits).reshape(shape), normal(unit(redraw(bits))).reshape(shape)
+
+
+def random_layers(
+    key: Array, size: int, arity: tuple[int, int], widths: range, max_layers: int, link_rate: Rate
+) -> LayeredGenome:
+    """Like `random_population`, with depths drawn uniformly too."""
+    depth_key, width_key, weight_key = split(key, 3)
+    is_used = jnp.arange(max_layers) <= below(uniforms(depth_key, size, 1), max_layers)
+    own_widths = is_used * (
+        widths.start + below(uniforms(width_key, size, max_layers), len(widths))
+    )
+    shape = num_stacked_rows(arity, max_layers, widths[-1]), widths[-1]
+    bits = gene_bits(genome_seeds(weight_key, size), shape[0] * shape[1]).reshape(size, *shape)
+    genomes = LayeredGenome(_random_weights(bits), own_widths, arity[1])
+    is_disabled = genomes.source_rows & (unit(bits) >= link_rate)
+    return genomes.with_weights(jnp.where(is_disabled, 0, genomes.weights)).tidied()

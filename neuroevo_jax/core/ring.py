@@ -1,0 +1,119 @@
+"""Islands around a ring, dealt to devices in order, and the little that those exchange.
+
+Axes: N islands, n of them on each device, A genomes on an island. Where the devices do not divide
+N, the last places hold stand-ins, which nothing reads.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from neuroevo_jax.core.platform import Form, by_platform
+from neuroevo_jax.core.pytree import take
+from neuroevo_jax.core.tiling import DEVICE_AXIS, map_tiles
+
+# Inside a `shard_map` over DEVICE_AXIS, `with dealt_to(num_devices):` makes each hold its own.
+dealt_to = jax.make_user_context(1)
+# On a card, small islands go through together, up to so many genomes.
+_GENOMES_AT_ONCE = 2**15
+
+
+def joined(tree: Any) -> Any:
+    """Arrays [n, A, ...] as [n A, ...]."""
+    return jax.tree.map(lambda a: a.reshape(a.shape[0] * a.shape[1], *a.shape[2:]), tree)
+
+
+def parted(tree: Any, num_islands: int) -> Any:
+    """Arrays [n A, ...] as [n, A, ...]."""
+    return jax.tree.map(lambda a: a.reshape(num_islands, len(a) // num_islands, *a.shape[1:]), tree)
+
+
+def resized(tree: Any, wanted: int, num_islands: int) -> Any:
+    """The shapes that the arrays of so many islands would have for the `wanted` number."""
+    return jax.tree.map(
+        lambda a: jax.ShapeDtypeStruct((a.shape[0] // num_islands * wanted, *a.shape[1:]), a.dtype),
+        tree,
+    )
+
+
+def _in_turn(function: Callable[[Any], Any], islands: Any, num_islands: int) -> Any:
+    single = jax.jit(lambda island: function(island))
+    shapes = single.eval_shape(take(islands, 0))
+
+    def work(place: Array, results: Any) -> Any:
+        own = lax.optimization_barrier(single(lax.optimization_barrier(take(islands, place))))
+        return jax.tree.map(lambda every, new: every.at[place].set(new), results, own)
+
+    # XLA would unroll a loop that it knew to run once, and round differently.
+    end = lax.optimization_barrier(jnp.int32(num_islands))
+    empty = jax.tree.map(lambda s: jnp.zeros((num_islands, *s.shape), s.dtype), shapes)
+    return lax.fori_loop(jnp.int32(0), end, work, empty)
+
+
+class Ring(NamedTuple):
+    """One device's view of the islands."""
+
+    num_islands: int
+    num_devices: int
+
+    @property
+    def num_own(self) -> int:
+        """n."""
+        return -(-self.num_islands // self.num_devices)
+
+    def places_of(self, device: Any) -> Any:
+        """The numbers [n] of the islands on the device at this place; from N on, stand-ins."""
+        return device * self.num_own + np.arange(self.num_own, dtype=np.int32)
+
+    @property
+    def numbers(self) -> Array:
+        """`places_of` this device."""
+        device = 0 if self.num_devices == 1 else lax.axis_index(DEVICE_AXIS)
+        return jnp.asarray(self.places_of(device), jnp.int32)
+
+    def parted(self, tree: Any) -> Any:
+        """Arrays for all of this device's genomes, as [n, A, ...]."""
+        return parted(tree, self.num_own)
+
+    def each(self, function: Callable[[Any], Any], islands: Any, size: int) -> Any:
+        """`function` of each of this device's `islands`, which have `size` genomes.
+
+        On a CPU an island gets the same bits, whichever others share its device.
+        """
+
+        def in_form(form: Form) -> Any:
+            if form == "cpu":
+                return _in_turn(function, islands, self.num_own)
+            if self.num_own == 1:
+                return take(function(take(islands, 0)), None)
+            if 2 * size > _GENOMES_AT_ONCE:
+                return lax.map(function, islands)
+            return map_tiles(jax.vmap(function), islands, _GENOMES_AT_ONCE // size)
+
+        return by_platform(in_form)
+
+    def from_devices(self, tree: Any) -> Any:
+        """Every device's arrays, stacked."""
+        return take(tree, None) if self.num_devices == 1 else lax.all_gather(tree, DEVICE_AXIS)
+
+    def gathered(self, islands: Any) -> Any:
+        """The arrays [N, ...] of all islands, from this device's [n, ...]."""
+        return take(joined(self.from_devices(islands)), slice(self.num_islands))
+
+    def fetched(self, items: Any, indices: Array) -> Any:
+        """The few items at `indices` [K] among those of all devices, each of which has `items`."""
+        owners, places = jnp.divmod(indices, len(jax.tree.leaves(items)[0]))
+        return take(self.from_devices(take(items, places)), (owners, jnp.arange(len(indices))))
+
+    def from_neighbours(self, islands: Any) -> Any:
+        """For each of this device's islands, what the one before it around the ring has."""
+        last = take(islands, (self.num_islands - 1 - self.numbers[0]).clip(0, self.num_own - 1))
+        if self.num_devices > 1:
+            in_use = -(-self.num_islands // self.num_own)
+            links = [(device, (device + 1) % in_use) for device in range(in_use)]
+            last = lax.ppermute(last, DEVICE_AXIS, links)
+        return jax.tree.map(lambda one, own: jnp.concatenate([one[None], own[:-1]]), last, islands)

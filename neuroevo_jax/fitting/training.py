@@ -1,0 +1,131 @@
+"""Refining and validating networks on the parts of a table's rows."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from neuroevo_jax.fitting.splits import Rows, Split, subset
+from neuroevo_jax.genomes.base import Genome
+from neuroevo_jax.models.model import Model
+from neuroevo_jax.problems.base import Problem, Scorer
+from neuroevo_jax.problems.evaluation import evaluate
+from neuroevo_jax.problems.rows import ScaledRows, has_own_score
+from neuroevo_jax.refinement.descent import Budgets, Refinement, refine_population
+from neuroevo_jax.runtime.compiling import kernel
+
+# An input with this scale is zero to a network, whatever its value.
+_IGNORED = 1e30
+_MAX_EVOLUTION_ROWS = 2048
+
+
+class Candidates(NamedTuple):
+    """Networks with their weight decays and, [networks, validation rows], how they did."""
+
+    genomes: Genome
+    decays: np.ndarray
+    losses: np.ndarray
+    gains: np.ndarray  # over a constant's losses
+
+    @property
+    def means(self) -> np.ndarray:
+        """Each network's validation loss."""
+        return self.losses.mean(axis=1)
+
+
+def joined(*parts: Candidates) -> Candidates:
+    """One list of candidates whose genomes have one shape."""
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
+
+
+def _rounded_up(num_rows: int) -> int:
+    """A size that like numbers of rows share, so that the folds of a search compile once."""
+    unit = max(64, 2 ** (num_rows.bit_length() - 4))
+    return -(-num_rows // unit) * unit
+
+
+def _judged(rows: ScaledRows, outputs: jax.Array) -> jax.Array:
+    """The loss of `outputs` [R, O] on each row. For classes it is Brier's score.
+
+    Cross-entropy would let one confident mistake outweigh many rows that are right.
+    """
+    if not rows.is_likelihood:
+        return jax.vmap(rows.row_loss)(outputs, rows.y)
+    targets, weights = rows.row_loss.parted(rows.y)
+    return weights * ((jax.nn.softmax(outputs) - targets) ** 2).sum(axis=1)
+
+
+@kernel
+def _row_losses(population: Genome, rows: ScaledRows, constant: jax.Array) -> Any:
+    """Each network's [P, R], and those of `constant` outputs."""
+    each = population.map(lambda network, _: _judged(rows, network(rows.x)))
+    return each, _judged(rows, jnp.broadcast_to(constant, (len(rows.x), len(constant))))
+
+
+class Trainer:
+    """A table that is scaled and split. Without rows set aside, it validates on the others."""
+
+    def __init__(self, problem: Rows, split: Split, seed: int, ignored: list[int]) -> None:
+        self.problem, self.seed = problem.replace(scale=True), seed
+        self.kept, self.aside = split.kept, split.aside if len(split.aside) else split.kept
+        # A subclass's own score is of whole problems, so it gets one for each part of the rows.
+        self._has_own_score = has_own_score(problem)
+        scaled_on = subset(self.problem, self.kept) if self._has_own_score else self.problem
+        scaling, self.schema = scaled_on.fit_scaling(), problem.schema
+        assert scaling.inputs is not None
+        self.is_ignored = np.ptp(scaling.inputs.filled(scaled_on.x), axis=0) == 0
+        self.is_ignored[ignored] = True
+        scales = tuple(np.where(self.is_ignored, _IGNORED, scaling.inputs.scale).tolist())
+        self.scaling = scaling.replace(inputs=scaling.inputs.replace(scale=scales))
+        rows = problem.replace(weights=None).scale_rows(self.scaling, self.schema)
+        self._rows = rows.replace(x=np.where(self.is_ignored, 0, rows.x))
+
+    def _rows_at(self, numbers: np.ndarray, size: int) -> ScaledRows:
+        """Those rows, repeated to fill `size`. Without the repeats, weights have a mean of 1."""
+        weights, filled = self.problem.weights, np.resize(numbers, size)
+        rows = self._rows.replace(x=self._rows.x[filled], y=self._rows.y[filled])
+        if weights is None:
+            return rows
+        column = (weights[filled] / weights[numbers].mean()).astype(rows.y.dtype)
+        return rows.replace(y=np.column_stack([rows.y, column]), is_weighted=True)
+
+    def for_evolution(self) -> Problem:
+        """A sample of the kept rows, on which bare genomes are what this trainer takes."""
+        if self._has_own_score:
+            return subset(self.problem, self.kept)
+        sample = np.random.default_rng(self.seed).permutation(self.kept)
+        return self._rows_at(sample, min(_rounded_up(len(sample)), _MAX_EVOLUTION_ROWS))
+
+    def refine(self, genomes: Genome, numbers: np.ndarray, steps: int, decays: Any) -> Genome:
+        """`genomes` after their `steps` on the rows with these numbers."""
+        if self._has_own_score:
+            scorer = subset(self.problem, numbers).scorer(self.scaling, self.schema)
+        else:
+            scorer = Scorer(self._rows_at(numbers, _rounded_up(len(numbers))))
+        size, key = len(genomes), jax.random.key(self.seed)
+        budgets = Budgets(np.full(size, steps, np.int32), np.resize(np.float32(decays), size))
+        refined = refine_population(Refinement(), genomes, scorer, key, len(numbers), budgets)
+        return jax.device_get(refined)
+
+    def _constant(self) -> np.ndarray:
+        """The outputs that give the kept rows' mean, or their shares of the classes."""
+        weights = None if self.problem.weights is None else self.problem.weights[self.kept]
+        mean = np.average(self._rows.y[self.kept], axis=0, weights=weights)
+        if self._rows.is_likelihood:
+            return np.log(mean + 1e-30).astype(np.float32)
+        return np.asarray((mean - self._rows.offset) / self._rows.scale, np.float32)
+
+    def candidates(self, genomes: Genome, steps: int, decays: np.ndarray) -> Candidates:
+        """`genomes`, refined on the kept rows and tried on the others."""
+        genomes, aside = self.refine(genomes, self.kept, steps, decays), self.aside
+        found = _row_losses(
+            genomes, self._rows_at(aside, _rounded_up(len(aside))), self._constant()
+        )
+        losses, constant = (np.asarray(a, np.float64)[..., : len(aside)] for a in found)
+        gains = constant - losses
+        if self._has_own_score:
+            model = Model(genomes, self.scaling, self.schema)
+            fitness = np.asarray(evaluate(model, subset(self.problem, aside)))
+            losses -= (fitness + losses.mean(axis=1))[:, None]
+        return Candidates(genomes, decays, np.nan_to_num(losses, nan=1e100, posinf=1e100), gains)
