@@ -2,23 +2,29 @@
 
 import os
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
+from sklearn import datasets
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression
-from sklearn.neural_network import MLPRegressor
+from sklearn.model_selection import train_test_split
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import neuroevo_jax as ne
 from neuroevo_jax.bench.timing import describe_machine
 
+BUNDLED = "iris", "wine", "breast_cancer", "digits", "diabetes", "linnerud"
+SEEDS = range(10)
 
-def ours(name, train, test, seeds, **options):
+
+def ours(name, train, test, **options):
     rows = []
-    for seed in range(seeds):
+    for seed in SEEDS:
         started = time.perf_counter()
         model = ne.fit(train, seed=seed, progress=False, **options).model
         rows.append(
@@ -34,17 +40,22 @@ def ours(name, train, test, seeds, **options):
     )
 
 
-def mlp(seed):
-    network = make_pipeline(StandardScaler(), MLPRegressor(max_iter=2000, random_state=seed))
-    return TransformedTargetRegressor(network, transformer=StandardScaler())
+def mlp(seed, classify=False):
+    kind = MLPClassifier if classify else MLPRegressor
+    network = make_pipeline(StandardScaler(), kind(max_iter=2000, random_state=seed))
+    return (
+        network if classify else TransformedTargetRegressor(network, transformer=StandardScaler())
+    )
 
 
-if __name__ == "__main__":
-    print(f"{describe_machine()}\nBuilding: median test MSE of 5 seeds")
+def building():
+    print(f"Building: median test MSE of {len(SEEDS)} seeds")
     train, test = ne.datasets.building()
-    ours("ne.fit", train, test, 5)
-    ours("ne.fit from random networks", train, test, 5, generations=1)
-    alone = ne.sweep(ne.GASP(), train, 100, 5, test=test, progress=False).table.test_error.median()
+    ours("ne.fit", train, test)
+    ours("ne.fit from evolved networks", train, test, generations=10, steps=750)
+    alone = ne.sweep(
+        ne.GASP(), train, 100, SEEDS, test=test, progress=False
+    ).table.test_error.median()
     print(f"{'GASP alone, as in the paper':34}{alone:.5f}")
     others = {
         "least squares": lambda seed: LinearRegression(),
@@ -52,16 +63,39 @@ if __name__ == "__main__":
         "gradient boosting": lambda seed: HistGradientBoostingRegressor(random_state=seed),
     }
     for name, make in others.items():
-        guesses = [make(seed).fit(train.x, train.y[:, 0]).predict(test.x) for seed in range(5)]
+        guesses = [make(seed).fit(train.x, train.y[:, 0]).predict(test.x) for seed in SEEDS]
         print(f"{name:34}{np.median(((guesses - test.y[:, 0]) ** 2).mean(axis=1)):.5f}")
 
-    cancer = Path(os.environ.get("NEUROEVO_JAX_DATA", "."), "cancer1.dt")
-    data = ne.datasets.read_proben1(cancer)
+
+def cancer():
+    data = ne.datasets.read_proben1(Path(os.environ.get("NEUROEVO_JAX_DATA", "."), "cancer1.dt"))
     x, labels = data.x, data.y.argmax(axis=1)
-    print("cancer1, trained on rows 1-525: median share of wrong test labels of 10 seeds")
+    print("cancer1, trained on rows 1-525: median share of wrong test labels")
     ours(
-        "ne.fit",
-        ne.Classification(x[:525], labels[:525]),
-        ne.Classification(x[525:], labels[525:]),
-        10,
+        "ne.fit", ne.Classification(x[:525], labels[:525]), ne.Classification(x[525:], labels[525:])
     )
+
+
+def bundled(name, seed):
+    """Our error and size and the MLP's error, on a random quarter of the rows."""
+    x, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    classify = y.dtype.kind == "i"
+    x, new_x, y, new_y = train_test_split(x, y, random_state=seed, stratify=y if classify else None)
+    kind = ne.Classification if classify else ne.Regression
+    model, guesses = (
+        ne.fit(kind(x, y), seed=seed).model,
+        mlp(seed, classify).fit(x, y).predict(new_x),
+    )
+    theirs = np.mean(guesses != new_y if classify else (guesses - new_y) ** 2)
+    return kind(new_x, new_y).error(model), model.num_hidden, theirs
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    print(describe_machine())
+    building()
+    cancer()
+    print("| Mean of 10 splits | `ne.fit` | Hidden nodes | MLP |")
+    for name in BUNDLED:
+        figures = np.mean([bundled(name, seed) for seed in SEEDS], axis=0)
+        print("| {} | {:.4g} | {:.0f} | {:.4g} |".format(name, *figures), flush=True)

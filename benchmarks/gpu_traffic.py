@@ -71,6 +71,16 @@ def _fusion_bytes(ops: dict[str, Op]) -> int:
     return sum(map(read, parameters)) + written(list(ops.values())[-1])
 
 
+def exchanged(text: str) -> int:
+    """The bytes in the results and buffers of all operations between cards, each counted once."""
+    ops = (op for ops in _parse(text).values() for op in ops.values())
+    return sum(
+        op.size
+        for op in ops
+        if re.fullmatch(r"(all|collective|reduce-scatter).*(?<!done)", op.kind)
+    )
+
+
 def traffic(
     text: str, trips: Callable[[str], float], shares: Callable[[str], list[float]]
 ) -> tuple[float, float]:

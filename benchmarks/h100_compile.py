@@ -6,18 +6,22 @@ and `jax-cuda13-pjrt` at jaxlib's version, `ptxas` on the PATH, and the `control
 """
 
 import argparse
+import functools
 
 import jax
 import numpy as np
-from gpu_traffic import traffic
+from gpu_traffic import exchanged, traffic
 from jax.experimental import topologies
 from trip_counts import TripCounter
 
 import neuroevo_jax as ne
 from neuroevo_jax.core.platform import COMPILER_OPTIONS, forced_form
-from neuroevo_jax.loop import drivers
+from neuroevo_jax.core.pytree import num_bytes
+from neuroevo_jax.core.tiling import DEVICE_AXIS
+from neuroevo_jax.loop import drivers, step
 from neuroevo_jax.loop.experiment import make_experiment
 from neuroevo_jax.loop.flight import Flight
+from neuroevo_jax.loop.placement import SPECS
 from neuroevo_jax.loop.progress import Limits, Progress
 
 # An H100 SXM with 80 GB, as XLA describes a card.
@@ -62,6 +66,13 @@ def state_after(generations, algorithm, experiment):
     return flight.states()[0]
 
 
+def memory(compiled):
+    """The bytes that a card needs."""
+    sizes = compiled.memory_analysis()
+    held = sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
+    return held + sizes.temp_size_in_bytes
+
+
 def report(name, algorithm, problem, mesh, start=None):
     """The first generation or, from `start`, the fourth, by when its species have formed."""
     experiment = make_experiment(problem, start=start)
@@ -79,11 +90,10 @@ def report(name, algorithm, problem, mesh, start=None):
             lowered = jax.jit(drivers.advance, donate_argnums=1).lower(*shapes)
             compiled = lowered.compile(COMPILER_OPTIONS | WITHOUT_A_CARD)
     launches, moved = traffic(compiled.as_text(), counter.trips, counter.shares)
-    sizes, hidden = compiled.memory_analysis(), state.algorithm.population.num_hidden
-    held = sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
+    hidden = state.algorithm.population.num_hidden
     print(
         f"| {name} | {hidden.mean():.1f} ({hidden.max()}) | {launches:,.0f} | "
-        f"{moved / len(hidden) / 1e3:,.0f} | {(held + sizes.temp_size_in_bytes) / 1e9:.2f} |",
+        f"{moved / len(hidden) / 1e3:,.0f} | {memory(compiled) / 1e9:.2f} |",
         flush=True,
     )
 
@@ -112,14 +122,53 @@ def control(mesh):
     report("NEAT on CartPole, 10,000, after 30 generations", algorithm, task, mesh, start)
 
 
+def islands(_):
+    """Nothing is run, so there is no count of launches."""
+    cards = topologies.get_topology_desc(platform="cuda", target_config=TARGET, topology="1x1x8")
+    mesh = topologies.make_mesh(
+        cards, (8,), (DEVICE_AXIS,), axis_types=(jax.sharding.AxisType.Auto,)
+    )
+    experiment, layout = (
+        make_experiment(ne.datasets.simulated_building()[0]),
+        drivers.Layout(mesh=mesh, dealt=True),
+    )
+
+    def placed(tree, spec):
+        where = jax.NamedSharding(mesh, spec)
+        return jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=where), tree)
+
+    def compiled(algorithm, layout):
+        constants, seed = experiment.constants(algorithm), np.zeros(2, np.uint32)
+        with forced_form("gpu"):
+            state = jax.eval_shape(functools.partial(step.begin, start=None), constants, seed)
+            whole = num_bytes(state)
+            state = jax.tree.map(lambda spec, part: placed(part, spec), SPECS, state)
+            arguments = placed(constants, jax.P()), state, placed(np.int32(1), jax.P())
+            program = jax.jit(
+                functools.partial(drivers.laid_out_advance, layout=layout), donate_argnums=1
+            )
+            return whole, program.lower(*arguments).compile(COMPILER_OPTIONS | WITHOUT_A_CARD)
+
+    print("| Genomes | Islands | An eighth of the state, GB | Each card, GB | kB exchanged |")
+    for total, number in ((2_000_000, 64), (200_000_000, 64), (200_000_000, 8)):
+        whole, program = compiled(
+            ne.Islands(ne.GASP(population_size=total // number), number), layout
+        )
+        print(
+            f"| {total:,} | {number} | {whole / 8e9:.2f} | {memory(program) / 1e9:.2f} | "
+            f"{exchanged(program.as_text()) / 1e3:.1f} |",
+            flush=True,
+        )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["gasp", "neat", "control"])
+    parser.add_argument("parts", nargs="*", default=["gasp", "neat", "control", "islands"])
     jax.config.update("jax_platforms", "cpu")
     topology = topologies.get_topology_desc(platform="cuda", target_config=TARGET, topology="1x1x1")
     print(f"JAX {jax.__version__}; 1,400 rows of 14 inputs, or 16 episodes")
     print("| Genomes | Mean (most) hidden nodes | Launches | kB a genome | Memory, GB |")
     for part in parser.parse_args().parts:
-        {"gasp": gasp, "neat": neat, "control": control}[part](
+        {"gasp": gasp, "neat": neat, "control": control, "islands": islands}[part](
             topologies.make_mesh(topology, (1,), ("card",))
         )

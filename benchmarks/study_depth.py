@@ -15,7 +15,8 @@ def spirals(turn):
 
 
 def refined_accuracies(study, arm, train, test):
-    return np.array([1 - ne.refine(r, train, 3000, test=test).test_error for r in study[arm]])
+    settings = ne.Refinement(3000, weight_decay=0.1)
+    return np.array([1 - ne.refine(r, train, settings, test=test).test_error for r in study[arm]])
 
 
 if __name__ == "__main__":

@@ -104,6 +104,7 @@ def test_gaps_are_filled_alike_by_the_model_the_command_and_the_exports(capsys, 
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:the model is not clearly better")
 def test_rare_positives_have_their_recall_reported(capsys):
     x = np.random.default_rng(0).normal(size=(1000, 2))
     labels = np.where(np.arange(1000) % 100 == 7, "fraud", "fine")

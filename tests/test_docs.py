@@ -70,7 +70,7 @@ def test_every_setting_is_listed_with_its_default():
     for kind in (*kinds, ne.Refinement, ne.problems.MovingPeaks):
         settings = kind(ne.GASP()) if kind in (ne.Islands, ne.Pareto, ne.Novelty) else None
         settings = settings or (kind() if kind is not ne.Decoded else ne.GASP())
-        for name in flat_settings(settings):
+        for name in set(flat_settings(settings)) - {"algorithm"}:
             shown = getattr(settings, name)
             shown = type(shown)() if name == "operators" else shown
             assert f"| `{name}` | `{shown!r}` |" in page, (kind, name)

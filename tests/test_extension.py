@@ -90,7 +90,8 @@ def test_only_a_genomes_own_folder_asks_for_its_type():
         asked = re.findall(
             r"isinstance\([^()]*\b(Matrix|Layered|Graph|Decoded)Genome", file.read_text()
         )
-        assert {name.lower() for name in asked} <= {file.parent.name, file.stem}, file
+        folders = {name.lower().replace("layered", "matrix") for name in asked}
+        assert folders <= {file.parent.name, file.stem}, file
 
 
 @pytest.mark.slow

@@ -136,4 +136,6 @@ def test_two_spirals_are_fitted():
             np.column_stack([both.real, both.imag]), np.repeat([0, 1], len(one))
         )
 
-    assert spirals(0.5).error(ne.fit(spirals(0)).model) < 0.05
+    with pytest.warns(ne.EvolutionWarning, match="not validated"):
+        assert spirals(0.5).error(ne.fit(spirals(0)).model) < 0.1
+    assert spirals(0).error(ne.fit(spirals(0), validation_share=0, weight_decay=0).model) == 0

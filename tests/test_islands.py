@@ -81,7 +81,7 @@ CASES = {
 
 def run(name, generations, folder=None):
     path = folder and f"{folder}/{name}.npz"
-    return ne.run(*CASES[name], generations, 7, checkpoint=path, checkpoint_every=2)
+    return ne.run(*CASES[name], generations, 7, checkpoint=path, checkpoint_every=path and 2)
 """
 LEG = (
     RUNS

@@ -40,7 +40,7 @@ def test_a_dataframe_with_text_in_a_search_and_a_pickle():
     )
     with pytest.warns(UserWarning, match="unknown 'green'"):
         best.predict(X.assign(colour="green"))
-    with pytest.raises(ValueError, match="'size' is text"):
+    with pytest.raises(ValueError, match=r"'size'.*'hot'"):
         best.fit(X.assign(size=["1", "2", "hot", *["3"] * 88]), y)
 
 

@@ -47,7 +47,8 @@ class SpeciesConservation(SeededAlgorithm, RankedAlgorithm, tag="species-conserv
 
         def conserve(slot: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
             (members, is_free), seed = carry, size + slot
-            is_near = is_free & (self.operators.distance_from(children, genomes[seed]) < self.reach)
+            distances = self.operators.distance_from(children, genomes[seed])
+            is_near = is_free & (distances < self.reach(genomes))
             place = jnp.where(is_near.any(), is_near, is_free).argmax()
             wins = ~is_near.any() | (fitness[seed] > fitness[members[place]])
             winner = jnp.where(wins & (fitness[seed] > -jnp.inf), seed, members[place])

@@ -41,10 +41,9 @@ class SeededAlgorithm(GeneticAlgorithm):
         """S, the most species."""
         return min(max(1, self.population_size // self.genomes_per_species), MAX_SPECIES)
 
-    @property
-    def reach(self) -> Any:
+    def reach(self, population: Any) -> Any:
         """The radius in the operators' own units."""
-        return self.radius * self.operators.distance_scale
+        return self.radius * self.operators.distance_scale(population.arity)
 
     def niches(self, key: Array, population: Any, fitness: Array) -> Niches:
         """Best first, each genome joins the first seed within the radius, or becomes one."""
@@ -53,7 +52,7 @@ class SeededAlgorithm(GeneticAlgorithm):
             zeros_like_rows(population, self.num_slots),
         )
         slots, placed = self.operators.assign_species(
-            population[ranked], nobody, jnp.int32(0), jnp.float32(self.reach)
+            population[ranked], nobody, jnp.int32(0), jnp.float32(self.reach(population))
         )
         slots = jnp.where(placed, slots, -1)
         seeds = ranked[selection.membership(slots, self.num_slots).argmax(axis=1)]

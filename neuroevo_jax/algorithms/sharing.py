@@ -42,7 +42,10 @@ class FitnessSharing(RankedAlgorithm, tag="fitness-sharing"):
         """
 
         def on_tile(tile: tuple[Genome, Any]) -> Array:
-            (genomes, own), radius = tile, self.radius * self.operators.distance_scale
+            (genomes, own), radius = (
+                tile,
+                self.radius * self.operators.distance_scale(population.arity),
+            )
             shares = jnp.maximum(1 - self.operators.all_distances(genomes, population) / radius, 0)
             return (shares if own is None else shares * (own[:, None] == species)).sum(axis=1)
 

@@ -38,10 +38,10 @@ def column_names(table: Any) -> tuple[str, ...] | None:
 
 def as_numbers(name: str, values: Any) -> np.ndarray:
     """A float64 copy of `values`, with NaN where a text says that one is missing."""
-    if np.iscomplexobj(values):
-        raise ValueError(f"{name} must hold real numbers, got complex ones")
     try:
         cells = np.asarray(values)
+        if np.iscomplexobj(cells):
+            raise ValueError("it has complex ones, and not real")
         if cells.dtype.kind in "OU":
             cells = np.where(are_gaps(cells, GAPS_AMONG_NUMBERS), np.nan, cells.astype(object))
         return np.array(cells, dtype=np.float64)

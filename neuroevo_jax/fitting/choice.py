@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 WEIGHT_DECAYS = (0.01, 0.3, 1.5, 6.0)
+# Without validation the least would always win. This one smooths, and still lets all rows be fitted.
+UNVALIDATED_DECAY = 0.1
 _NUM_VALIDATION_BLOCKS = 5
 
 
@@ -82,8 +84,7 @@ def _split(problem: splits.Rows, share: float | None, kind: str, seed: int) -> S
 
 def _decays(given: Any, parts: Split) -> tuple[float, ...]:
     if given is None:
-        # Without validation the least decay would always win.
-        return WEIGHT_DECAYS if len(parts.aside) else (0.0,) * len(WEIGHT_DECAYS)
+        return WEIGHT_DECAYS if len(parts.aside) else (UNVALIDATED_DECAY,)
     if not np.size(given):
         raise ValueError("weight_decay must be a number, or some to try; got none")
     return tuple(check_number("weight_decay", each, 0) for each in np.ravel(given).tolist())
@@ -110,11 +111,61 @@ def _choose(trainer: Trainer, whole: Candidates, is_series: bool, steps: int) ->
     good, errors = comparing.as_good(whole, is_series)
     if trainer.aside is trainer.kept:
         # The rows are fitted if next to nothing is left of a constant's loss.
-        good |= whole.means <= 1e-6 * whole.gains.mean(axis=1)
+        share = 0.01 if isinstance(trainer.problem, Classification) else 1e-5
+        good |= whole.means <= share * whole.gains.mean(axis=1)
     place = int(good.argmax())
     pruned = comparing.sparsest_as_good(trainer, take(whole, slice(place, place + 1)), steps)
     before, after = take(whole, slice(place)), take(whole, slice(place + 1, None))
     return joined(before, pruned, after), errors, place
+
+
+class _Search(NamedTuple):
+    """How candidates are made and trained."""
+
+    algorithm: Algorithm | None
+    generations: int | None
+    limits: tuple[int, int]  # the most nodes in a layer, and layers
+    steps: int
+    weight_decay: Any
+    progress: bool | None
+
+    def candidates(self, trainer: Trainer, parts: Split) -> Candidates:
+        """One of each shape, with its best weight decay; the smallest first."""
+        decays = _decays(self.weight_decay, parts)
+        if self.algorithm is None and self.generations is None:
+            # Each try has first weights of its own, so one decay gets as many as several do.
+            decays *= -(-len(WEIGHT_DECAYS) // len(decays))
+            widths = starts.shapes(*self.limits).repeat(len(decays), 0)
+            genomes = starts.random_networks(trainer, widths)
+        else:
+            algorithm = self.algorithm or starts.default_algorithm(
+                starts.POPULATION_SIZE, *self.limits
+            )
+            generations = starts.GENERATIONS if self.generations is None else self.generations
+            genomes = starts.evolved_networks(trainer, algorithm, generations, self.progress)
+            genomes = take(genomes, np.arange(len(genomes)).repeat(len(decays)))
+        tried = trainer.candidates(genomes, self.steps, np.resize(decays, len(genomes)))
+        return comparing.best_of_each(tried, len(decays))
+
+    def finds_a_pattern(self, trainer: Trainer) -> bool:
+        """Whether the largest network fits all rows far better than any that are shuffled.
+
+        Two spirals have such a pattern, but too few rows to show it once some are set aside.
+        """
+        problem, random = trainer.problem, np.random.default_rng(trainer.seed)
+        every, widths = _split(problem, 0, "random", 0), starts.shapes(*self.limits)[[-1] * 4]
+
+        def unexplained(order: np.ndarray) -> float:
+            rows = splits.subset(problem, order).replace(x=problem.x)
+            own = Trainer(rows, every, trainer.seed, np.flatnonzero(trainer.is_ignored).tolist())
+            decays = np.full(len(widths), UNVALIDATED_DECAY)
+            tried = own.candidates(starts.random_networks(own, widths), self.steps, decays)
+            return (tried.means / (tried.means + tried.gains.mean(axis=1) + 1e-300)).min()
+
+        least = max(0.02, 4 * unexplained(every.kept))
+        return least < 1 and all(
+            unexplained(random.permutation(every.kept)) > least for _ in range(3)
+        )
 
 
 def _warn(message: str) -> None:
@@ -152,7 +203,7 @@ def fit(
             quarter, or 0 for a truth table and under 8 rows. With 0 the training rows decide.
         split: "blocks" of neighbouring rows, "random" rows, or "auto": blocks where the target is
             serially correlated.
-        weight_decay: One to use, or several to try. By default four, or 0 without validation.
+        weight_decay: One to use, or several to try. By default four, or 0.1 without validation.
         max_hidden: The most nodes in a layer, unless there is an `algorithm`.
         max_layers: The most hidden layers, likewise.
         keep: The names of columns to take as they are, or True for all.
@@ -176,26 +227,32 @@ def fit(
     for remark in _remarks(left_out, screened.strays):
         _warn(f"fit {remark}; see keep=")
     parts = _split(screened.problem, validation_share, split, seed)
-    decays = _decays(weight_decay, parts)
-    trainer = Trainer(screened.problem, parts, seed, list(screened.running_numbers.values()))
+    search = _Search(algorithm, generations, limits, steps, weight_decay, progress)
 
-    if algorithm is None and generations is None:
-        # Each try has first weights of its own, so one decay gets as many as several do.
-        decays *= -(-len(WEIGHT_DECAYS) // len(decays))
-        genomes = starts.random_networks(trainer, starts.shapes(*limits).repeat(len(decays), 0))
-    else:
-        algorithm = algorithm or starts.default_algorithm(starts.POPULATION_SIZE, *limits)
-        generations = starts.GENERATIONS if generations is None else generations
-        genomes = starts.evolved_networks(trainer, algorithm, generations, progress)
-        decays = tuple(dict.fromkeys(decays))
-        genomes = take(genomes, np.arange(len(genomes)).repeat(len(decays)))
-    tried = trainer.candidates(genomes, steps, np.resize(decays, len(genomes)))
-    whole, is_series = comparing.best_of_each(tried, len(decays)), parts.kind == "blocks"
-    candidates, errors, place = _choose(trainer, whole, is_series, -(-steps // 2))
+    def choose(parts: Split) -> tuple[Any, ...]:
+        trainer = Trainer(screened.problem, parts, seed, list(screened.running_numbers.values()))
+        whole = search.candidates(trainer, parts)
+        return trainer, *_choose(trainer, whole, parts.kind == "blocks", -(-steps // 2))
 
-    if not comparing.beats_a_constant(take(candidates, slice(place, place + 1)), is_series):
+    trainer, candidates, errors, place = choose(parts)
+    if not comparing.beats_a_constant(
+        take(candidates, slice(place, place + 1)), parts.kind == "blocks"
+    ):
         rows = f"{len(trainer.aside):,} {'validation' if len(parts.aside) else 'training'} rows"
-        _warn(f"the model is not clearly better than a constant on the {rows}")
+        # A series is easier to fit than its shuffled rows, whatever it says of later ones.
+        may_use_all = validation_share is None and parts.kind == "random" and len(parts.aside)
+        if may_use_all and search.finds_a_pattern(trainer):
+            reason = (
+                f"no network beat a constant on {rows}, but they fit far better than shuffled ones"
+            )
+            parts = _split(screened.problem, 0, "random", seed)._replace(reason=reason)
+            trainer, candidates, errors, place = choose(parts)
+            _warn(f"the model is fitted to all rows, and is not validated: {reason}")
+        else:
+            _warn(
+                f"the model is not clearly better than a constant on the {rows}"
+                + "; validation_share=0 fits all rows as closely as it can" * bool(len(parts.aside))
+            )
     chosen = take(candidates, slice(place, place + 1))
     genome = trainer.refine(chosen.genomes, np.arange(len(trainer.problem.x)), steps, chosen.decays)
     model = Model(jax.device_put(take(genome, 0).plainest()), trainer.scaling, trainer.schema)

@@ -1,6 +1,7 @@
 """Which of the refined networks to keep: the smallest that validates about as well as any."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from neuroevo_jax.core.pytree import take
@@ -53,7 +54,7 @@ def sizes(genomes: Genome) -> tuple[np.ndarray, ...]:
 
 @kernel
 def _without_weakest(genomes: Genome, shares: jax.Array) -> Genome:
-    strengths = jax.numpy.where(genomes.enabled, abs(genomes.weights), np.inf)
+    strengths = jnp.where(genomes.enabled, abs(genomes.weights), np.inf)
     ranks = strengths.reshape(len(genomes), -1).argsort(axis=1).argsort(axis=1)
     is_weak = ranks < (shares * genomes.num_links).astype("int32")[:, None]
     return genomes.without(is_weak.reshape(strengths.shape))

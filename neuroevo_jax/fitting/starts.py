@@ -1,6 +1,7 @@
 """The networks that `fit` starts from: random ones of many shapes, or an evolved front."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from neuroevo_jax.algorithms import AdaptiveGASP, Algorithm, Pareto
@@ -16,7 +17,6 @@ from neuroevo_jax.runtime.compiling import kernel
 POPULATION_SIZE, GENERATIONS = 40, 20
 _STEPS_IN_A_GENERATION = 20
 _NUM_WIDE = 3
-ACTIVATION, DEVIATION = "tanh", 1.0
 
 
 def shapes(max_hidden: int, max_layers: int) -> np.ndarray:
@@ -34,8 +34,8 @@ def shapes(max_hidden: int, max_layers: int) -> np.ndarray:
 def _scaled(genomes: LayeredGenome, num_inputs: int) -> LayeredGenome:
     """Standard normal weights, made to give every node's total the same spread."""
     is_first = (genomes.row_layers == 0) & ~genomes.output_rows[:, 0]
-    fan_in = jax.numpy.where(is_first, num_inputs, genomes.fan_in).clip(1).astype("f4")
-    return genomes.replace(weights=genomes.weights * DEVIATION / fan_in[..., None] ** 0.5).tidied()
+    fan_in = jnp.where(is_first, num_inputs, genomes.fan_in).clip(1).astype("f4")
+    return genomes.replace(weights=genomes.weights / fan_in[..., None] ** 0.5).tidied()
 
 
 def random_networks(trainer: Trainer, widths: np.ndarray) -> Genome:
@@ -46,7 +46,7 @@ def random_networks(trainer: Trainer, widths: np.ndarray) -> Genome:
     # An ignored input draws no numbers, so the fit is that of a table without it.
     rows = np.setdiff1d(np.arange(shape[1]), np.flatnonzero(trainer.is_ignored))
     weights[:, rows] = np.random.default_rng(trainer.seed).normal(size=(shape[0], len(rows), width))
-    genomes = LayeredGenome(weights, widths, arity[1], ACTIVATION)  # type: ignore[arg-type]
+    genomes = LayeredGenome(weights, widths, arity[1], "tanh")  # type: ignore[arg-type]
     return jax.device_get(_scaled(genomes, int((~trainer.is_ignored).sum())))
 
 

@@ -51,8 +51,7 @@ class Operators(Settings, tag="operators"):
         """The genomes' `Shapes`, if those can serve as species; otherwise None."""
         return None
 
-    @property
-    def distance_scale(self) -> Array | float:
+    def distance_scale(self, arity: tuple[int, int]) -> Array | float:
         """About the distance between two unrelated genomes."""
         return 1.0
 

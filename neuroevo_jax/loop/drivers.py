@@ -91,14 +91,14 @@ def _laid_out(function: Callable[..., Any], in_specs: Any, out_specs: Any) -> Ca
 
 
 _begin = _laid_out(step.begin, _WHOLE, SPECS)
-_advance = _laid_out(advance, (_WHOLE, SPECS, _WHOLE), Chunk(SPECS, _WHOLE, _WHOLE))
+laid_out_advance = _laid_out(advance, (_WHOLE, SPECS, _WHOLE), Chunk(SPECS, _WHOLE, _WHOLE))
 
 
 class CompiledDriver:
     """Runs many generations in each call of one program."""
 
     def __init__(self) -> None:
-        self.begin, self._advance = Pinned(_begin), Pinned(_advance, donate=1)
+        self.begin, self._advance = Pinned(_begin), Pinned(laid_out_advance, donate=1)
 
     def advance(self, constants: Constants, state: RunState, count: Any, layout: Layout) -> Chunk:
         """Up to `count` generations. With 0 it only compiles. It uses `state` up."""

@@ -189,7 +189,7 @@ class Model(Pytree, tag="model"):
         """
         if self.genome.is_population:
             return jax.vmap(lambda model: model.initial_state(batch_shape))(self)
-        return self.genome.network().initial_state(batch_shape)
+        return _initial_state(self.genome, batch_shape=tuple(batch_shape))
 
     def step(self, state: Any, x: Any) -> tuple[Any, Any]:
         """One time step: the next state, and outputs [..., O] for inputs [..., I].
@@ -349,3 +349,9 @@ class Model(Pytree, tag="model"):
             widths = f"{genome.num_hidden.min()} to {genome.num_hidden.max()} hidden nodes"
             return f"Model(population of {len(self)}, {kind}, {widths})"
         return f"Model({kind}, {self.num_hidden} hidden nodes, {self.num_links} links)"
+
+
+@kernel
+def _initial_state(genome: Genome, *, batch_shape: tuple[int, ...]) -> Any:
+    """Compiled, so that the rest of the network is never built."""
+    return genome.network().initial_state(batch_shape)

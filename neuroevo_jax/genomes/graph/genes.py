@@ -89,7 +89,7 @@ class Genes(Genome):
         if not others:
             value = first(total)
         else:
-            own = self.activations.at[node].get(mode="clip").clip(0, len(others))
+            own = jnp.asarray(self.activations).at[node].get(mode="clip").clip(0, len(others))
             # Each gets a total of its own, so that another's NaN cannot reach the gradient.
             value = first(jnp.where(own == 0, total, 0))
             for number, function in enumerate(others, 1):

@@ -98,12 +98,13 @@ class GraphOperators(Operators, tag="graph-operators"):
         names = "hidden_activation", "output_activation", "recurrent"
         return {name: getattr(self, name) for name in names}
 
-    @property
-    def distance_scale(self) -> Array | float:
-        """A gene that only one has, and the mean gap between two first weights."""
+    def distance_scale(self, arity: tuple[int, int]) -> Array | float:
+        """The genes of two first genomes' hidden nodes, which drift apart, and a weight's gap."""
         if self.distance_fn:
             return 1.0
-        return 1 + self.weight_coefficient * self.initial_deviation * 2 / np.sqrt(np.pi).item()
+        num_genes = 1 + (sum(arity) + 1) * self.initial_hidden
+        gap = self.initial_deviation * 2 / np.sqrt(np.pi).item()
+        return num_genes + self.weight_coefficient * gap
 
     def _clipped(self, weights: Array) -> Array:
         return jnp.clip(weights, -self.max_weight, self.max_weight)
