@@ -6,22 +6,20 @@ and `jax-cuda13-pjrt` at jaxlib's version, `ptxas` on the PATH, and the `control
 """
 
 import argparse
-import functools
+from unittest import mock
 
 import jax
 import numpy as np
-from gpu_traffic import exchanged, traffic
+from gpu_traffic import traffic
 from jax.experimental import topologies
 from trip_counts import TripCounter
 
 import neuroevo_jax as ne
 from neuroevo_jax.core.platform import COMPILER_OPTIONS, forced_form
-from neuroevo_jax.core.pytree import num_bytes
-from neuroevo_jax.core.tiling import DEVICE_AXIS
-from neuroevo_jax.loop import drivers, step
+from neuroevo_jax.genomes.graph import markings
+from neuroevo_jax.loop import drivers
 from neuroevo_jax.loop.experiment import make_experiment
 from neuroevo_jax.loop.flight import Flight
-from neuroevo_jax.loop.placement import SPECS
 from neuroevo_jax.loop.progress import Limits, Progress
 
 # An H100 SXM with 80 GB, as XLA describes a card.
@@ -73,6 +71,13 @@ def memory(compiled):
     return held + sizes.temp_size_in_bytes
 
 
+def without_pairs():
+    """For counting: a CPU would hold all the pairs of genes that a card compares in registers."""
+    return mock.patch.object(
+        markings, "_shared_by_pairs", lambda _, *genomes: markings._shared_by_look_up(*genomes)
+    )
+
+
 def report(name, algorithm, problem, mesh, start=None):
     """The first generation or, from `start`, the fourth, by when its species have formed."""
     experiment = make_experiment(problem, start=start)
@@ -84,7 +89,7 @@ def report(name, algorithm, problem, mesh, start=None):
     )
     counter = TripCounter()
     with forced_form("gpu"):
-        with counter.installed(counting=True):
+        with counter.installed(counting=True), without_pairs():
             jax.block_until_ready(jax.jit(drivers.advance)(*arguments))
         with counter.installed(counting=False), jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
             lowered = jax.jit(drivers.advance, donate_argnums=1).lower(*shapes)
@@ -122,53 +127,14 @@ def control(mesh):
     report("NEAT on CartPole, 10,000, after 30 generations", algorithm, task, mesh, start)
 
 
-def islands(_):
-    """Nothing is run, so there is no count of launches."""
-    cards = topologies.get_topology_desc(platform="cuda", target_config=TARGET, topology="1x1x8")
-    mesh = topologies.make_mesh(
-        cards, (8,), (DEVICE_AXIS,), axis_types=(jax.sharding.AxisType.Auto,)
-    )
-    experiment, layout = (
-        make_experiment(ne.datasets.simulated_building()[0]),
-        drivers.Layout(mesh=mesh, dealt=True),
-    )
-
-    def placed(tree, spec):
-        where = jax.NamedSharding(mesh, spec)
-        return jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=where), tree)
-
-    def compiled(algorithm, layout):
-        constants, seed = experiment.constants(algorithm), np.zeros(2, np.uint32)
-        with forced_form("gpu"):
-            state = jax.eval_shape(functools.partial(step.begin, start=None), constants, seed)
-            whole = num_bytes(state)
-            state = jax.tree.map(lambda spec, part: placed(part, spec), SPECS, state)
-            arguments = placed(constants, jax.P()), state, placed(np.int32(1), jax.P())
-            program = jax.jit(
-                functools.partial(drivers.laid_out_advance, layout=layout), donate_argnums=1
-            )
-            return whole, program.lower(*arguments).compile(COMPILER_OPTIONS | WITHOUT_A_CARD)
-
-    print("| Genomes | Islands | An eighth of the state, GB | Each card, GB | kB exchanged |")
-    for total, number in ((2_000_000, 64), (200_000_000, 64), (200_000_000, 8)):
-        whole, program = compiled(
-            ne.Islands(ne.GASP(population_size=total // number), number), layout
-        )
-        print(
-            f"| {total:,} | {number} | {whole / 8e9:.2f} | {memory(program) / 1e9:.2f} | "
-            f"{exchanged(program.as_text()) / 1e3:.1f} |",
-            flush=True,
-        )
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["gasp", "neat", "control", "islands"])
+    parser.add_argument("parts", nargs="*", default=["gasp", "neat", "control"])
     jax.config.update("jax_platforms", "cpu")
     topology = topologies.get_topology_desc(platform="cuda", target_config=TARGET, topology="1x1x1")
     print(f"JAX {jax.__version__}; 1,400 rows of 14 inputs, or 16 episodes")
     print("| Genomes | Mean (most) hidden nodes | Launches | kB a genome | Memory, GB |")
     for part in parser.parse_args().parts:
-        {"gasp": gasp, "neat": neat, "control": control, "islands": islands}[part](
+        {"gasp": gasp, "neat": neat, "control": control}[part](
             topologies.make_mesh(topology, (1,), ("card",))
         )

@@ -15,8 +15,8 @@ def spirals(turn):
 
 
 def refined_accuracies(study, arm, train, test):
-    settings = ne.Refinement(3000, weight_decay=0.1)
-    return np.array([1 - ne.refine(r, train, settings, test=test).test_error for r in study[arm]])
+    refined = (ne.refine(result, train, 3000, test=test, weight_decay=0.1) for result in study[arm])
+    return np.array([1 - result.test_error for result in refined])
 
 
 if __name__ == "__main__":

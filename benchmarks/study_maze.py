@@ -8,7 +8,7 @@ ARMS = {"NEAT": ne.NEAT(), "Novelty(NEAT)": ne.Novelty(ne.NEAT())}
 
 if __name__ == "__main__":
     record = {"ends": lambda genomes, evaluation: evaluation.behaviour}
-    study = ne.sweep(ARMS, ne.problems.Maze(), 200, seeds=20, record=record)
+    study = ne.sweep(ARMS, ne.problems.Maze(), 300, seeds=20, record=record)
     print("| Algorithm | Reached the goal | Median evaluations of those |")
     for arm, runs in study.table.groupby("arm", sort=False):
         reached = runs.evaluations[runs.solved]

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 WEIGHT_DECAYS = (0.01, 0.3, 1.5, 6.0)
-# Without validation the least would always win. This one smooths, and still lets all rows be fitted.
+# Without validation the least would always win. This smooths, and still lets all rows be fitted.
 UNVALIDATED_DECAY = 0.1
 _NUM_VALIDATION_BLOCKS = 5
 

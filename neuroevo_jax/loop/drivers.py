@@ -90,7 +90,7 @@ def _laid_out(function: Callable[..., Any], in_specs: Any, out_specs: Any) -> Ca
     return program
 
 
-_begin = _laid_out(step.begin, _WHOLE, SPECS)
+laid_out_begin = _laid_out(step.begin, _WHOLE, SPECS)
 laid_out_advance = _laid_out(advance, (_WHOLE, SPECS, _WHOLE), Chunk(SPECS, _WHOLE, _WHOLE))
 
 
@@ -98,7 +98,7 @@ class CompiledDriver:
     """Runs many generations in each call of one program."""
 
     def __init__(self) -> None:
-        self.begin, self._advance = Pinned(_begin), Pinned(laid_out_advance, donate=1)
+        self.begin, self._advance = Pinned(laid_out_begin), Pinned(laid_out_advance, donate=1)
 
     def advance(self, constants: Constants, state: RunState, count: Any, layout: Layout) -> Chunk:
         """Up to `count` generations. With 0 it only compiles. It uses `state` up."""
@@ -109,7 +109,7 @@ class HostDriver:
     """Runs a generation in each call, and scores it between two compiled programs."""
 
     def __init__(self) -> None:
-        self.begin = Pinned(_begin)
+        self.begin = Pinned(laid_out_begin)
         self._propose, self._update = Pinned(step.propose), Pinned(step.update)
 
     def advance(self, constants: Constants, state: RunState, count: Any, layout: Layout) -> Chunk:

@@ -6,7 +6,6 @@ link that it splits. So one innovation has one marking in every genome, generati
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -57,18 +56,18 @@ def look_up(markings: Array, other: Genes, values: Array, missing: Any) -> Array
         found = jnp.take_along_axis(known, place, axis=1) == markings
         return jnp.where(found, jnp.take_along_axis(values, place, axis=1), missing)
 
-    padding = ((0, 0), (0, -other.max_links % _GENES_AT_ONCE))
-    table = jnp.pad(known, padding), jnp.pad(values, padding)
+    size = min(_GENES_AT_ONCE, other.max_links)
 
     def compare(block: Array, result: Array) -> Array:
-        keys, entries = jax.tree.map(
-            lambda a: lax.dynamic_slice_in_dim(a, block * _GENES_AT_ONCE, _GENES_AT_ONCE, 1), table
+        # The last block overlaps the one before, which finds the same entries again.
+        keys, entries = (
+            lax.dynamic_slice_in_dim(a, block * size, size, 1) for a in (known, values)
         )
-        for gene in range(_GENES_AT_ONCE):
+        for gene in range(size):
             result = jnp.where(markings == keys[:, gene, None], entries[:, gene, None], result)
         return result
 
-    num_blocks = -(-highest(other.num_genes) // _GENES_AT_ONCE)
+    num_blocks = -(-highest(other.num_genes) // size)
     return lax.fori_loop(0, num_blocks, compare, jnp.full(markings.shape, missing, values.dtype))
 
 
