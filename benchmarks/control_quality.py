@@ -14,7 +14,9 @@ def lunar_lander(seed):
     import gymnasium
 
     task, env = ne.problems.Gymnasium("LunarLander-v3"), gymnasium.make("LunarLander-v3")
-    result = ne.run(ne.NEAT(), task, seed=seed, target_fitness=200, max_seconds=540, progress=False)
+    result = ne.run(
+        ne.NEAT(), task, 1000, seed, target_fitness=200, max_seconds=540, progress=False
+    )
 
     def play(episode):
         (observation, _), state = env.reset(seed=episode), result.best.initial_state()

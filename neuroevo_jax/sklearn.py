@@ -146,11 +146,11 @@ class _Neuroevo(BaseEstimator):
         )
         schema = found.model.schema.replace(columns=(self._text_schema or Schema()).columns)
         self.model_, self.candidates_ = found.model.replace(schema=schema), found.candidates
-        self.left_out_, self.strays_, self.num_filled_ = (
-            found.left_out,
-            found.strays,
-            found.num_filled,
-        )
+        # A category has an input for each of its values.
+        widths = [1 if levels is None else len(levels) for _, levels in schema.columns or ()]
+        cells = problem.x[:, np.cumsum(widths) - 1] if widths else problem.x
+        self.left_out_, self.strays_ = found.left_out, found.strays
+        self.num_filled_ = int(np.isnan(cells).sum())
         return self
 
     def _inputs(self, X: Any) -> np.ndarray:

@@ -50,14 +50,15 @@ def test_classes_categories_and_prediction_by_name(capsys, tmp_path):
     assert "majority baseline" in output
     assert "(shop == 'north')" in command(capsys, "export", "model.npz")[1]
 
-    (tmp_path / "new.csv").write_text("SHOP;extra; Size\nsouth;x;0.1\neast;x;0\nNorth;x;-1\n")
+    (tmp_path / "new.csv").write_text("SHOP;extra; Size\nsouth;x;0.1\n;;\neast;x;0\nNorth;x;-1\n")
     status, _, errors = command(capsys, "predict", "model.npz", "new.csv")
     assert (status, errors.count("\n")) == (1, 1)
-    assert "line 3, column 'SHOP': 'east'" in errors
+    assert "line 4, column 'SHOP': 'east'" in errors
     assert command(capsys, "predict", "model.npz", "new.csv", "--drop-bad-rows")[0] == 0
     assert (tmp_path / "predictions.csv").read_text().splitlines() == [
         "prediction",
         "no",
+        '""',
         '""',
         "'=1+1",
     ]

@@ -110,7 +110,7 @@ class Settling(ne.Problem):
     """Fitness is `rise` times the generation, and generation 30 solves it."""
 
     rise: float
-    arity, stationary = (1, 1), True
+    arity, stationary, has_dead_ends = (1, 1), True, True
 
     def score(self, population, key, generation, state):
         return jnp.full(len(population), jnp.where(generation == 30, 1e3, self.rise * generation))
@@ -129,3 +129,10 @@ def test_a_search_that_has_settled_short_of_its_goal_begins_again():
     assert result.lineage.generation.tolist() == list(range(21, 31))
     attempts = result.history.restarts.to_numpy()
     assert (attempts[result.species.birth - 1] == attempts[result.species["last"] - 1]).all()
+
+
+def test_a_goal_alone_causes_no_restarts():
+    class Steady(Settling):
+        has_dead_ends = False
+
+    assert "restarts" not in ne.run(ne.AdaptiveGASP(population_size=9), Steady(0.0), 20).history

@@ -139,3 +139,17 @@ def test_two_spirals_are_fitted():
     with pytest.warns(ne.EvolutionWarning, match="not validated"):
         assert spirals(0.5).error(ne.fit(spirals(0)).model) < 0.1
     assert spirals(0).error(ne.fit(spirals(0), validation_share=0, weight_decay=0).model) == 0
+
+
+@pytest.mark.parametrize("num_copies", [2, 5])
+def test_copies_of_a_row_are_never_split(num_copies):
+    x, y = curve(40)
+    rows = ne.Regression(np.tile(x, (num_copies, 1)), np.tile(y, num_copies))
+    parts = split_rows(rows, 0.25, "auto", 0, 1)
+    assert len(parts.aside) == 10 * num_copies
+    assert not set(parts.kept % 40) & set(parts.aside % 40)
+
+
+def test_the_value_for_gaps_counts_a_weight_as_copies():
+    x, weights = np.array([0, 2, 10, np.nan]), [1, 1, 5, 1]
+    assert ne.Regression(x, range(4), weights=weights, fill_gaps=True).fit_scaling().fill == (10,)

@@ -136,3 +136,8 @@ def test_the_command_solves_boxes(capsys, tmp_path):
     misses = np.column_stack(np.divmod(model(images).argmax(axis=1), 11)) - centres
     assert boxes.error(model) == pytest.approx(np.linalg.norm(misses, axis=1).mean())
     assert boxes.error(model) < 2.5  # a random cell misses by 5.3
+
+
+def test_a_start_from_another_substrate_is_refused():
+    with pytest.raises(ValueError, match=r"model\.genome\.decoder"):
+        ne.HyperNEAT(population_size=7).init(KEY, 6, 2, start=first_population(SUBSTRATE))

@@ -472,3 +472,28 @@ def test_what_is_soon_drawn_again_is_luck_however_it_is_written(period):
     truth = result.history.level.iloc[-1] if result.noisy else result.best_fitness
     assert result.fresh_fitness == pytest.approx(truth, abs=4 * result.fresh_standard_error)
     assert result.fresh_standard_error < 0.4
+
+
+class Handed(ne.Problem):
+    """Noise that is drawn a generation before it is used, or only from generation 41 on."""
+
+    is_late: bool = ne.static()
+    arity = (1, 1)
+
+    def init(self, key):
+        return jnp.zeros(31, "float32"), jnp.zeros(31, "float32")
+
+    def advance(self, state, key, generation):
+        noise = jax.random.normal(key, (31,), "float32")
+        return jnp.where(generation > 40, noise, state[0]) if self.is_late else state[1], noise
+
+    def score(self, population, key, generation, state):
+        return state[0]
+
+
+@slow
+@pytest.mark.parametrize("is_late", [False, True])
+def test_luck_that_is_prefetched_or_begins_late(is_late):
+    result = ne.run(GASP, Handed(is_late), 45)
+    assert result.noisy
+    assert abs(result.fresh_fitness) < 4 * result.fresh_standard_error < 1

@@ -4,11 +4,12 @@ import itertools
 
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 
 import neuroevo_jax as ne
 from neuroevo_jax.algorithms import dominance
-from support import assert_same_run, small_regression
+from support import assert_same_run, command, small_regression
 
 
 def peeled_ranks(points):
@@ -143,3 +144,38 @@ def test_a_study_compares_hypervolumes_from_one_reference():
     study = ne.sweep({"arm": algorithm}, small_regression(), 5, seeds=2)
     wanted = [ne.hypervolume(r.pareto_objectives, (-1, -80)) for r in study["arm"]]
     np.testing.assert_allclose(study.table.hypervolume, wanted, rtol=1e-5)
+
+
+def _near_two_points(network, key, generation):
+    closeness = -((network(jnp.ones(1))[0] - jnp.array([1.0, -1.0])) ** 2)
+    return ne.Evaluation(closeness[0], objectives=closeness)
+
+
+@pytest.mark.slow
+def test_islands_and_a_warm_start_keep_the_whole_front():
+    problem, inner = ne.Objective(_near_two_points, 1, 1), ne.SGA(population_size=10)
+    algorithm = ne.Islands(ne.Pareto(inner, reference=(-4, -4)), 4, migrate_every=2)
+    result = ne.run(algorithm, problem, 30)
+    assert len(result.pareto) > 20
+    again = ne.run(algorithm, problem, 1, start=result)
+    assert again.history.hypervolume[0] >= result.history.hypervolume.iloc[-1] - 1e-4
+
+
+@pytest.mark.slow
+def test_the_first_objective_is_the_fitness_under_novelty_and_after_refinement():
+    rows, inner = small_regression(), ne.Pareto(ne.GASP(population_size=20))
+    result = ne.run(ne.Novelty(inner, behaviour="outputs"), rows, 5)
+    for each in (result, refined := ne.refine(result, rows, 50)):
+        errors = ((each.pareto(rows.x) - rows.y) ** 2).mean(axis=(1, 2))
+        np.testing.assert_allclose(each.pareto_objectives[:, 0], -errors, rtol=1e-3)
+    assert refined.pareto_objectives[0, 0] > result.pareto_objectives[0, 0]
+
+
+@pytest.mark.slow
+def test_the_command_writes_a_front_that_it_can_export(capsys, tmp_path):
+    flags = "--algorithm", "islands:pareto:gasp", "--population-size", 10, "--generations", 3
+    assert command(capsys, "run", *flags, "--problem", "xor", "--out", tmp_path)[0] == 0
+    table, path = pd.read_csv(tmp_path / "pareto.csv"), tmp_path / "pareto.npz"
+    assert table.links.tolist() == (-table.objective_2).tolist()
+    assert "--index" in command(capsys, "export", path)[2]
+    assert command(capsys, "export", path, "--index", 0)[1].strip() == ne.load(path)[0].formula()

@@ -216,3 +216,34 @@ def test_seeded_constants_are_welcome_in_an_objective():
 
     scores = ne.evaluate(GENOMES, ne.Objective(fitness, 2, 1))
     np.testing.assert_allclose(scores, np.random.default_rng(3).normal(), rtol=1e-6)
+
+
+def test_a_fitness_that_converges_on_a_large_value_is_never_overstated():
+    def fitness(network, rng, generation):
+        return 20_000 - 100 * (network([1.0])[0] - 0.3) ** 2
+
+    problem = ne.PythonObjective(fitness, 1, 1, workers=1, stationary=True)
+    result = ne.run(ne.AdaptiveGASP(population_size=20), problem, 40)
+    assert 19_999.99 < result.history.best_fitness.max() <= 20_000
+
+
+def test_an_edit_that_touches_only_the_best_is_refused(tmp_path):
+    def run(limit):
+        def fitness(network, rng, generation):
+            return value if (value := network([1.0])[0]) < limit else -100
+
+        problem = ne.PythonObjective(fitness, 1, 1, workers=1, stationary=True)
+        return ne.run(ne.AdaptiveGASP(population_size=20), problem, 3, checkpoint=tmp_path / "run")
+
+    best = run(np.inf).best_fitness
+    with pytest.raises(ValueError, match="code in problem"):
+        run(best - 1e-3)
+
+
+@pytest.mark.slow
+def test_a_module_that_a_worker_imports_has_the_settings_of_the_script(tmp_path, monkeypatch):
+    (tmp_path / "late_settings.py").write_text("GOAL = 0.0")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(__import__("late_settings"), "GOAL", 5.0)
+    problem = ne.PythonObjective(lambda *_: __import__("late_settings").GOAL, 1, 1, workers=2)
+    assert ne.run(ne.AdaptiveGASP(population_size=20), problem, 1).fitness.tolist() == [5] * 20

@@ -45,6 +45,7 @@ def assert_clean(table):
         ("Report for May\n" + CLEAN, {}),
         ("Report,,\nload,,\n" + CLEAN, {}),
         ("The load in May\nby colour; all sites\n\n" + EUROPEAN, {}),
+        ("Target,load,2024\n" + CLEAN, {}),
         ("sep=;\n" + EUROPEAN, {}),
         ('\ufeff"sep=|"\r\nload\r\n' + CLEAN.replace(",", "|"), {}),
         (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
@@ -61,6 +62,10 @@ def test_everyday_spellings_give_the_same_problem(tmp_path, content, options):
         ("a;load\n995;1\n1.006;2\n870;3\n1.200;4\n", "line 3.*'1.006'.*grouped thousands"),
         ("a\tload\n995\t1\n1,006\t2\n870\t3\n1,200\t4\n", "line 3.*'1,006'.*--decimal"),
         (re.sub(r"\n[\d.]+", r"\g<0>kg", CLEAN), "line 2.*'0.0kg' is not a plain number"),
+        ("a|load\n995|1\n1.006|2\n870|3\n1.200|4\n", "line 3.*'1.006'.*--decimal"),
+        ("a,load\n1,1\nnone,2\n2,3\n3,4\n", "line 3.*'none' is not a number"),
+        (re.sub(r"\n[\d.]+", r"\g<0> km/h", CLEAN), "'0.0 km/h' is not a plain number"),
+        (re.sub(r"\n([\d.]+)", r"\nUSD \1", CLEAN), "'USD 0.0' is not a plain number"),
         (CLEAN.replace("\n4.5,", "\n4.5kg,"), "line 5.*'4.5kg' is not a plain number"),
         (CLEAN.partition("\n")[2], "--header-row"),
         (CLEAN.replace("air", "°").encode("cp1252"), "--encoding"),
@@ -157,10 +162,11 @@ def test_a_gap_in_an_input_keeps_its_row_and_one_in_the_target_does_not(tmp_path
 
 
 @pytest.mark.parametrize("gap", ["", "NA", "?"])
-def test_a_gap_is_no_class(tmp_path, gap):
-    answers = ["yes", "no", gap] * 4
+@pytest.mark.parametrize("classes", [("no", "yes"), ("NG", "OK")])
+def test_a_gap_is_no_class(tmp_path, gap, classes):
+    answers = [*classes, gap] * 4
     table = read(tmp_path, "a,load\n" + "".join(f"{i / 3},{a}\n" for i, a in enumerate(answers)))
-    assert (table.problem.classes, table.unlabelled) == (("no", "yes"), [4, 7, 10, 13])
+    assert (table.problem.classes, table.unlabelled) == (classes, [4, 7, 10, 13])
 
 
 def test_codes_are_labels_spelt_as_given(tmp_path):
@@ -175,7 +181,10 @@ def test_codes_are_labels_spelt_as_given(tmp_path):
     [
         ("id", range(1, 13)),
         ("sample", range(5012, 5000, -1)),
-        ("case", [1, 2, 4, 5, 7, 8, 9, 12, 13, 15, 16, 19]),
+        ("case", [1, 2, 4, 5, 7, 8, 9, 12, 13, 15, 16, 18]),
+        ("visit", range(10, 130, 10)),
+        ("sample", [*range(1001, 1007), *range(2001, 2007)]),
+        ("id", [*range(1, 12), 3]),
         ("CustomerID", range(1000, 13_000, 1000)),
     ],
 )
@@ -193,3 +202,32 @@ def test_a_stray_value_is_named_by_its_line(tmp_path, row):
     assert_clean(table)
     assert list(table.strays) == [14]
     assert len(read(tmp_path, None, choices={"keep": ["air temp,load"]}).problem.x) == 13
+
+
+@pytest.mark.parametrize(
+    "labels", [("Cl", "Na"), ("effect", "null"), ("+", "-"), ("AF", "AS", "EU", "NA"), ("3G", "4G")]
+)
+def test_labels_that_look_like_gaps_or_units(tmp_path, labels):
+    rows = "".join(f"{i / 3},{label}\n" for i, label in enumerate(labels * 4))
+    assert read(tmp_path, f"a,load\n{rows}").problem.classes == labels
+
+
+def test_a_row_that_holds_the_targets_name_is_no_header(tmp_path):
+    rows = "".join(f"{i},{i / 3},{('load', 'idle')[i % 2]}\n" for i in range(8))
+    assert read(tmp_path, f",a,load\n{rows}").schema.input_names == ("a",)
+
+
+def test_the_only_input_is_the_x_of_a_curve_unless_it_is_an_id(tmp_path):
+    rows = "".join(f"{i},{i**0.5}\n" for i in range(12))
+    assert read(tmp_path, f"dose,load\n{rows}").left_out == {}
+    with pytest.raises(ValueError, match="running number"):
+        read(tmp_path, f"id,load\n{rows}")
+
+
+def test_a_code_for_missing_may_recur_and_far_values_may_mark_a_class(tmp_path):
+    values = np.random.default_rng(0).normal(30, 5, 100).round(2)
+    values[:9] = 999_999
+    rows = "".join(f"{value},{i % 7}\n" for i, value in enumerate(values))
+    assert list(read(tmp_path, f"a,load\n{rows}").strays) == list(range(2, 11))
+    rows = "".join(f"{value},{'fraud' if value > 99 else 'fine'}\n" for value in values[5:])
+    assert read(tmp_path, f"a,load\n{rows}").strays == {}

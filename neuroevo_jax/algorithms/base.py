@@ -80,7 +80,7 @@ class Algorithm(Settings):
         return False
 
     def for_goal(self) -> "Algorithm":
-        """What a run uses on a problem that it can solve, and whose best is never lost."""
+        """What a run uses on a problem that has dead ends, and whose best is never lost."""
         return self
 
     def for_fixed_fitness(self) -> "Algorithm":

@@ -42,7 +42,12 @@ class Decoded(Wrapper, tag="decoded"):
 
     def adopt(self, genomes: Any) -> Genome:
         if not hasattr(genomes, "code"):
-            raise ValueError(f"Decoded cannot start from a {type(genomes).__name__}")
+            raise ValueError(f"{type(self).__name__} cannot start from a {type(genomes).__name__}")
+        if genomes.decoder != self.decoder_for(genomes.arity):
+            raise ValueError(
+                f"start was made for {genomes.decoder!r}, and would compute something else here; "
+                f"give {type(self).__name__} the model's own, which is model.genome.decoder"
+            )
         return genomes.replace(code=self.algorithm.adopt(genomes.code))
 
     def first_state(self, key: Array, arity: tuple[int, int], start: Any) -> DecodedState:

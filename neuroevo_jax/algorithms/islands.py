@@ -120,7 +120,8 @@ class Islands(Wrapper, tag="islands"):
         if leaving is not None:
             arriving = ring.from_neighbours(leaving)
             inner, parents = jax.vmap(self._welcome)(self._keys(slot_key), inner, parents, arriving)
-        return state.replace(inner=inner), _merged(ring, info).replace(parents=joined(parents))
+        info = _merged(ring, info, getattr(self.algorithm, "max_front", None))
+        return state.replace(inner=inner), info.replace(parents=joined(parents))
 
 
 def num_islands(algorithm: Any) -> int:
@@ -128,16 +129,16 @@ def num_islands(algorithm: Any) -> int:
     return getattr(algorithm, "num_islands", 1)
 
 
-def _merged_tradeoffs(ring: Ring, own: Tradeoffs) -> Tradeoffs:
+def _merged_tradeoffs(ring: Ring, own: Tradeoffs, max_front: int | None) -> Tradeoffs:
     points, references = ring.gathered((own.objectives, own.reference))
     order, num_leading = dominance.best_first(joined(points))
-    leading = order[: points.shape[1]]
+    leading = order[: max_front or points.shape[1]]
     genomes = ring.fetched(joined(own.genomes), leading)
     reference = jnp.nanmin(references, axis=0)
     return Tradeoffs.of_leading(genomes, joined(points)[leading], num_leading, reference)
 
 
-def _merged(ring: Ring, own: Info) -> Info:
+def _merged(ring: Ring, own: Info, max_front: int | None) -> Info:
     """One report of all islands. Species of a width are joined, and any others numbered apart."""
     info = ring.gathered(own.replace(parents=None, tradeoffs=None))
     ids, sizes = info.species_ids, info.species_sizes
@@ -151,5 +152,5 @@ def _merged(ring: Ring, own: Info) -> Info:
         species_sizes=sizes,
         overflows={name: each.sum(dtype=jnp.int32) for name, each in info.overflows.items()},
         metrics={name: sums.mean(jnp.moveaxis(a, 0, -1)) for name, a in info.metrics.items()},
-        tradeoffs=own.tradeoffs and _merged_tradeoffs(ring, own.tradeoffs),
+        tradeoffs=own.tradeoffs and _merged_tradeoffs(ring, own.tradeoffs, max_front),
     )

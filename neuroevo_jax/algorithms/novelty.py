@@ -55,7 +55,7 @@ def _mean_gaps(points: Array, others: Array, places: Array, number: int) -> Arra
 class Novelty(Wrapper, tag="novelty"):
     """`algorithm` breeds from the genomes that behave least like any other, now or before.
 
-    A run's `best` is still the fittest. Novelty is added to any objectives as one more.
+    A run's `best` is still the fittest. Around `Pareto`, novelty is one more objective.
 
     Attributes:
         num_neighbours: Novelty is the mean distance to so many nearest in population and archive.
@@ -136,6 +136,8 @@ class Novelty(Wrapper, tag="novelty"):
         is_sound, ranks = jnp.isfinite(novelty), selection.rank_scores
         merit = (1 - share) * ranks(novelty) + share * ranks(evaluation.fitness)
         objectives = evaluation.objectives
+        if objectives is None and self.has_tradeoffs:
+            objectives = evaluation.fitness
         if objectives is not None:
             objectives = jnp.column_stack([objectives.reshape(len(points), -1), novelty])
         told = Evaluation(jnp.where(is_sound, merit, -jnp.inf), objectives).simplified()

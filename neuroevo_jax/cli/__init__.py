@@ -56,8 +56,8 @@ def _root(
 
 
 def _report(kind: str, message: Any) -> None:
-    lines = *str(message).splitlines(), *getattr(message, "__notes__", ())
-    print(f"{kind}: {' '.join(lines)}", file=sys.stderr)
+    notes = [note for note in getattr(message, "__notes__", ()) if "JAX_TRACEBACK" not in note]
+    print(f"{kind}: {'. '.join([' '.join(str(message).splitlines()), *notes])}", file=sys.stderr)
 
 
 def main(arguments: list[str] | None = None) -> None:

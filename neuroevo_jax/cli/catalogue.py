@@ -161,7 +161,11 @@ def make_problem(
 
 def suited(algorithm: Any, problem: Any) -> Any:
     """`algorithm` with the problem's substrate, if it has the memory that the problem needs."""
-    if not getattr(problem, "velocities", True) and not getattr(algorithm, "recurrent", False):
+    needs_memory = not getattr(problem, "velocities", True)
+    if needs_memory and hasattr(algorithm, "substrate"):
+        usual = ne.HyperNEAT().decoder_for(problem.arity)
+        return algorithm.replace(substrate=usual.replace(recurrent=True))
+    if needs_memory and not getattr(algorithm, "recurrent", False):
         raise ValueError("this task needs memory: pass --algorithm neat --set recurrent=true")
     if hasattr(algorithm, "substrate") and hasattr(problem, "substrate"):
         return algorithm.replace(substrate=problem.substrate)

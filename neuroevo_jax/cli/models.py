@@ -11,13 +11,19 @@ from neuroevo_jax.cli import options
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A saved model, or a run's result.")]
 
 
-def _load_model(path: Path) -> Any:
+Index = Annotated[int | None, Option(min=0, help="Which of several models, as in pareto.npz.")]
+
+
+def _load_model(path: Path, index: int | None) -> Any:
     saved = ne.load(path)
     model = saved.best if isinstance(saved, ne.Result) else saved
     if not isinstance(model, ne.Model):
         raise ValueError(f"{path} holds a {type(saved).__name__}, not a model")
-    model.single("this command")
-    return model
+    if model.genome.is_population and (index is None or index >= len(model)):
+        raise ValueError(f"{path} holds {len(model)} models; pick one with --index, from 0")
+    if index is not None and not model.genome.is_population:
+        raise ValueError(f"--index picks one of several models, and {path} gives one")
+    return model if index is None else model[index]
 
 
 def predict(
@@ -30,6 +36,7 @@ def predict(
     header_row: options.HeaderRow = None,
     sheet: options.Sheet = None,
     drop_bad_rows: options.DropBadRows = False,
+    index: Index = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Predict a row for every row of a table. Columns are matched by name."""
@@ -39,22 +46,27 @@ def predict(
     from neuroevo_jax.tables import columns, problems, reading
 
     output.check_writable(out, overwrite, file, model_file)
-    model = _load_model(model_file)
+    model = _load_model(model_file, index)
     first_input = problems.input_columns(model)[0][0]
     table = reading.read_table(file, separator, encoding, header_row, sheet, first_input)
     cells = columns.Cells(table, decimal)
-    x, good = problems.model_inputs(cells, model, drop_bad_rows)
+    x = problems.model_inputs(cells, model, drop_bad_rows)
     values = model.predict(x).reshape(len(x), -1)
     names = (
         ["prediction"] if values.shape[1] == 1 else [f"prediction_{n}" for n in model.output_names]
     )
+    lines = cells.table.index.union(cells.table.attrs["empty_rows"])
     # As objects, so that whole-number labels stay whole beside empty cells.
-    table = pd.DataFrame(values, x.index, names).astype(object).reindex(cells.table.index)
+    table = pd.DataFrame(values, x.index, names).astype(object).reindex(lines)
     output.write_csv(table, out)
-    empty = "" if good.all() else f"; {(~good).sum():,} bad rows have an empty one"
+    empty = f"; {len(table) - len(x):,} bad or empty rows have an empty one" * (len(x) < len(table))
     print(f"Wrote {len(table):,} predictions to {out}{empty}")
     if num_gaps := x.isna().to_numpy().sum():
         print(f"Filled {num_gaps:,} gaps in the inputs from the training rows")
+    if far := problems.far_lines(x, model):
+        print(
+            f"{len(far):,} rows have an input far beyond the training rows, first on line {far[0]}"
+        )
 
 
 def export(
@@ -65,6 +77,7 @@ def export(
     kind: Annotated[
         str | None, Option("--format", help="onnx or formula; by default onnx for an .onnx file.")
     ] = None,
+    index: Index = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a model as ONNX or as a readable formula, with its scaling."""
@@ -75,7 +88,7 @@ def export(
     kind = kind or ("onnx" if out and out.suffix.lower() == ".onnx" else "formula")
     if check_choice("--format", kind, ("onnx", "formula")) == "onnx":
         out = out or model_file.with_suffix(".onnx")
-    model = _load_model(model_file)
+    model = _load_model(model_file, index)
     if out is None:
         print(model.formula())
         return

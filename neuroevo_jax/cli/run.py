@@ -31,6 +31,16 @@ def _print_errors(result: Any, train: Any, test: Any) -> None:
     print()
 
 
+def _pareto_table(result: Any) -> Any:
+    import pandas as pd
+
+    table = pd.DataFrame(result.pareto_objectives).rename(
+        columns=lambda n: f"objective_{int(n) + 1}"
+    )
+    genomes = result.pareto.genome
+    return table.assign(hidden=genomes.num_hidden, links=genomes.num_links).reset_index()
+
+
 def run(
     algorithm: Annotated[
         str | None,
@@ -82,7 +92,7 @@ def run(
     train, test = catalogue.make_problem(problem, episodes, workers)
     chosen, is_maze = catalogue.suited(chosen, train), isinstance(train, ne.problems.Maze)
     files = [*_FILES, *["film.gif"] * film, *["maze.png"] * is_maze]
-    files += ["pareto.npz", "pareto.png"] * chosen.has_tradeoffs
+    files += ["pareto.npz", "pareto.csv", "pareto.png"] * chosen.has_tradeoffs
     output.check_folder(out, files, overwrite)
     if film and type(train).scenes is ne.Problem.scenes:
         raise ValueError("--film needs double pole, or a task such as gymnasium:CartPole-v1")
@@ -140,6 +150,7 @@ def run(
     output.write_figure(figure, folder / "run.png")
     if chosen.has_tradeoffs:
         result.pareto.save(folder / "pareto.npz")
+        output.write_csv(_pareto_table(result), folder / "pareto.csv")
     for name in {"maze.png", "pareto.png"} & set(files):
         figure = Figure((6, 5), layout="constrained")
         getattr(ne.plot, Path(name).stem)(result, ax=figure.subplots())

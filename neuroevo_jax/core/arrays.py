@@ -11,8 +11,9 @@ from neuroevo_jax.core.pytree import is_traced
 
 # How tables spell a missing value, in lower case.
 GAPS = "", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"
-# Among numbers these are too. Among labels they may be one.
-GAPS_AMONG_NUMBERS = *GAPS, "none", "missing", "-", "--", "."
+# These are too among numbers, and beside yes and no. Among other labels they may be one.
+GAPS_AMONG_NUMBERS = *GAPS, "missing", "-", "--", "."
+_ANSWERS = {"yes", "no", "y", "n", "true", "false", "0", "1"}
 
 
 def are_gaps(values: Any, spellings: tuple[str, ...] = GAPS) -> np.ndarray:
@@ -23,11 +24,19 @@ def are_gaps(values: Any, spellings: tuple[str, ...] = GAPS) -> np.ndarray:
 
 
 def missing_labels(labels: Any) -> np.ndarray:
-    """`are_gaps`, but among other codes of two capitals, NA is Namibia or North America."""
-    cells, gaps = np.asarray(labels, object), are_gaps(labels)
-    if gaps.any() and all(re.fullmatch("[A-Z]{2}", str(label)) for label in set(cells[~gaps])):
-        return gaps & (cells.astype(str) != "NA")
-    return gaps
+    """`are_gaps`, but for words that are labels in their company.
+
+    Among several codes of two capitals, NA is Namibia or North America. Na is sodium, and null is
+    a label if there is just one other.
+    """
+    cells = np.asarray(labels, object)
+    texts = cells.astype(str)
+    others = set(texts[~are_gaps(cells, GAPS_AMONG_NUMBERS)].tolist())
+    if len(others) > 1 and {text.lower() for text in others} <= _ANSWERS:
+        return are_gaps(cells, GAPS_AMONG_NUMBERS)
+    are_codes = len(others) > 2 and all(re.fullmatch("[A-Z]{2}", text) for text in others)
+    words = ["Na", *["NA"] * are_codes, *["null"] * (len(others) == 1)]
+    return are_gaps(cells) & ~np.isin(texts, words)
 
 
 def column_names(table: Any) -> tuple[str, ...] | None:

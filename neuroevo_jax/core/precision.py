@@ -71,7 +71,7 @@ def _is_coarse(fitness: np.ndarray) -> bool:
 
 
 def _rounded_in_order(fitness: np.ndarray) -> np.ndarray:
-    """`fitness` as float32, with values that would merge moved to neighbouring floats."""
+    """`fitness` as float32, with values that would merge moved down to the next floats."""
     if (fitness[np.isfinite(fitness)] > np.finfo(np.float32).max / 2).any():
         raise ValueError("fitness is too large for float32; scale it, or turn on jax_enable_x64")
     with np.errstate(over="ignore"):  # a vast penalty becomes -inf, and still ranks last
@@ -82,7 +82,7 @@ def _rounded_in_order(fitness: np.ndarray) -> np.ndarray:
     sizes = np.abs(levels).astype(np.float32).view(np.int32).astype(np.int64)
     numbers = np.sign(levels).astype(np.int64) * np.maximum(sizes - _LAST_DENORMAL, 0)
     place = np.arange(len(levels))
-    numbers = np.maximum.accumulate(numbers - place) + place
+    numbers = np.minimum.accumulate((numbers - place)[::-1])[::-1] + place
     sizes = (np.abs(numbers) + _LAST_DENORMAL).astype(np.int32)
     rounded[finite] = (np.sign(numbers) * sizes.view(np.float32))[level_of]
     return rounded
@@ -100,7 +100,7 @@ def narrowed_fitness(fitness: Any, may_shift: bool = False) -> Any:
         best = exact[np.isfinite(exact)].max()
         if may_shift:
             exact = exact - best
-        elif abs(best) > LARGE:
+        elif abs(best) > 2**24:  # where float32 loses whole units
             remedy = "subtract a constant from them, or turn on jax_enable_x64"
             raise too_fine("the values of fitness", remedy)
     return _rounded_in_order(exact.ravel()).reshape(exact.shape)

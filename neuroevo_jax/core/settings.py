@@ -155,7 +155,8 @@ def _hand_down(kind: Any, given: dict[str, Any]) -> dict[str, Any]:
     for field in _parts(kind):
         value, wanted = given.get(field.name, field.default), field.metadata["part"]
         if not isinstance(value, wanted):
-            raise ValueError(f"{field.name} must be of the class {wanted.__name__}, got {value!r}")
+            shown = "none" if value is dataclasses.MISSING else repr(value)
+            raise ValueError(f"{field.name} must be of the class {wanted.__name__}, got {shown}")
         settings = flat_settings(value, field.default)
         names = settings.keys() - {field.name}
         # A subclass may declare one of the part's settings again, to change its default.

@@ -41,7 +41,7 @@ def entropy(population: Genome | Model) -> Array:
 
 @kernel
 def _neighbourhood(genomes: Genome, pivot: Genome) -> Array:
-    return genomes.links().differences_from(pivot) / len(genomes)
+    return genomes.links().differences_from(pivot.links().population) / len(genomes)
 
 
 def neighbourhood(population: Genome | Model, pivot: int | Array | Genome | Model = 0) -> Array:

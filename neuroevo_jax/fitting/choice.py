@@ -111,8 +111,9 @@ def _choose(trainer: Trainer, whole: Candidates, is_series: bool, steps: int) ->
     good, errors = comparing.as_good(whole, is_series)
     if trainer.aside is trainer.kept:
         # The rows are fitted if next to nothing is left of a constant's loss.
-        share = 0.01 if isinstance(trainer.problem, Classification) else 1e-5
-        good |= whole.means <= share * whole.gains.mean(axis=1)
+        good |= whole.means <= 1e-5 * whole.gains.mean(axis=1)
+        if isinstance(trainer.problem, Classification):  # or if every label is right by far
+            good |= whole.losses.max(axis=1) < 0.1
     place = int(good.argmax())
     pruned = comparing.sparsest_as_good(trainer, take(whole, slice(place, place + 1)), steps)
     before, after = take(whole, slice(place)), take(whole, slice(place + 1, None))
@@ -157,7 +158,7 @@ class _Search(NamedTuple):
 
         def unexplained(order: np.ndarray) -> float:
             rows = splits.subset(problem, order).replace(x=problem.x)
-            own = Trainer(rows, every, trainer.seed, np.flatnonzero(trainer.is_ignored).tolist())
+            own = Trainer(rows, every, trainer.seed)
             decays = np.full(len(widths), UNVALIDATED_DECAY)
             tried = own.candidates(starts.random_networks(own, widths), self.steps, decays)
             return (tried.means / (tried.means + tried.gains.mean(axis=1) + 1e-300)).min()
@@ -223,14 +224,14 @@ def fit(
     )
 
     screened = screening.screen(problem, keep, merge=not has_own_score(problem))
-    left_out = tuple(screened.running_numbers)
+    left_out = screened.running_numbers
     for remark in _remarks(left_out, screened.strays):
         _warn(f"fit {remark}; see keep=")
     parts = _split(screened.problem, validation_share, split, seed)
     search = _Search(algorithm, generations, limits, steps, weight_decay, progress)
 
     def choose(parts: Split) -> tuple[Any, ...]:
-        trainer = Trainer(screened.problem, parts, seed, list(screened.running_numbers.values()))
+        trainer = Trainer(screened.problem, parts, seed)
         whole = search.candidates(trainer, parts)
         return trainer, *_choose(trainer, whole, parts.kind == "blocks", -(-steps // 2))
 
@@ -238,7 +239,8 @@ def fit(
     if not comparing.beats_a_constant(
         take(candidates, slice(place, place + 1)), parts.kind == "blocks"
     ):
-        rows = f"{len(trainer.aside):,} {'validation' if len(parts.aside) else 'training'} rows"
+        num_rows = np.isin(screened.places, trainer.aside).sum()
+        rows = f"{num_rows:,} {'validation' if len(parts.aside) else 'training'} rows"
         # A series is easier to fit than its shuffled rows, whatever it says of later ones.
         may_use_all = validation_share is None and parts.kind == "random" and len(parts.aside)
         if may_use_all and search.finds_a_pattern(trainer):
@@ -254,7 +256,7 @@ def fit(
                 + "; validation_share=0 fits all rows as closely as it can" * bool(len(parts.aside))
             )
     chosen = take(candidates, slice(place, place + 1))
-    genome = trainer.refine(chosen.genomes, np.arange(len(trainer.problem.x)), steps, chosen.decays)
+    genome = trainer.refine(chosen.genomes, trainer.every, steps, chosen.decays)
     model = Model(jax.device_put(take(genome, 0).plainest()), trainer.scaling, trainer.schema)
 
     kept, aside = (np.flatnonzero(np.isin(screened.places, rows)) for rows in parts[:2])

@@ -6,29 +6,44 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neuroevo_jax.fitting.splits import Rows, subset, targets_of
+from neuroevo_jax.fitting.splits import Rows, originals, subset, targets_of
 
 _NAME_OF_AN_ID = re.compile(
-    r"(?i:(.*[ _.-])?(id|index|idx|no|nr|row|key)\.?|#|unnamed: 0)|.*[a-z]I[dD]"
+    r"(?i:(.*[ _.-])?(id|index|idx|no|nr|num|number|row|key)\.?|#|unnamed: 0)|.*[a-z]I[dD]"
 )
 _MIN_ROWS, _MIN_SHUFFLED_ROWS = 8, 30
 # A stray value is so many times as far from the median as any ordinary one, and they are few.
 _STRAY_RATIO, _STRAY_SHARE = 10, 0.05
-# Rows that recur this often on average are a table of a few cases, and not copies.
-_MAX_COPIES = 4
+# Codes for a missing value, which may be in more rows than that.
+_CODES = [10**digits - 1 for digits in range(3, 13)] + [999.9, 9999.9, 999.99, 9999.99]
 
 
-def is_running_number(values: np.ndarray, name: str = "") -> bool:
-    """Whether a column numbers its rows: distinct whole numbers that are named so, or lie close.
+def _is_running_number(values: np.ndarray, is_named_so: bool) -> bool:
+    """Whether a column numbers its rows: whole numbers that are named so, step evenly or lie close.
 
-    They may have holes, as after rows were dropped, and in a longer table they may be shuffled.
+    A few may be repeated or missing, and in a longer table they may be shuffled.
     """
-    if len(values) < _MIN_ROWS or (values % 1 != 0).any() or len(np.unique(values)) < len(values):
+    values = values[~np.isnan(values)]
+    if len(values) < (4 if is_named_so else _MIN_ROWS) or (values % 1 != 0).any():
+        return False
+    if len(np.unique(values)) < 0.9 * len(values):
         return False
     steps, room = np.diff(values), (np.ptp(values) + 1) / len(values)
-    is_ordered = (steps > 0).all() or (steps < 0).all()
-    is_close = room <= 3 if is_ordered else room <= 2 and len(values) >= _MIN_SHUFFLED_ROWS
-    return bool(is_close or _NAME_OF_AN_ID.fullmatch(name))
+    is_ordered = max((steps > 0).mean(), (steps < 0).mean()) >= 0.9
+    is_even = np.unique(steps, return_counts=True)[1].max() >= 0.8 * len(steps)
+    is_long = len(values) >= _MIN_SHUFFLED_ROWS
+    is_close = room <= (3 if is_long else 1.6) if is_ordered else is_long and room <= 2
+    return bool(is_named_so or is_even or is_close)
+
+
+def running_numbers(columns: dict[str, np.ndarray], num_varying: int) -> list[str]:
+    """Those of some inputs that number the rows.
+
+    If none would be left of the `num_varying`, one without such a name is the x of a curve.
+    """
+    named = {name: bool(_NAME_OF_AN_ID.fullmatch(name)) for name in columns}
+    found = [name for name, values in columns.items() if _is_running_number(values, named[name])]
+    return found if len(found) < num_varying else [name for name in found if named[name]]
 
 
 def _strays(values: np.ndarray) -> np.ndarray:
@@ -40,15 +55,28 @@ def _strays(values: np.ndarray) -> np.ndarray:
     farthest = np.sort(distances[distances > 0])[::-1]
     # A column that is nearly all one value has too few others to say what is ordinary.
     most = max(0, min(max(1, int(_STRAY_SHARE * len(known))), (len(farthest) - 3) // 3))
+    most += np.isin(np.abs(known), _CODES).sum() if most else 0
+    most = min(most, len(farthest) // 2)
     leaps = np.flatnonzero(farthest[:most] > _STRAY_RATIO * farthest[1 : most + 1])
     return distances >= (farthest[leaps[-1]] if leaps.size else np.inf)
 
 
-def stray_rows(columns: list[tuple[str, np.ndarray]]) -> dict[int, str]:
+def _mark_a_class(is_stray: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether far values are what tells a class from the others, as vast sums do fraud."""
+    own = (labels == label for label in set(labels[is_stray]))
+    return any(
+        3 * is_stray[rows].sum() > max(3, rows.sum()) or is_stray[rows].all() for rows in own
+    )
+
+
+def stray_rows(columns: list[tuple[str, np.ndarray]], labels: Any = None) -> dict[int, str]:
     """The rows with a stray value in one of these named columns, and which value that is."""
     found: dict[int, str] = {}
     for name, values in columns:
-        for row in np.flatnonzero(_strays(values)).tolist():
+        is_stray = _strays(values)
+        if labels is not None and _mark_a_class(is_stray, np.asarray(labels)):
+            continue
+        for row in np.flatnonzero(is_stray).tolist():
             found.setdefault(row, f"{name!r} is {values[row]:.10g}")
     # In a table where many rows have one, they are the rule.
     are_few = bool(found) and len(found) <= max(1, len(columns[0][1]) // 5)
@@ -78,20 +106,16 @@ class Screened(NamedTuple):
 
     problem: Rows
     places: np.ndarray  # for each given row, its place in `problem`, or -1
-    running_numbers: dict[str, int]  # the inputs' places by name
+    running_numbers: tuple[str, ...]  # these inputs are all zero in `problem`
     strays: dict[int, str]  # by row, which value
 
 
 def _merged(problem: Rows) -> tuple[Rows, np.ndarray]:
     """Copies as one row of their joint weight, or they would validate one another."""
-    table = np.column_stack([np.nan_to_num(problem.x, nan=np.inf), targets_of(problem)])
-    _, first, inverse = np.unique(table, axis=0, return_index=True, return_inverse=True)
-    has_measurements = any(len(np.unique(x)) > len(first) / 2 for x in problem.x[first].T)
-    if not (has_measurements and len(first) < len(table) < _MAX_COPIES * len(first)):
-        return problem, np.arange(len(table))
-    places = first.argsort().argsort()[inverse.ravel()]
-    weights = np.bincount(places, problem.weights)
-    return subset(problem, np.sort(first)).replace(weights=weights), places
+    first, places = originals(problem)
+    if len(first) < len(places):
+        problem = subset(problem, first).replace(weights=np.bincount(places, problem.weights))
+    return problem, places
 
 
 def _kept(keep: Any, names: list[str]) -> Collection[str]:
@@ -113,16 +137,17 @@ def screen(problem: Rows, keep: Any, merge: bool) -> Screened:
     kept = _kept(keep, [name for name, _ in columns])
     rows = np.arange(len(problem.x)) if problem.weights is None else np.flatnonzero(problem.weights)
 
-    found = stray_rows([(name, values[rows]) for name, values in columns if name not in kept])
+    labels = None if hasattr(problem, "y") else targets_of(problem).argmax(axis=1)[rows]
+    found = stray_rows(
+        [(name, values[rows]) for name, values in columns if name not in kept], labels
+    )
     found = {int(rows[place]): what for place, what in found.items()}
     rows = rows[~np.isin(rows, list(found))]
 
     places, ordinary = np.full(len(problem.x), -1), subset(problem, rows)
     ordinary, places[rows] = _merged(ordinary) if merge else (ordinary, np.arange(len(rows)))
-    running = {
-        name: place
-        for place, name in enumerate(inputs)
-        if name not in kept and is_running_number(ordinary.x[:, place], name)
-    }
     num_varying = sum(len(np.unique(values)) > 1 for values in ordinary.x.T)
-    return Screened(ordinary, places, running if len(running) < num_varying else {}, found)
+    own = {name: x for name, x in zip(inputs, ordinary.x.T, strict=True) if name not in kept}
+    running = running_numbers(own, num_varying)
+    ordinary = ordinary.replace(x=np.where(np.isin(inputs, running), 0, ordinary.x))
+    return Screened(ordinary, places, tuple(running), found)

@@ -10,6 +10,8 @@ from neuroevo_jax.problems import Classification, Regression
 Rows = Regression | Classification
 KINDS = ("auto", "blocks", "random")
 _SERIAL_CORRELATION = 0.2
+# Rows that recur this often on average are cases and not copies, unless many and finely measured.
+_MAX_COPIES, _MIN_CASES = 4, 16
 
 
 class Split(NamedTuple):
@@ -52,17 +54,43 @@ def targets_of(problem: Rows) -> np.ndarray:
     return np.eye(len(problem.classes), dtype=np.float32)[problem.class_numbers(problem.classes)]
 
 
+def by_value(problem: Rows) -> np.ndarray:
+    """Row numbers in an order that depends on the rows alone, and not on where they stand."""
+    return np.lexsort([*targets_of(problem).T, *problem.x.T])
+
+
+def originals(problem: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that are no copy of an earlier one, and for each row its place among those.
+
+    In a table of a few cases that recur, equal rows are observations of their own.
+    """
+    table = np.column_stack([np.nan_to_num(problem.x, nan=np.inf), targets_of(problem)])
+    _, first, inverse = np.unique(table, axis=0, return_index=True, return_inverse=True)
+    measured = [
+        x for x in table[first, : problem.x.shape[1]].T if len(np.unique(x)) > len(first) / 2
+    ]
+    is_continuous = len(first) >= _MIN_CASES and any((x != x.round(1)).any() for x in measured)
+    if is_continuous or (measured and len(table) < _MAX_COPIES * len(first)):
+        return np.sort(first), first.argsort().argsort()[inverse.ravel()]
+    return np.arange(len(table)), np.arange(len(table))
+
+
 def split_rows(problem: Rows, share: float, kind: str, seed: int, num_blocks: int) -> Split:
     """Set `share` of the rows aside; in a classification, that share of each class.
 
-    Which rows are drawn at random does not depend on their order.
+    Which rows are drawn at random does not depend on their order. Copies stay together.
     """
+    first, places = originals(problem)
+    if len(first) < len(places):
+        parts = split_rows(subset(problem, first), share, kind, seed, num_blocks)
+        is_aside = np.isin(places, parts.aside)
+        return parts._replace(kept=np.flatnonzero(~is_aside), aside=np.flatnonzero(is_aside))
     targets, reason = targets_of(problem), "as asked"
     if check_choice("split", kind, KINDS) == "auto":
         kind, reason = _choose_kind(targets)
     order = everything = np.arange(len(problem.x))
     if kind == "random":
-        order = np.random.default_rng(seed).permutation(np.lexsort([*targets.T, *problem.x.T]))
+        order = np.random.default_rng(seed).permutation(by_value(problem))
     masks = targets.T > 0 if isinstance(problem, Classification) else [everything >= 0]
     parts = []
     for rows in (order[mask[order]] for mask in masks):

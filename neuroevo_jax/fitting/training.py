@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from neuroevo_jax.fitting.splits import Rows, Split, subset
+from neuroevo_jax.fitting.splits import Rows, Split, by_value, subset
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.problems.base import Problem, Scorer
@@ -15,7 +15,7 @@ from neuroevo_jax.problems.rows import ScaledRows, has_own_score
 from neuroevo_jax.refinement.descent import Budgets, Refinement, refine_population
 from neuroevo_jax.runtime.compiling import kernel
 
-# An input with this scale is zero to a network, whatever its value.
+# An input that never varies gets this scale, and is zero to a network whatever its value.
 _IGNORED = 1e30
 _MAX_EVOLUTION_ROWS = 2048
 
@@ -66,16 +66,18 @@ def _row_losses(population: Genome, rows: ScaledRows, constant: jax.Array) -> An
 class Trainer:
     """A table that is scaled and split. Without rows set aside, it validates on the others."""
 
-    def __init__(self, problem: Rows, split: Split, seed: int, ignored: list[int]) -> None:
+    def __init__(self, problem: Rows, split: Split, seed: int) -> None:
         self.problem, self.seed = problem.replace(scale=True), seed
-        self.kept, self.aside = split.kept, split.aside if len(split.aside) else split.kept
+        # Sums round by their order, and shuffled rows should give the same model.
+        self.every = np.arange(len(problem.x)) if split.kind == "blocks" else by_value(problem)
+        self.kept, aside = (self.every[np.isin(self.every, rows)] for rows in split[:2])
+        self.aside = aside if len(aside) else self.kept
         # A subclass's own score is of whole problems, so it gets one for each part of the rows.
         self._has_own_score = has_own_score(problem)
         scaled_on = subset(self.problem, self.kept) if self._has_own_score else self.problem
         scaling, self.schema = scaled_on.fit_scaling(), problem.schema
         assert scaling.inputs is not None
         self.is_ignored = np.ptp(scaling.inputs.filled(scaled_on.x), axis=0) == 0
-        self.is_ignored[ignored] = True
         scales = tuple(np.where(self.is_ignored, _IGNORED, scaling.inputs.scale).tolist())
         self.scaling = scaling.replace(inputs=scaling.inputs.replace(scale=scales))
         rows = problem.replace(weights=None).scale_rows(self.scaling, self.schema)

@@ -73,7 +73,7 @@ class _Failure(NamedTuple):
         return cls(RuntimeError(f"{type(error).__name__}: {error}"), trace)
 
 
-_functions: dict[bytes, Callable[..., Any]] = {}  # in a worker, by the digest of their bytes
+_functions: dict[bytes, Any] = {}  # in a worker, each `Shipped` by the digest of their bytes
 
 
 def _work(digest: bytes, packed: bytes | None, jobs: Sequence[Job]) -> Any:
@@ -85,7 +85,7 @@ def _work(digest: bytes, packed: bytes | None, jobs: Sequence[Job]) -> Any:
             for old in list(_functions)[: 1 - _NUM_KEPT_FUNCTIONS]:
                 del _functions[old]
             _functions[digest] = pickle.loads(packed)
-        return [_call(_functions[digest], job) for job in jobs]
+        return [_functions[digest].apply(functools.partial(_call, job=job)) for job in jobs]
     except BaseException as error:
         return _Failure.of(error)
 

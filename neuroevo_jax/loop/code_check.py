@@ -67,6 +67,14 @@ def _holds_user_code(tree: Any) -> bool:
     return holds_user_code(jax.tree.structure(tree))
 
 
+def _is_own_randomness(old: np.ndarray, new: np.ndarray, again: Any) -> bool:
+    """Whether two scorings now differ about as much as one of them does from the `old`."""
+    with np.errstate(invalid="ignore"):
+        gaps = np.abs([new - old, new - again], dtype=np.float64)
+    change, luck = np.where(np.isfinite(gaps), gaps, 0).mean(axis=1)
+    return not np.array_equal(new, again, equal_nan=True) and bool(change <= 10 * luck)
+
+
 class CodeCheck:
     """The user's code in one algorithm's runs of an experiment."""
 
@@ -116,7 +124,8 @@ class CodeCheck:
                 return None
         elif not (now or self._is_opaque or (then and then.digests)):
             return None
-        return self._scores_differently(saved)
+        is_alike = then is not None and then.environment == self.digests.environment
+        return self._scores_differently(saved, is_alike)
 
     def _starts_alike(self, saved: Result) -> bool:
         """Whether the first generations, run again, have the saved records."""
@@ -148,7 +157,7 @@ class CodeCheck:
         genomes = saved.genomes[: len(self.as_scored.population)]
         return np.asarray(score(scorer, genomes, key, generation, state).fitness)
 
-    def _scores_differently(self, saved: Result) -> str | None:
+    def _scores_differently(self, saved: Result, in_same_environment: bool) -> str | None:
         old = np.array([saved.best_fitness]) if saved.genomes is None else saved.fitness
         old = old[: len(self.as_scored.population)]
         if not np.isfinite(old).any() or (new := self._score_again(saved)) is None:
@@ -157,10 +166,10 @@ class CodeCheck:
         spread = np.ptp(np.quantile(old[np.isfinite(old)].astype(np.float64), [0.1, 0.9]))
         same = np.isclose(new, old, rtol=2e-6, atol=1e-4 * spread, equal_nan=True)
         # Other versions round differently, which derails chaotic episodes, so the majority decides.
-        if same.mean() >= 0.5:
+        if same.mean() >= (1 if in_same_environment else 0.5):
             return None
-        if self._is_opaque and not np.array_equal(new, self._score_again(saved), equal_nan=True):  # type: ignore[arg-type]
-            return None  # it has randomness of its own
+        if self._is_opaque and _is_own_randomness(old, new, self._score_again(saved)):
+            return None
         first = same.argmin()
         return (
             f"the code in problem gives a saved genome the fitness {new[first]:.8g}, "

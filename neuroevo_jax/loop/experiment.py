@@ -12,6 +12,7 @@ import numpy as np
 from neuroevo_jax.algorithms.base import Algorithm
 from neuroevo_jax.algorithms.islands import num_islands
 from neuroevo_jax.core.precision import default_float
+from neuroevo_jax.core.pytree import concatenate
 from neuroevo_jax.core.settings import check_choice, check_count, check_number
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.loop.drivers import CompiledDriver, HostDriver
@@ -56,7 +57,11 @@ def _starting_model(start: Start | None) -> Model | None:
         # Crowding scores its children too, after its members.
         scored = value.num_evaluations // value.num_generations // num_islands(value.algorithm)
         places = np.arange(len(value.population))
-        return value.population[places[places % scored < value.algorithm.population_size]]
+        members = value.population[places[places % scored < value.algorithm.population_size]]
+        if value.tradeoffs is None:
+            return members
+        genomes = concatenate(value.pareto.genome, members.genome)
+        return members.replace(genome=genomes[: len(members)])
     if not isinstance(value, Model | Genome):
         raise ValueError(f"start needs a model, a population or a result, but {start} is neither")
     return value if isinstance(value, Model) else Model(value)
@@ -116,7 +121,7 @@ class Experiment:
 
     def constants(self, algorithm: Algorithm) -> Constants:
         """The first argument of the step."""
-        if self.problem.has_goal and self.problem.stationary:
+        if self.problem.has_dead_ends and self.problem.stationary:
             algorithm = algorithm.for_goal()
         if self.problem.stationary and not self.shared.lineage:
             algorithm = algorithm.for_fixed_fitness()

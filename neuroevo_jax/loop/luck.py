@@ -18,6 +18,8 @@ from neuroevo_jax.runtime.compiling import kernel
 # What is drawn again within so many generations is luck. What lasts longer can be adapted to.
 _MAX_LIFE = 4
 _NUM_WATCHED = 32  # generations
+# They are watched from each of these on, since a problem may begin to draw only later.
+_FIRST_WATCHED = np.int32(2), np.int32(2**20)
 
 
 class Luck(Pytree):
@@ -79,12 +81,12 @@ def _move_on(problem: Problem, state: Any, key: Array, generation: Array, fitnes
     return with_floats_of(state, problem.observe(moved, fitness, generation)[0])
 
 
-def _watched() -> Array:
-    return 2 + jnp.arange(_NUM_WATCHED, dtype=jnp.int32)
+def _watched(start: Array) -> Array:
+    return start + jnp.arange(_NUM_WATCHED, dtype=jnp.int32)
 
 
 @kernel
-def _streams(scorer: Scorer, fitness: Array) -> list[Array]:
+def _streams(scorer: Scorer, fitness: Array, start: Array) -> list[Array]:
     """Whether each leaf of the state keeps getting unrelated bits, like a split key."""
     problem, key = scorer.problem, jax.random.key(0)
 
@@ -98,12 +100,12 @@ def _streams(scorer: Scorer, fitness: Array) -> list[Array]:
         moved = _move_on(problem, state, key, generation, fitness)
         return moved, list(map(is_renewed, jax.tree.leaves(state), jax.tree.leaves(moved)))
 
-    renewals = jax.lax.scan(watch, problem.init(key), _watched())[1]
+    renewals = jax.lax.scan(watch, problem.init(key), _watched(start))[1]
     return [each.sum() * _MAX_LIFE >= _NUM_WATCHED for each in renewals]
 
 
 @kernel
-def _forgetful(scorer: Scorer, fitness: Array, suspect: Luck, *, leaf: int) -> Array:
+def _forgetful(scorer: Scorer, fitness: Array, suspect: Luck, start: Array, *, leaf: int) -> Array:
     """A mask of the entries of a leaf that vary from run to run, but not with their own past."""
     problem, (*run_keys, key) = scorer.problem, jax.random.split(jax.random.key(0), 3)
 
@@ -124,8 +126,21 @@ def _forgetful(scorer: Scorer, fitness: Array, suspect: Luck, *, leaf: int) -> A
         )
         return runs, (pasts[0] != pasts[1], first == second)
 
-    varies, forgets = jax.lax.scan(watch, list(map(problem.init, run_keys)), _watched())[1]
+    varies, forgets = jax.lax.scan(watch, list(map(problem.init, run_keys)), _watched(start))[1]
     return (varies.sum(axis=0) > _MAX_LIFE) & forgets.all(axis=0)
+
+
+def _with_heirs(luck: Luck, reads: np.ndarray) -> Luck:
+    """With the leaves that are handed luck a few generations later, as a prefetched batch is."""
+    reaches = reads
+    for _ in range(len(reads).bit_length()):
+        reaches = reaches | (reaches @ reaches)
+    for _ in range(_MAX_LIFE - 1):
+        is_drawn = np.array([mask is not None for mask in luck.drawn], bool)
+        is_heir = reads[:, is_drawn].any(axis=1) & ~is_drawn & ~reaches.diagonal()
+        for leaf in np.flatnonzero(is_heir).tolist():
+            luck = luck.including(leaf, np.True_)
+    return luck
 
 
 def find_luck(scorer: Scorer, state: RunState) -> tuple[Luck, bool]:
@@ -145,7 +160,7 @@ def find_luck(scorer: Scorer, state: RunState) -> tuple[Luck, bool]:
     leaves, arguments = jax.tree.leaves(state.scored_in), (state.scored_in, key, scorer, generation)
     is_stream, zeros = np.zeros(len(leaves), bool), np.zeros(state.evaluation.fitness.shape, "f4")
     if any(map(_may_be_key, leaves)):
-        is_stream = np.array(_streams(scorer, zeros))
+        is_stream = np.any([_streams(scorer, zeros, start) for start in _FIRST_WATCHED], axis=0)
     reads = dependencies(advance, *arguments)
     reads_keys = reads[:, : len(leaves)][:, is_stream].any(axis=1)
     reads_keys |= reads[:, len(leaves)] & (problem.key_scope != "run")
@@ -153,8 +168,10 @@ def find_luck(scorer: Scorer, state: RunState) -> tuple[Luck, bool]:
     luck = Luck(tuple(is_stream.tolist()), tuple(np.True_ if it else None for it in is_drawn))
     # The trace cannot tell an entry that is overwritten from one that is carried on.
     for leaf in np.flatnonzero(reads_keys & ~is_drawn).tolist():
-        mask = np.asarray(_forgetful(scorer, zeros, luck.including(leaf, np.True_), leaf=leaf))
-        luck = luck.including(leaf, mask) if mask.any() else luck
+        suspect = luck.including(leaf, np.True_)
+        masks = [_forgetful(scorer, zeros, suspect, start, leaf=leaf) for start in _FIRST_WATCHED]
+        luck = luck.including(leaf, np.any(masks, axis=0)) if np.any(masks) else luck
+    luck = _with_heirs(luck, reads[:, : len(leaves)])
     if problem.on_host:
         return luck, not problem.stationary
 

@@ -239,6 +239,7 @@ def run(
     with contextlib.ExitStack() as stack:
         stack.enter_context(jax.default_device(group.local[0]))
         if experiment.shared.on_host:
+            end_workers()  # those that `evaluate` has left
             stack.callback(end_workers)
         state = runner.resume(stack)
         if state is not None and this.finished:

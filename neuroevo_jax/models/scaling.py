@@ -11,15 +11,22 @@ from neuroevo_jax.core.pytree import static
 from neuroevo_jax.core.settings import Settings
 
 
-def usual_values(table: np.ndarray) -> tuple[float, ...]:
+def _usual_value(values: np.ndarray, weights: np.ndarray) -> float:
+    if np.isin(values, (0, 1)).all():
+        return float(np.average(values, weights=weights)) if len(values) else 0.0
+    order = values.argsort()
+    below = weights[order].cumsum()
+    middle = [np.searchsorted(below, below[-1] / 2, side) for side in ("left", "right")]  # type: ignore[call-overload]
+    return float(values[order[middle]].mean())
+
+
+def usual_values(table: np.ndarray, weights: np.ndarray | None) -> tuple[float, ...]:
     """For filling gaps: each column's median or, if it has just zeros and ones, its mean."""
-    columns = (column[~np.isnan(column)] for column in table.reshape(-1, table.shape[-1]).T)
-    return tuple(
-        float(
-            known.sum() / max(1, len(known)) if np.isin(known, (0, 1)).all() else np.median(known)
-        )
-        for known in columns
-    )
+    columns = table.reshape(-1, table.shape[-1]).T
+    each = np.ones(len(table)) if weights is None else weights
+    each = each.repeat(columns.shape[1] // len(table))
+    counts = ~np.isnan(columns) & (each > 0)
+    return tuple(_usual_value(c[own], each[own]) for c, own in zip(columns, counts, strict=True))
 
 
 class Affine(Settings, tag="affine"):

@@ -73,6 +73,8 @@ def film(
         seconds: Where the film is cut; at most 120.
     """
     check_problem("problem", problem)
+    if path is not None and not str(path).lower().endswith(".gif"):
+        raise ValueError(f"a film is a GIF, so its name must end in .gif; got {path}")
     model, limit = as_model(model), 1000 * check_number("seconds", seconds, 0.1, _MAX_SECONDS)
     model = model.replace(genome=model.genome.matching(*problem.arity))
     frames: list[Image.Image] = []

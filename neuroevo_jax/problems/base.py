@@ -34,11 +34,14 @@ class Problem(Pytree, abc.ABC):
     Attributes:
         key_scope: Who shares a key: "genome" for nobody, "generation" or "run".
         on_host: Whether `score` is plain Python, to be called between the compiled parts of a step.
+        has_dead_ends: Whether fitness can lead where the problem is never `solved`, so that a
+            search which has settled should begin again.
         replayable: Whether the state that `score` reads follows from the key and the generation.
     """
 
     key_scope: ClassVar[KeyScope] = "generation"
     on_host: ClassVar[bool] = False
+    has_dead_ends: ClassVar[bool] = False
     replayable: ClassVar[bool] = False
 
     @property

@@ -1,6 +1,8 @@
 """Telling when a function that was meant for JAX is plain Python, and saying where it belongs."""
 
 import contextlib
+import inspect
+import pickle
 import random
 import traceback
 import weakref
@@ -52,25 +54,33 @@ def naming_the_right_door(function: Any) -> Iterator[None]:
         ) from None
 
 
-def _global_generators() -> tuple[Any, ...]:
-    _, words, *position = np.random.get_state()
-    return np.asarray(words).tobytes(), *position, random.getstate()
+def _generators(function: Any) -> bytes:
+    """The states of the global generators, and of those that `function` or its object can name."""
+    owner = getattr(function, "__self__", function)
+    near = [*getattr(owner, "__dict__", {}).values()]
+    near += getattr(function, "__defaults__", None) or ()
+    with contextlib.suppress(TypeError, ValueError):
+        named = inspect.getclosurevars(function)
+        near += [*named.nonlocals.values(), *named.globals.values()]
+    kinds = np.random.Generator, np.random.RandomState, random.Random
+    own = [each for each in near if type(each) in kinds]
+    return pickle.dumps((np.random.get_state(), random.getstate(), own))
 
 
 def call_unfrozen(function: Callable[..., Any], *arguments: Any) -> Any:
     """`function(*arguments)` under a trace, unless that would turn Python's luck into a constant.
 
     Such a function has another trace each time. It is read again when it is new, or when it has
-    drawn from a global generator.
+    drawn from a generator.
     """
 
     def reading() -> str | None:
         traced = jax.make_jaxpr(lambda *own: jax.tree.leaves(function(*own)))(*arguments)
         return None if is_traced(traced.consts) else digest(traced).text
 
-    before = _global_generators()
+    before = _generators(function)
     result = function(*arguments)
-    num_looks = _NUM_LOOKS if _global_generators() != before else 2 * (id(function) not in _steady)
+    num_looks = _NUM_LOOKS if _generators(function) != before else 2 * (id(function) not in _steady)
     if len({reading() for _ in range(num_looks)}) > 1:
         raise TypeError(
             "Objective compiles fn, so what it draws from NumPy or Python would be frozen into "

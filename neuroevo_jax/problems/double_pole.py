@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 from collections.abc import Generator
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import chex
 import jax
@@ -128,6 +128,7 @@ class DoublePole(Settings, Problem):
     """
 
     velocities: bool = choice(True)
+    has_dead_ends: ClassVar[bool] = True
 
     @property
     def _seen(self) -> slice:

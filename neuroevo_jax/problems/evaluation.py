@@ -29,7 +29,8 @@ def check_problem(name: str, problem: Any) -> None:
     if not isinstance(problem, Problem):
         raise TypeError(
             f"{name} must be a problem such as ne.Regression(x, y) or ne.Objective(fn, ...), "
-            f"got {problem if isinstance(problem, type) else type(problem).__name__}"
+            f"got {problem if isinstance(problem, type) else type(problem).__name__}; plain Python "
+            "goes in ne.PythonObjective, and an environment in ne.problems.Gymnasium or Control"
         )
 
 

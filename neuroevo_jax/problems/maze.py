@@ -2,7 +2,7 @@
 "Abandoning Objectives: Evolution through the Search for Novelty Alone"."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -120,6 +120,7 @@ class Maze(Settings, Problem):
     """
 
     num_steps: int = count(400)
+    has_dead_ends: ClassVar[bool] = True
 
     @property
     def arity(self) -> tuple[int, int]:

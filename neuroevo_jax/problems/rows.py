@@ -160,9 +160,10 @@ class RowProblem(Problem):
 
     def _input_map(self, standardise: bool) -> Affine | None:
         size = self.x.shape[-1]
-        counted = self.x if self.weights is None else self.x[self.weights > 0]
         plain = Affine(
-            (0.0,) * size, (1.0,) * size, usual_values(counted) if self.fill_gaps else None
+            (0.0,) * size,
+            (1.0,) * size,
+            usual_values(self.x, self.weights) if self.fill_gaps else None,
         )
         if standardise:
             return Affine.fit(plain.filled(self.x), self.weights).replace(fill=plain.fill)

@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from neuroevo_jax.algorithms.tradeoffs import Tradeoffs, pareto_ranks
 from neuroevo_jax.core.pytree import take
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.models.model import Model
@@ -34,7 +35,8 @@ def refine(
     """Finish the weights by gradient descent. Disabled links stay disabled.
 
     Args:
-        found: A `Result`, whose front is refined; or a `Model` or genome, alone or a population.
+        found: A `Result`, whose `front` and `pareto` are refined; or a `Model` or genome,
+            alone or a population.
         problem: The `Regression` or `Classification` to descend on.
         steps: Gradient steps.
         test: Rows for a refined result's `test_error`.
@@ -65,4 +67,17 @@ def refine(
     verdict = Verdict(champions, fresh=fresh).with_errors(
         found.scaling, found.schema, problem, test
     )
-    return found.replace(verdict=verdict, continuation=None)
+    tradeoffs = found.tradeoffs and _refine_tradeoffs(found, problem, refinement, seed)
+    return found.replace(verdict=verdict, continuation=None, tradeoffs=tradeoffs)
+
+
+def _refine_tradeoffs(found: Result, problem: Problem, refinement: Refinement, seed: int) -> Any:
+    """The non-dominated models, refined, and without those that are then dominated."""
+    models = _refine_model(found.pareto, problem, refinement, seed)
+    scores, points = evaluate(models, problem, details=True), np.array(found.pareto_objectives)
+    new = np.reshape(
+        scores.fitness if scores.objectives is None else scores.objectives, (len(points), -1)
+    )
+    points[:, : new.shape[1]] = new
+    points[pareto_ranks(points) > 0] = -np.inf
+    return Tradeoffs(models.genome, points, found.pareto_reference)  # type: ignore[arg-type]

@@ -37,6 +37,8 @@ def interruptible() -> Iterator[None]:
         if requests.received:
             raise Interrupted
         yield
+        if requests.received:  # the user's code may have swallowed it, and gone on
+            raise Interrupted
     finally:
         requests.at_once = False
 

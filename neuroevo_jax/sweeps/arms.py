@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from neuroevo_jax.algorithms.base import Algorithm
+from neuroevo_jax.algorithms import Algorithm, Islands, Novelty, Pareto
 from neuroevo_jax.core.settings import flat_settings, label
 from neuroevo_jax.loop.experiment import check_algorithm
 from neuroevo_jax.storage.archive import Unknown
@@ -26,13 +26,23 @@ def _unique(pairs: Iterable[tuple[str, Algorithm]]) -> dict[str, Algorithm]:
     return arms
 
 
+def _kind(algorithm: Any) -> str:
+    """The class's name, with that of any algorithm which it must be given."""
+    name = type(algorithm).__name__
+    return (
+        f"{name}({_kind(algorithm.algorithm)})"
+        if isinstance(algorithm, Islands | Pareto | Novelty)
+        else name
+    )
+
+
 def name_arms(arms: Arms) -> dict[str, Algorithm]:
     """`arms` as a dict. Arms without names are called by their class, or their settings too."""
     if isinstance(arms, Mapping):
         return _unique((str(name), algorithm) for name, algorithm in arms.items())
     listed = list(arms) if isinstance(arms, Iterable) else [arms]
-    by_class = len({type(algorithm) for algorithm in listed}) == len(listed)
-    return _unique((type(each).__name__ if by_class else repr(each), each) for each in listed)
+    by_class = len(set(map(_kind, listed))) == len(listed)
+    return _unique((_kind(each) if by_class else repr(each), each) for each in listed)
 
 
 def _label(value: Any) -> Any:
@@ -88,4 +98,4 @@ def varied_settings(arms: Mapping[str, Algorithm]) -> list[str]:
     for algorithm in arms.values():
         for name, value in shown_settings(algorithm).items():
             values.setdefault(name, set()).add(value)
-    return [name for name, seen in values.items() if len(seen) > 1]
+    return [name for name, seen in values.items() if len(seen) > 1 and name != "algorithm"]

@@ -148,6 +148,7 @@ def sweep(
     ledger = Ledger(experiment, empty, None if checkpoint is None else as_path(checkpoint), keep)
     with contextlib.ExitStack() as stack:
         if experiment.shared.on_host:
+            end_workers()  # those that `evaluate` has left
             stack.callback(end_workers)
         pending = _resume(ledger, runs, group, stack)
         own = dict(list(pending.items())[group.rank :: group.size])

@@ -12,7 +12,7 @@ import pandas as pd
 from neuroevo_jax.core.arrays import GAPS_AMONG_NUMBERS, missing_labels
 from neuroevo_jax.tables import numbers
 
-MAX_CATEGORIES = 30
+MAX_CATEGORIES, _MAX_LEVELS_WITH_UNIT = 30, 8
 _DATE = r"[0-9]{1,4}([-./])(?:[0-9]{1,2}|[A-Za-z]{3})\1[0-9]{1,4}.*|[0-9]{1,2}:[0-9]{2}.*"
 _SUMMARY = r"(?:grand |sub)?totals?:?|sum|average|mean"
 
@@ -45,13 +45,14 @@ def find_column(table: pd.DataFrame, name: str, role: str) -> str:
 
 
 def _are_quantities(texts: pd.Series) -> pd.Series:
-    """A mask of the numbers in any dress. 98.8kg is one, but 2nd and 4B are labels."""
-    units = texts.str.extract(f"^{numbers.WITH_UNIT}$")[0]
-    are_many = texts[units.notna()].nunique() > MAX_CATEGORIES and units.nunique() <= 3
-    are_measured = (
-        are_many or units.nunique() == 1 or texts[units.notna()].str.contains("[.,]").any()
+    """A mask of the numbers in any dress. 98.8kg is one, but 2nd and 4G are labels."""
+    units = texts.str.extract(f"^(?:{numbers.WITH_UNIT})$").bfill(axis=1)[0]
+    is_dressed, own = texts.str.fullmatch(numbers.DRESSED), texts[units.notna()]
+    are_many = own.nunique() > _MAX_LEVELS_WITH_UNIT and units.nunique() <= 3
+    are_measured = are_many or own.str.contains("[.,]").any()
+    return is_dressed | (
+        units.notna() & (are_measured or (is_dressed.any() and units.nunique() == 1))
     )
-    return texts.str.fullmatch(numbers.DRESSED) | (units.notna() & are_measured)
 
 
 def _are_codes(texts: pd.Series) -> bool:
@@ -74,7 +75,9 @@ class Cells:
     def _texts(self, name: str) -> pd.Series:
         """Those that would not be gaps among numbers."""
         texts = self.table[name].str.replace("\N{MINUS SIGN}", "-")
-        return texts[~texts.str.lower().isin(GAPS_AMONG_NUMBERS)]
+        # Among counts that never reach 0, "none" may be that.
+        is_count = not texts.str.contains(r"^[-0]|[0-9][.,][0-9]").any()
+        return texts[~texts.str.lower().isin([*GAPS_AMONG_NUMBERS, *["none"] * (not is_count)])]
 
     def blame(self, name: str, lines: Any, complaint: str) -> None:
         """Note a fault in a column on each of these lines."""
@@ -82,7 +85,7 @@ class Cells:
             found = f"{text[:40]!r} {complaint}" if text else "the cell is empty"
             self.faults.setdefault(int(str(line)), f"column {name!r}: {found}")
 
-    def kind(self, name: str) -> str:
+    def kind(self, name: str, may_be_codes: bool = True) -> str:
         """One of "number", "category", "date", "text" and "empty"."""
         texts = self._texts(name)
         if texts.empty:
@@ -92,7 +95,7 @@ class Cells:
         numeric = _are_quantities(texts)
         # Mostly "broken" with a few readings is still a column of numbers.
         is_numeric = numeric.mean() >= 0.5 or texts[numeric].nunique() > texts[~numeric].nunique()
-        if is_numeric and not _are_codes(texts):
+        if is_numeric and not (may_be_codes and _are_codes(texts)):
             return "number"
         return (
             "category"
@@ -117,6 +120,12 @@ class Cells:
             return next(iter(elsewhere))
         # Files with semicolons come from countries where a point groups thousands.
         is_safe = not has_semicolons or (elsewhere == {"."} and len(unclear) == len(texts))
+        # Elsewhere too, 1.006 beside 995 looks like it.
+        is_safe &= (
+            elsewhere == {"."}
+            or not texts.str.fullmatch(r"[+-]?[1-9][0-9]{2}").any()
+            or unclear.str.match(r"[+-]?[0-9]{3}").any()
+        )
         if is_safe and "," not in elsewhere and not unclear.str.contains(",").any():
             return "."
         raise ValueError(

@@ -9,7 +9,11 @@ MARKS = ".", ","
 DRESSED = (
     r"[-+(<>~$€£¥'\s]*[.,]?[0-9][0-9.,'\s]*(?:[eE][+-]?[0-9]+)?\s*(?:[-%$€£¥)]|\s[^\W\d]+|°\w?)?"
 )
-WITH_UNIT = r"[-+]?[0-9][0-9.,]*([^\W\d_]{1,4}(?:/[^\W\d_]+)?[²³]?)"
+# A number with a unit after it, or with a currency before it.
+WITH_UNIT = (
+    r"[-+]?[0-9][0-9.,]*\s?([^\W\d_]{1,8}(?:/[^\W\d_]+)?[23²³]?)"
+    r"|([A-Z]{3}\s|[\u20a0-\u20cf]\s?)[-+]?[0-9][0-9.,]*"
+)
 _BETWEEN_GROUPS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 
 

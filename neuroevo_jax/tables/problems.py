@@ -18,7 +18,8 @@ MIN_ROWS = 4
 _LEFT_OUT = {
     "empty": "empty",
     "date": "dates or times; give the parts that matter columns of their own",
-    "text": f"text or codes of too many values (over {MAX_CATEGORIES}, or one for every two rows)",
+    "text": f"text or codes of too many values (over {MAX_CATEGORIES}, or one for every two rows); "
+    "--keep reads leading zeros as numbers",
 }
 
 
@@ -91,7 +92,11 @@ def _read_inputs(cells: Cells, wanted: Choices) -> tuple[pd.DataFrame, dict[str,
             left_out[name] = "in --ignore" if name in wanted.ignore else "not in --inputs"
         elif not name:
             left_out["(first column)"] = "row labels without a name"
-        elif (kind := "category" if name in wanted.categories else cells.kind(name)) in _LEFT_OUT:
+        elif (
+            kind := "category"
+            if name in wanted.categories
+            else cells.kind(name, name not in wanted.keep)
+        ) in _LEFT_OUT:
             if name in wanted.inputs:
                 raise ValueError(f"--inputs {name!r} cannot be used: it is {_LEFT_OUT[kind]}")
             left_out[name] = _LEFT_OUT[kind]
@@ -100,19 +105,15 @@ def _read_inputs(cells: Cells, wanted: Choices) -> tuple[pd.DataFrame, dict[str,
     return pd.DataFrame(columns, index=cells.table.index), left_out
 
 
-def _useless(x: pd.DataFrame, asked_for: Sequence[str]) -> dict[str, str]:
+def _useless(x: pd.DataFrame, y: pd.Series, asked_for: Sequence[str]) -> dict[str, str]:
     """The columns that say nothing of new rows, and why."""
-    found = {}
-    for name, column in zip(map(str, x.columns), (x[name] for name in x), strict=True):
-        if column.nunique() + (column.dtype != float and column.hasnans) <= 1:
-            found[name] = "the same in every row"
-        elif (
-            column.dtype == float
-            and name not in asked_for
-            and screening.is_running_number(column.dropna().to_numpy(), name)
-        ):
-            found[name] = "a running number; --keep takes it"
-    return found
+    constant = [str(n) for n in x if x[n].nunique() + (x[n].dtype != float and x[n].hasnans) <= 1]
+    measured = x[~x.join(y).duplicated()].select_dtypes(float).items()
+    own = {str(name): values.to_numpy() for name, values in measured if name not in asked_for}
+    running = screening.running_numbers(own, x.shape[1] - len(constant))
+    return dict.fromkeys(constant, "the same in every row") | dict.fromkeys(
+        running, "a running number; --keep takes it"
+    )
 
 
 def _problem(x: pd.DataFrame, y: pd.Series, classify: bool) -> tuple[Rows, Schema]:
@@ -145,7 +146,7 @@ def make_problem(cells: Cells, choices: Choices) -> TableProblem:
     if len(y) < MIN_ROWS:
         raise ValueError(f"there are {len(y)} rows with a target, and fitting needs {MIN_ROWS}")
 
-    left_out |= _useless(x, [*wanted.inputs, *wanted.keep])
+    left_out |= _useless(x, y, [*wanted.inputs, *wanted.keep])
     x = x.drop(columns=[name for name in x if name in left_out])
     if x.empty or y.nunique() == 1:
         cause = (
@@ -154,10 +155,12 @@ def make_problem(cells: Cells, choices: Choices) -> TableProblem:
         raise ValueError(f"there is nothing to fit: {cause}")
     measured = (x if classify else x.join(y)).select_dtypes(float).items()
     found = screening.stray_rows(
-        [(str(n), c.to_numpy()) for n, c in measured if n not in wanted.keep]
+        [(str(n), c.to_numpy()) for n, c in measured if n not in wanted.keep],
+        y if classify else None,
     )
     strays = {int(y.index[row]): what for row, what in found.items()}
     x, y = x.drop(index=list(strays)), y.drop(index=list(strays))
+    classify |= wanted.task == "auto" and y.nunique() == 2
     dropped = dict(sorted(cells.faults.items()))
     return TableProblem(*_problem(x, y, classify), y, x, left_out, dropped, unlabelled, strays)
 
@@ -167,10 +170,8 @@ def input_columns(model: Model) -> Sequence[tuple[str, tuple[str, ...] | None]]:
     return model.schema.columns or [(name, None) for name in model.input_names]
 
 
-def model_inputs(
-    cells: Cells, model: Model, drop_bad_rows: bool
-) -> tuple[pd.DataFrame, np.ndarray]:
-    """The model's columns, found by name, in the good rows; and a mask of those rows."""
+def model_inputs(cells: Cells, model: Model, drop_bad_rows: bool) -> pd.DataFrame:
+    """The model's columns, found by name, in the good rows."""
     columns = {}
     for name, levels in input_columns(model):
         found = find_column(cells.table, name, "the model's input")
@@ -178,5 +179,12 @@ def model_inputs(
         if not model.scaling.fill:
             cells.blame(found, values.index[values.isna()], "is a gap, and this model fills none")
         columns[name] = values
-    good = cells.good_rows(drop_bad_rows)
-    return pd.DataFrame(columns)[good], good
+    return pd.DataFrame(columns)[cells.good_rows(drop_bad_rows)]
+
+
+def far_lines(x: pd.DataFrame, model: Model) -> list[int]:
+    """Those of `model_inputs` with a value that is a thousand deviations from the training mean."""
+    if model.scaling.inputs is None:
+        return []
+    scaled = model.scaling.encode(model.schema.select_inputs(x))
+    return x.index[(np.abs(scaled) > 1000).any(axis=1)].tolist()

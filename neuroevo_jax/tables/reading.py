@@ -11,13 +11,14 @@ import pandas as pd
 
 from neuroevo_jax.core.extras import require
 from neuroevo_jax.tables.columns import bare_name
+from neuroevo_jax.tables.numbers import DRESSED
 
 MAX_BYTES, MAX_ROWS, MAX_COLUMNS = 200 * 2**20, 1_000_000, 2000
 _MAX_TITLE_LINES = 100
 _SEPARATORS = ",\t;| "
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _LAYOUT_HINT = (
-    "If the column names are on another line, give it with --header-row. "
+    "If the column names are on another line, check the target's name or give --header-row. "
     "If the separator was misjudged, give it with --separator"
 )
 
@@ -35,11 +36,19 @@ def _header_separator(header: str) -> str:
 
 
 def _header_among(rows: Sequence[Sequence[str]], name: str | None) -> int:
-    """The place of the fullest of the first rows that hold `name`, or 0. A title is less full."""
+    """The place of the row with the most names among the first that hold `name`, or 0.
+
+    A title has fewer, and so has a row of data. Row labels may have a column without a name.
+    """
+
+    def num_names(place: int) -> tuple[int, int]:
+        cells = [rows[place][0] or "labels", *filter(None, rows[place][1:])]
+        return sum(not re.fullmatch(DRESSED, cell) for cell in cells), len(cells)
+
     holding = [
         place for place, row in enumerate(rows) if name and bare_name(name) in map(bare_name, row)
     ]
-    return max(holding, key=lambda place: sum(map(bool, rows[place])), default=0)
+    return max(holding, key=num_names, default=0)
 
 
 def _header_line(lines: list[str], separator: str | None, name: str | None) -> int:
@@ -115,7 +124,8 @@ def _read_text(
             f"line {short.index[0]} has {short.iloc[0]} cells and line {first + 1} has {named}, "
             f"with {separator!r} as the separator. {_LAYOUT_HINT}"
         )
-    cells.attrs["separator"] = separator
+    empty = [n + 1 for n, line in enumerate(lines) if line.strip() and not line.strip(_SEPARATORS)]
+    cells.attrs = {"separator": separator, "empty_rows": empty}
     return cells
 
 
@@ -195,5 +205,9 @@ def read_table(
         _check_size("columns", table.shape[1], MAX_COLUMNS)
     except ValueError as error:
         raise ValueError(f"cannot read {path}: {error}") from error
-    table.attrs = cells.attrs
+    first = cells.index[(cells.fillna("") != "").any(axis=1)][0]
+    # A workbook has no blank lines, so each of its rows counts.
+    empty = cells.index.intersection(cells.attrs.get("empty_rows", cells.index))
+    inside = empty[(empty > first) & (empty < table.index[-1])]
+    table.attrs = cells.attrs | {"empty_rows": inside.difference(table.index).tolist()}
     return table
