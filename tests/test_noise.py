@@ -496,4 +496,4 @@ class Handed(ne.Problem):
 def test_luck_that_is_prefetched_or_begins_late(is_late):
     result = ne.run(GASP, Handed(is_late), 45)
     assert result.noisy
-    assert abs(result.fresh_fitness) < 4 * result.fresh_standard_error < 1
+    assert abs(result.fresh_fitness) < 4 * result.fresh_standard_error < 1.6

@@ -82,9 +82,9 @@ def split_rows(problem: Rows, share: float, kind: str, seed: int, num_blocks: in
     """
     first, places = originals(problem)
     if len(first) < len(places):
-        parts = split_rows(subset(problem, first), share, kind, seed, num_blocks)
-        is_aside = np.isin(places, parts.aside)
-        return parts._replace(kept=np.flatnonzero(~is_aside), aside=np.flatnonzero(is_aside))
+        split = split_rows(subset(problem, first), share, kind, seed, num_blocks)
+        is_aside = np.isin(places, split.aside)
+        return split._replace(kept=np.flatnonzero(~is_aside), aside=np.flatnonzero(is_aside))
     targets, reason = targets_of(problem), "as asked"
     if check_choice("split", kind, KINDS) == "auto":
         kind, reason = _choose_kind(targets)

@@ -16,7 +16,7 @@ def _usual_value(values: np.ndarray, weights: np.ndarray) -> float:
         return float(np.average(values, weights=weights)) if len(values) else 0.0
     order = values.argsort()
     below = weights[order].cumsum()
-    middle = [np.searchsorted(below, below[-1] / 2, side) for side in ("left", "right")]  # type: ignore[call-overload]
+    middle = [np.searchsorted(below, below[-1] / 2, side) for side in ("left", "right")]
     return float(values[order[middle]].mean())
 
 
