@@ -12,8 +12,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from neuroevo_jax.core.platform import Form, by_platform
+from neuroevo_jax.core.platform import Form, by_platform, is_native
 from neuroevo_jax.core.selection import descending_order, in_own_order, stable_order
+from neuroevo_jax.native import library
 
 # More than two objectives compare every point with every other.
 MAX_COMPARED = 2**17
@@ -73,6 +74,8 @@ def _ranks_of_two(points: Array, form: Form) -> Array:
     # One number that says which of two points dominates, if it comes first.
     order = descending_order(points[:, -1])
     levels = in_own_order(-jnp.cumsum(~_repeats(points[order]), dtype=jnp.int32), order)
+    if is_native(form):
+        return library.call("chain_ranks", jax.ShapeDtypeStruct(levels.shape, "int32"), [levels])
     blocks = _in_blocks(levels[:, None], _BLOCK[form])
 
     def rank(highest: Array, block: Any) -> tuple[Array, Array]:

@@ -252,6 +252,12 @@ ffi::Future OrderKernel(ffi::ThreadPool, Call call) {
   return Done();
 }
 
+ffi::Future RanksKernel(ffi::ThreadPool, Call call) {
+  const int32_t* levels = call.Argument<int32_t>();
+  ChainRanks(levels, call.Length(0), call.Result<int32_t>());
+  return Done();
+}
+
 template <ffi::Future (*kKernel)(ffi::ThreadPool, Call)>
 ffi::Future Enter(ffi::ThreadPool pool, ffi::RemainingArgs arguments, ffi::RemainingRets results,
                   ffi::Span<const int32_t> sizes) {
@@ -280,6 +286,7 @@ KERNEL(graph_species, SpeciesKernel);
 KERNEL(graph_count, CountKernel);
 KERNEL(push_poles, PolesKernel);
 KERNEL(stable_order, OrderKernel);
+KERNEL(chain_ranks, RanksKernel);
 
 // How many of the builds in `build.FLAGS` this processor can run. Only the first is asked.
 extern "C" int num_usable_builds() {

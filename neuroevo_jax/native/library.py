@@ -24,6 +24,7 @@ _KERNELS = (
     "graph_count",
     "push_poles",
     "stable_order",
+    "chain_ranks",
 )
 
 
