@@ -126,3 +126,17 @@ def test_a_new_setting_with_its_default_leaves_a_checkpoint_valid(is_used, tmp_p
         ne.run(Mine(population_size=6, gain=-1), ROWS, 6, checkpoint=tmp_path / "c")
     resumed = ne.run(Mine(population_size=6), ROWS, 6, checkpoint=tmp_path / "c")
     assert_same_run(resumed, ne.run(Mine(population_size=6), ROWS, 6))
+
+
+@pytest.mark.slow
+def test_islands_of_layers_with_a_pareto_front_open_and_go_on(tmp_path):
+    path = shutil.copy(FOLDER / "v2_islands_checkpoint.npz", tmp_path)
+    saved = ne.load(path)
+    errors = ((saved.pareto(ROWS.x) - ROWS.y) ** 2).mean(axis=(1, 2))
+    np.testing.assert_allclose(saved.pareto_objectives[:, 0], -errors, rtol=1e-4)
+    longer = ne.run(saved.algorithm, ROWS, 10, checkpoint=path)
+    pd.testing.assert_frame_equal(longer.history[:8], saved.history)
+
+
+def test_a_model_on_a_substrate():
+    assert ROWS.error(ne.load(FOLDER / "v2_substrate.npz")) == pytest.approx(2.839391, rel=1e-4)

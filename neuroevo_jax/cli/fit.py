@@ -165,9 +165,7 @@ def fit(
     )
     model = found.model.replace(schema=read.schema)
     model.save(out)
-    how = f"{len(found.split.aside):,} validation rows, then refitted on " * bool(
-        len(found.split.aside)
-    )
+    how = "validation rows, then refitted on " * bool(len(found.split.aside))
     print(
         f"Chose {model.num_hidden} hidden nodes and {model.num_links} links "
         f"on {how}all {len(train.x):,} kept"

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from neuroevo_jax.core.pytree import take
-from neuroevo_jax.fitting.training import Candidates, Trainer, joined
+from neuroevo_jax.fitting.training import Candidates, Trainer, joined, on_folds
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.runtime.compiling import kernel
 
@@ -60,9 +60,10 @@ def _without_weakest(genomes: Genome, shares: jax.Array) -> Genome:
     return genomes.without(is_weak.reshape(strengths.shape))
 
 
-def sparsest_as_good(trainer: Trainer, whole: Candidates, steps: int) -> Candidates:
+def sparsest_as_good(trainers: list[Trainer], whole: Candidates, steps: int) -> Candidates:
     """Of one candidate and its pruned versions, the sparsest that validates no worse."""
     copies = take(whole, np.zeros(len(PRUNED_SHARES), int))
-    pruned = _without_weakest(copies.genomes, np.array(PRUNED_SHARES, np.float32))
-    versions = joined(trainer.candidates(pruned, steps, copies.decays), whole)
+    shares = np.array(PRUNED_SHARES, np.float32)
+    pruned = [_without_weakest(own, shares) for own in (copies.genomes, *copies.twins)]
+    versions = joined(on_folds(trainers, pruned, steps, copies.decays), whole)
     return take(versions, (versions.means <= whole.means).argmax(0, keepdims=True))

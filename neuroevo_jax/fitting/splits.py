@@ -75,14 +75,17 @@ def originals(problem: Rows) -> tuple[np.ndarray, np.ndarray]:
     return np.arange(len(table)), np.arange(len(table))
 
 
-def split_rows(problem: Rows, share: float, kind: str, seed: int, num_blocks: int) -> Split:
+def split_rows(
+    problem: Rows, share: float, kind: str, seed: int, num_blocks: int, fold: int = 0
+) -> Split:
     """Set `share` of the rows aside; in a classification, that share of each class.
 
-    Which rows are drawn at random does not depend on their order. Copies stay together.
+    Which rows are drawn at random does not depend on their order. Copies stay together. Each
+    further `fold` sets the next rows aside.
     """
     first, places = originals(problem)
     if len(first) < len(places):
-        split = split_rows(subset(problem, first), share, kind, seed, num_blocks)
+        split = split_rows(subset(problem, first), share, kind, seed, num_blocks, fold)
         is_aside = np.isin(places, split.aside)
         return split._replace(kept=np.flatnonzero(~is_aside), aside=np.flatnonzero(is_aside))
     targets, reason = targets_of(problem), "as asked"
@@ -95,6 +98,7 @@ def split_rows(problem: Rows, share: float, kind: str, seed: int, num_blocks: in
     parts = []
     for rows in (order[mask[order]] for mask in masks):
         number = min(int(np.ceil(share * len(rows) - 1e-9)), len(rows) - 1)
+        rows = np.roll(rows, -fold * (number // num_blocks if kind == "blocks" else number))
         parts.append(_blocks(rows, number, num_blocks) if kind == "blocks" else rows[:number])
     aside = np.sort(np.concatenate(parts))
     return Split(np.setdiff1d(everything, aside), aside, kind, reason)

@@ -27,6 +27,7 @@ class Candidates(NamedTuple):
     decays: np.ndarray
     losses: np.ndarray
     gains: np.ndarray  # over a constant's losses
+    twins: tuple[Genome, ...] = ()  # the same networks as trained on further folds
 
     @property
     def means(self) -> np.ndarray:
@@ -131,3 +132,15 @@ class Trainer:
             fitness = np.asarray(evaluate(model, subset(self.problem, aside)))
             losses -= (fitness + losses.mean(axis=1))[:, None]
         return Candidates(genomes, decays, np.nan_to_num(losses, nan=1e100, posinf=1e100), gains)
+
+
+def on_folds(
+    trainers: list[Trainer], genomes: list[Genome], steps: int, decays: np.ndarray
+) -> Candidates:
+    """The `candidates` of each trainer's genomes, with all their validation rows together."""
+    each = [t.candidates(own, steps, decays) for t, own in zip(trainers, genomes, strict=True)]
+    return each[0]._replace(
+        losses=np.hstack([own.losses for own in each]),
+        gains=np.hstack([own.gains for own in each]),
+        twins=tuple(own.genomes for own in each[1:]),
+    )

@@ -65,8 +65,9 @@ class Regression(RowProblem):
             raise ValueError(f"loss must be a function of (prediction, target), got {self.loss!r}")
         self._store_inputs()
         if self.x.ndim == 3 and np.ndim(self.y) in (1, 2):
+            names = column_names(self.y) if np.ndim(self.y) == 1 else None  # or they name steps
             y = as_table("y", self.y)[..., None]
-            self._normalise(y=y, output_names=self.output_names or column_names(self.y))
+            self._normalise(y=y, output_names=self.output_names or names)
         self._store_table("y", "output_names")
         self._check_rows("y", self.y)
         if self.x.ndim == 2 and self.y.ndim == 3:
