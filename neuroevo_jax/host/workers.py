@@ -11,7 +11,7 @@ import signal
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
 from typing import Any, NamedTuple
 
@@ -137,6 +137,13 @@ def _shrinking_parts(total: int, num_workers: int) -> Iterator[slice]:
         start = end
 
 
+def _wait_until_taken(futures: Iterable[Any]) -> None:
+    """The pool cannot be killed cleanly while it holds jobs that it has not yet queued."""
+    end = time.monotonic() + 1
+    while time.monotonic() < end and not all(each.running() or each.done() for each in futures):
+        time.sleep(0.001)
+
+
 def _in_pool(function: Callable[..., Any], jobs: Sequence[Job], num_workers: int) -> list[Any]:
     from neuroevo_jax.host.shipping import pack
 
@@ -148,19 +155,22 @@ def _in_pool(function: Callable[..., Any], jobs: Sequence[Job], num_workers: int
         (part, offered) for part in _shrinking_parts(len(jobs), num_workers)
     )
     pending: dict[Any, slice] = {}
-    while waiting or pending:
-        # The pool cannot be killed cleanly while it holds more than its queue takes.
-        while waiting and len(pending) < 2 * num_workers:
-            part, sent = waiting.popleft()
-            pending[pool.submit(_work, digest, sent, jobs[part])] = part
-        for future in wait(pending, return_when=FIRST_COMPLETED).done:
-            part, outcome = pending.pop(future), future.result()
-            if isinstance(outcome, _Failure):
-                raise outcome.error from WorkerTraceback(f"\n{outcome.trace}")
-            if outcome is None:
-                waiting.appendleft((part, packed))
-            else:
-                results[part] = outcome
+    try:
+        while waiting or pending:
+            # No more than the pool's queue takes.
+            while waiting and len(pending) < 2 * num_workers:
+                part, sent = waiting.popleft()
+                pending[pool.submit(_work, digest, sent, jobs[part])] = part
+            for future in wait(pending, return_when=FIRST_COMPLETED).done:
+                part, outcome = pending.pop(future), future.result()
+                if isinstance(outcome, _Failure):
+                    raise outcome.error from WorkerTraceback(f"\n{outcome.trace}")
+                if outcome is None:
+                    waiting.appendleft((part, packed))
+                else:
+                    results[part] = outcome
+    finally:
+        _wait_until_taken(pending)
     return results
 
 
