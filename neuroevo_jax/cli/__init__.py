@@ -56,7 +56,9 @@ def _root(
 
 
 def _report(kind: str, message: Any) -> None:
-    notes = [note for note in getattr(message, "__notes__", ()) if "JAX_TRACEBACK" not in note]
+    from neuroevo_jax.core.tracing import own_notes
+
+    notes = own_notes(message)
     print(f"{kind}: {'. '.join([' '.join(str(message).splitlines()), *notes])}", file=sys.stderr)
 
 

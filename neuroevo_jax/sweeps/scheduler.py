@@ -15,6 +15,7 @@ from typing import Any
 import jax
 
 from neuroevo_jax.core.platform import device_form, forced_form
+from neuroevo_jax.core.tracing import own_notes
 from neuroevo_jax.loop import memory
 from neuroevo_jax.loop.checkpoint import Schedule
 from neuroevo_jax.loop.experiment import Experiment, shape_of
@@ -143,7 +144,7 @@ class Scheduler:
             if len(lane.numbers) > 1:  # alone, only the run that is at fault fails
                 self._queue.extendleft(([number], 1) for number in lane.numbers)
             else:
-                words = f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())
+                words = f"{type(error).__name__}: {error}", *own_notes(error)
                 self._outbox[lane.numbers[0]] = NoResult(" ".join(words))
                 self.first_error = self.first_error or error
 
