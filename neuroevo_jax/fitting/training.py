@@ -112,9 +112,8 @@ class Trainer:
         return jax.device_get(refined)
 
     def _constant(self) -> np.ndarray:
-        """The outputs that give the kept rows' mean, or their shares of the classes."""
-        weights = None if self.problem.weights is None else self.problem.weights[self.kept]
-        mean = np.average(self._rows.y[self.kept], axis=0, weights=weights)
+        """The outputs that give the mean or the classes' shares: of all rows, like the scaling."""
+        mean = np.average(self._rows.y, axis=0, weights=self.problem.weights)
         if self._rows.is_likelihood:
             return np.log(mean + 1e-30).astype(np.float32)
         return np.asarray((mean - self._rows.offset) / self._rows.scale, np.float32)
