@@ -52,7 +52,7 @@ def building():
     print(f"Building: median test MSE of {len(SEEDS)} seeds")
     train, test = ne.datasets.building()
     ours("ne.fit", train, test)
-    ours("ne.fit from evolved networks", train, test, generations=10, steps=750)
+    ours("ne.fit from evolved networks", train, test, generations=20, steps=1000)
     alone = ne.sweep(
         ne.GASP(), train, 100, SEEDS, test=test, progress=False
     ).table.test_error.median()
