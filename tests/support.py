@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -189,6 +190,23 @@ def finish(process, status=0):
 def python(code, *arguments, **environment):
     """The output of `code` in a fresh process."""
     return finish(start_python(code, *arguments, **environment))
+
+
+def start_two_processes(code, *arguments):
+    """Each gets a free loopback address and its rank after the `arguments`."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    return [start_python(code, *arguments, address, rank) for rank in (0, 1)]
+
+
+def on_two_processes(code, *arguments):
+    children = start_two_processes(code, *arguments)
+    try:
+        for child in children:
+            finish(child)
+    finally:
+        for child in children:
+            child.kill()
 
 
 def small_regression(seed=0, **settings):

@@ -1,12 +1,10 @@
 """Several devices and several processes, against one device."""
 
-import socket
-
 import jax
 import pytest
 
 import neuroevo_jax as ne
-from support import assert_same_run, finish, python, small_regression, start_python
+from support import assert_same_run, on_two_processes, python, small_regression
 
 pytestmark = [
     pytest.mark.slow,
@@ -77,13 +75,5 @@ def test_four_devices(tmp_path):
 
 
 def test_two_processes(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    children = [start_python(TWO_PROCESSES, tmp_path, address, rank) for rank in (0, 1)]
-    try:
-        for child in children:
-            finish(child)
-    finally:
-        for child in children:
-            child.kill()
+    on_two_processes(TWO_PROCESSES, tmp_path)
     assert_like_one_device(tmp_path)

@@ -1,7 +1,6 @@
 """Islands: what migrates, what the history says, and the same bits on any devices."""
 
 import signal
-import socket
 import time
 
 import jax
@@ -13,9 +12,10 @@ from support import (
     assert_same_bits,
     assert_same_run,
     finish,
+    on_two_processes,
     python,
     small_regression,
-    start_python,
+    start_two_processes,
 )
 
 KEY = jax.random.key(0)
@@ -106,18 +106,6 @@ def run_here():
     return scope["run"]
 
 
-def on_two_processes(folder, generations):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    children = [start_python(JOIN + LEG, folder, generations, address, rank) for rank in (0, 1)]
-    try:
-        for child in children:
-            finish(child)
-    finally:
-        for child in children:
-            child.kill()
-
-
 @on_cpus
 @pytest.mark.slow
 def test_a_run_that_moves_between_devices_and_processes_has_the_bits_of_one(tmp_path, run_here):
@@ -129,7 +117,7 @@ def test_a_run_that_moves_between_devices_and_processes_has_the_bits_of_one(tmp_
 
     python("import sys" + LEG, tmp_path, 4, JAX_NUM_CPU_DEVICES="4")
     assert_like_one_device(4)
-    on_two_processes(tmp_path, 9)
+    on_two_processes(JOIN + LEG, tmp_path, 9)
     assert_like_one_device(9)
     parts = sorted(file.name for file in (tmp_path / "gasp.npz.islands").iterdir())
     assert parts == ["9-1-of-2.npz", "9-2-of-2.npz"]
@@ -146,10 +134,10 @@ from neuroevo_jax.storage import archive
 save, count = archive.save, iter(range(10**6))
 def save_or_die(value, path):
     is_part = path.parent.name.endswith(".islands")
-    if is_part == (rank == 1) and next(count) == int(sys.argv[5]):
+    if is_part == (rank == 1) and next(count) == 3:
         os.kill(os.getpid(), signal.SIGKILL)
     save(value, path)
-if rank == int(sys.argv[6]):
+if rank == int(sys.argv[2]):
     archive.save = save_or_die
 run("gasp", 50, sys.argv[1])
 """
@@ -159,10 +147,7 @@ run("gasp", 50, sys.argv[1])
 @pytest.mark.slow
 @pytest.mark.parametrize("victim", [0, 1], ids=["before the result", "before a part"])
 def test_a_kill_in_the_middle_of_a_save_leaves_a_whole_checkpoint(victim, tmp_path, run_here):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    code = JOIN + RUNS + KILLED_WHILE_SAVING
-    children = [start_python(code, tmp_path, 0, address, rank, 3, victim) for rank in (0, 1)]
+    children = start_two_processes(JOIN + RUNS + KILLED_WHILE_SAVING, tmp_path, victim)
     try:
         finish(children[victim], -signal.SIGKILL)
         time.sleep(0.5)  # for the other to do what harm it can
