@@ -120,6 +120,8 @@ class _Trial:
 
     def _scores_the_same_alone(self) -> bool:
         """Not so where genomes play each other, for one."""
+        if self.scorer.problem.is_solitary:  # chaos would fail the test below, by rounding alone
+            return True
         sample = self.ranked[:_PAIRS_AT_ONCE]
         try:
             alone = self._alone(sample, Purpose.PROBLEM, range(1))[:, 0]

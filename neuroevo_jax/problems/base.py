@@ -67,6 +67,11 @@ class Problem(Pytree, abc.ABC):
         return False
 
     @property
+    def is_solitary(self) -> bool:
+        """Whether it is certain that a genome's fitness does not depend on the other genomes."""
+        return False
+
+    @property
     def schema(self) -> Schema:
         """What the inputs and outputs of models evolved here mean."""
         return Schema()

@@ -55,6 +55,10 @@ class Control(Problem):
         return adapt(self.environment, self.params, self.max_steps)[0]
 
     @property
+    def is_solitary(self) -> bool:
+        return type(self).score is Control.score
+
+    @property
     def schema(self) -> Schema:
         return adapt(self.environment, self.params, self.max_steps)[1]
 

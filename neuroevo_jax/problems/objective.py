@@ -54,6 +54,10 @@ class Objective(Problem):
     def arity(self) -> tuple[int, int]:
         return self.num_inputs, self.num_outputs
 
+    @property
+    def is_solitary(self) -> bool:
+        return type(self).score is Objective.score
+
     def score(self, population: Model, key: Array, generation: Array, state: Any) -> Any:
         data = () if self.data is None else (self.data,)
 
