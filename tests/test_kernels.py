@@ -175,6 +175,33 @@ def test_both_forms_breed_and_speciate_alike_up_to_capacity(recurrent):
     assert num_held_back > 0
 
 
+@pytest.mark.slow
+@needs_native
+@pytest.mark.parametrize("kind", [ne.MatrixOperators, ne.AdaptiveOperators])
+def test_both_forms_breed_matrices_alike(kind):
+    rates = {"enable_rate": 0.2, "disable_rate": 0.1, "initial_link_rate": 0.6}
+    if kind is ne.AdaptiveOperators:
+        rates |= {"weight_rate": 0.4, "add_node_rate": 0.3, "delete_node_rate": 0.3}
+    operators = kind(max_hidden=7, mutation_rate=0.5, **rates)
+
+    @jax.jit
+    def generation(key, population, parents, mates):
+        joined = operators.join_halves(key, population, parents, mates)
+        children, _ = operators.breed(key, joined, parents, mates, parents % 7 > 0)
+        moved = operators.add_difference(children, population, mates, parents, mates % 3 / 4)
+        return moved, children, joined, population.links().sketch(parents > 99)
+
+    population = operators.first(KEY, 301, (3, 2))
+    for number in range(4):
+        pairs = np.random.default_rng(number).integers(0, 301, (2, 301))
+        arguments = jax.random.key(number), population, *pairs
+        with forced_form("cpu"):
+            native = generation(*arguments)
+        with forced_form("gpu"):
+            chex.assert_trees_all_close(native, generation(*arguments), atol=2e-4)
+        population = native[0]
+
+
 def spoilt(tree, seed):
     """Whole numbers replaced by ones out of range, as only a bug or a damaged file would."""
     random = np.random.default_rng(seed)
@@ -240,6 +267,24 @@ def test_a_matrix_with_a_count_out_of_range_is_read_as_empty_or_full():
         broken = spoilt(jax.device_get(population), seed)
         nearest = population.replace(num_hidden=broken.num_hidden.clip(0, 4))
         np.testing.assert_array_equal(ne.evaluate(broken, problem), ne.evaluate(nearest, problem))
+
+
+@pytest.mark.slow
+@needs_native
+@pytest.mark.parametrize("operators", [ne.MatrixOperators, ne.AdaptiveOperators])
+def test_malformed_matrices_breed_within_their_arrays(operators):
+    operators = operators(max_hidden=4)
+    sound = ne.MatrixGenome(*random_matrices(5, 40, 3, 1, 4), 1)
+
+    @jax.jit
+    def children(population, pairs):
+        joined = operators.join_halves(KEY, population, *pairs)
+        mutants, _ = operators.breed(KEY, joined, *pairs, jnp.ones(40, bool))
+        return operators.add_difference(mutants, population, *pairs, jnp.ones(40))
+
+    pairs = np.random.default_rng(0).integers(0, 40, (2, 40), np.int32)
+    for seed in range(40):
+        assert np.abs(children(*spoilt((jax.device_get(sound), pairs), seed)).weights).max() < 100
 
 
 @pytest.mark.slow

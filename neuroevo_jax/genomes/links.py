@@ -7,12 +7,15 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from neuroevo_jax.core.platform import Form, by_platform, is_native
 from neuroevo_jax.core.sums import matmul, total
 from neuroevo_jax.core.tiling import map_tiles
+from neuroevo_jax.native import library
 
 # The level of a link that is not enabled, in `count_distinct`.
 ABSENT = np.iinfo(np.int32).max
@@ -73,6 +76,13 @@ def _count_bits(words: Array) -> Array:
     return lax.population_count(words).sum(axis=-1, dtype=jnp.int32)
 
 
+def _packed(flags: Array) -> Array:
+    bits = jnp.pad(flags.astype(jnp.float32), ((0, 0), (0, -flags.shape[1] % 16)))
+    # A product with the powers of two is exact, and XLA vectorises it, unlike shifts.
+    powers = np.exp2(np.arange(16, dtype=np.float32))
+    return matmul(bits.reshape(len(bits), -1, 16), powers).astype(jnp.uint16)
+
+
 class FixedLinks(Links):
     """For genomes in which each place of `weights` always stands for the same link."""
 
@@ -87,13 +97,17 @@ class FixedLinks(Links):
     def _bit_sets(self) -> Array:
         """Each genome's enabled links, packed 16 to a word: uint16 [P, words]."""
 
-        def pack(tile: Any) -> Array:
-            bits = tile.enabled.reshape(len(tile), -1).astype(jnp.float32)
-            bits = jnp.pad(bits, ((0, 0), (0, -bits.shape[1] % 16))).reshape(len(bits), -1, 16)
-            # A product with the powers of two is exact, and XLA vectorises it, unlike shifts.
-            return matmul(bits, np.exp2(np.arange(16, dtype=np.float32))).astype(jnp.uint16)
+        def in_form(form: Form) -> Array:
+            def flags(genomes: Any) -> Array:
+                return genomes.enabled.reshape(len(genomes), -1).astype(bool)
 
-        return map_tiles(pack, self.population, self._tile)
+            if not is_native(form):
+                return map_tiles(lambda tile: _packed(flags(tile)), self.population, self._tile)
+            size, num_loci = (every := flags(self.population)).shape
+            words = jax.ShapeDtypeStruct((size, -(-num_loci // 16)), jnp.uint16)
+            return library.call("pack_bits", words, [every])
+
+        return by_platform(in_form)
 
     def _counts(self) -> Array:
         """For each locus, the genomes with that link: float32 [loci]."""

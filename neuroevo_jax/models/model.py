@@ -248,6 +248,7 @@ class Model(Pytree, tag="model"):
         """Whether x is one sound row, for which a call into JAX would cost more than the work."""
         return (
             type(x) is np.ndarray
+            and x.ndim == 1
             and x.dtype.kind in "fiub"
             and not is_tracing()
             and self._quick is not None

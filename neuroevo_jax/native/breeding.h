@@ -55,7 +55,7 @@ class Child {
     for (int gene = 0; gene < size_; ++gene) {
       int64_t theirs = finder.Find(markings_[gene], gene);
       if (theirs < 0) continue;
-      uint32_t bits = seed.Bits(gene);
+      uint32_t bits = seed.Of(gene);
       const float both[] = {weights_[gene], parents.weights[theirs]};
       weights_[gene] = both[bits & 1];
       if (parents.active[theirs] != active_[gene]) {
@@ -66,7 +66,7 @@ class Child {
 
   void MutateWeights(Seed seed, float gene_rate, float step, const Rates& rates) {
     for (int gene = 0; gene < size_; ++gene) {
-      uint32_t bits = seed.Bits(gene);
+      uint32_t bits = seed.Of(gene);
       if (!(Unit(bits) < gene_rate)) continue;
       float noise = Normal(Unit(Redraw(bits))), weight = weights_[gene];
       bool is_redrawn = Unit(bits) < gene_rate * rates.redraw;
@@ -78,12 +78,12 @@ class Child {
   void ToggleLinks(Seed seed, const Rates& rates) {
     for (int gene = 0; gene < size_; ++gene) {
       float rate = active_[gene] ? rates.disable : rates.enable;
-      if (rate > 0 && Unit(seed.Bits(gene)) < rate) active_[gene] = !active_[gene];
+      if (rate > 0 && Unit(seed.Of(gene)) < rate) active_[gene] = !active_[gene];
     }
   }
 
   void Shrink(Seed seed, const Rates& rates) {
-    auto number = [&](int place) { return Unit(seed.Bits(kShrinking + place)); };
+    auto number = [&](int place) { return Unit(seed.Of(kShrinking + place)); };
     int num_extra = size_ - slots_.first_hidden() * slots_.num_outputs, gene = -1, node = -1;
     if (num_extra > 0 && size_ > 0 && number(0) < rates.delete_link * num_extra) {
       auto strength = [&](int each) { return active_[each] ? std::fabs(weights_[each]) : 0; };
@@ -97,7 +97,7 @@ class Child {
   }
 
   void ChangeActivation(Seed seed, const Rates& rates) {
-    auto number = [&](int place) { return Unit(seed.Bits(kActivating + place)); };
+    auto number = [&](int place) { return Unit(seed.Of(kActivating + place)); };
     if (!activations_ || num_hidden_ == 0 || !(number(0) < rates.activation)) return;
     int32_t& own = activations_[Below(number(1), num_hidden_)];
     int last = shape_.num_choices - 1;
@@ -106,7 +106,7 @@ class Child {
 
   // Sets `held_back` to whether `max_hidden` and whether `max_links` prevented a mutation.
   void Grow(Seed seed, const Rates& rates, bool* held_back) {
-    auto number = [&](int place) { return Unit(seed.Bits(place)); };
+    auto number = [&](int place) { return Unit(seed.Of(place)); };
     int gene = 0, source = 0, target = 0;
     int32_t id = 0;
     bool try_node = number(0) < rates.add_node && ChooseSplit(number(4), gene, id);
@@ -165,7 +165,7 @@ class Child {
     };
     int num_sources = HiddenEnd() + shape_.recurrent * slots_.num_outputs;
     for (int attempt = 0; attempt < kLinkAttempts; ++attempt) {
-      float from = Unit(seed.Bits(6 + attempt)), to = Unit(seed.Bits(6 + kLinkAttempts + attempt));
+      float from = Unit(seed.Of(6 + attempt)), to = Unit(seed.Of(6 + kLinkAttempts + attempt));
       source = slot(Below(from, num_sources));
       target = slot(slots_.first_hidden() + Below(to, num_hidden_ + slots_.num_outputs));
       int num_same = 0;

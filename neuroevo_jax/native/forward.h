@@ -104,8 +104,7 @@ void GroupLosses(const Genomes& genomes, const LossTask& task, Workspace<kWidth>
   const Slots slots = genomes.slots;
   const int first_target = slots.size();
   Doubles totals[kGroup] = {};
-  Ints lanes;
-  for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = lane;
+  const Ints lanes = Lanes();
   for (int member = 0; member < size; ++member)
     genomes.Pack(first + member, space.networks[member]);
   for (int64_t row = 0; row < task.num_rows; row += space.kRows) {

@@ -3,6 +3,7 @@
 #include "backward.h"
 #include "breeding.h"
 #include "forward.h"
+#include "matrices.h"
 #include "poles.h"
 #include "sorting.h"
 
@@ -189,6 +190,76 @@ ffi::Future DifferenceKernel(ffi::ThreadPool pool, Call call) {
   });
 }
 
+// Calls `make(breeder, index, weights)` for each of `size` children of the `parents`.
+template <typename Make>
+ffi::Future MakeMatrices(ffi::ThreadPool pool, Call& call, Matrices parents, int64_t num_parents,
+                         Make make) {
+  const int64_t size = call.Length(0), num_genes = parents.NumRows() * parents.MaxWidth();
+  float* children = call.Result<float>();
+  return ShareOut(pool, size, 32, size * 0.5 * num_genes, [=] {
+    return [=, breeder = MatrixBreeder(parents, num_parents)](int64_t first, int64_t end) {
+      for (int64_t i = first; i < end; ++i) make(breeder, i, children + i * num_genes);
+    };
+  });
+}
+
+ffi::Future SpliceKernel(ffi::ThreadPool pool, Call call) {
+  Matrices parents;
+  int64_t size = Read(call, parents);
+  const int32_t *left = call.Argument<int32_t>(), *right = call.Argument<int32_t>();
+  const int32_t *cut = call.Argument<int32_t>(), *start = call.Argument<int32_t>();
+  return MakeMatrices(pool, call, parents, size, [=](auto& breeder, int64_t i, float* child) {
+    breeder.Splice(left[i], right[i], cut[i], start[i], child);
+  });
+}
+
+ffi::Future RedrawKernel(ffi::ThreadPool pool, Call call) {
+  Matrices parents;
+  int64_t size = Read(call, parents);
+  RedrawRates rates = *call.Argument<RedrawRates>();
+  const Seed* seeds = call.Argument<Seed>();
+  return MakeMatrices(pool, call, parents, size, [=](auto& breeder, int64_t i, float* child) {
+    breeder.RedrawWeights(i, seeds[i], rates, child);
+  });
+}
+
+ffi::Future MoveKernel(ffi::ThreadPool pool, Call call) {
+  Matrices parents;
+  int64_t size = Read(call, parents), num_genes = parents.NumRows() * parents.MaxWidth();
+  StepRates rates = *call.Argument<StepRates>();
+  const Seed* seeds = call.Argument<Seed>();
+  const float *gene_rates = call.Argument<float>(), *steps = call.Argument<float>();
+  const int32_t* widths = call.Argument<int32_t>();
+  const uint8_t* may_mutate = call.Argument<uint8_t>();
+  return MakeMatrices(pool, call, parents, size, [=](auto& breeder, int64_t i, float* child) {
+    if (may_mutate[i]) {
+      breeder.Step(i, seeds[i], gene_rates[i], steps[i], widths[i], rates, child);
+    } else {
+      std::copy_n(parents.weights + i * num_genes, num_genes, child);
+    }
+  });
+}
+
+ffi::Future MatrixDifferenceKernel(ffi::ThreadPool pool, Call call) {
+  Matrices donors;
+  int64_t size = Read(call, donors), num_genes = donors.NumRows() * donors.MaxWidth();
+  const float* weights = call.Argument<float>();
+  const int32_t* widths = call.Argument<int32_t>();
+  const int32_t *plus = call.Argument<int32_t>(), *minus = call.Argument<int32_t>();
+  const float* scales = call.Argument<float>();
+  return MakeMatrices(pool, call, donors, size, [=](auto& breeder, int64_t i, float* child) {
+    breeder.AddDifference(weights + i * num_genes, widths[i], plus[i], minus[i], scales[i], child);
+  });
+}
+
+ffi::Future BitsKernel(ffi::ThreadPool, Call call) {
+  const uint8_t* flags = call.Argument<uint8_t>();
+  uint16_t* words = call.Result<uint16_t>();
+  for (int64_t genome = 0, size = call.Length(1); genome < call.Length(0); ++genome)
+    PackBits(flags + genome * size, size, words + genome * ((size + 15) / 16));
+  return Done();
+}
+
 ffi::Future SpeciesKernel(ffi::ThreadPool pool, Call call) {
   auto task = std::make_shared<Speciation>();
   task->population = ReadMarked(call), task->size = call.Length(0);
@@ -280,6 +351,11 @@ KERNEL(matrix_gradient, GradientKernel);
 KERNEL(graph_loss, LossKernel<Graphs>);
 KERNEL(matrix_step, StepKernel<Matrices>);
 KERNEL(graph_step, StepKernel<Graphs>);
+KERNEL(matrix_splice, SpliceKernel);
+KERNEL(matrix_redraw, RedrawKernel);
+KERNEL(matrix_move, MoveKernel);
+KERNEL(matrix_difference, MatrixDifferenceKernel);
+KERNEL(pack_bits, BitsKernel);
 KERNEL(graph_breed, BreedKernel);
 KERNEL(graph_difference, DifferenceKernel);
 KERNEL(graph_species, SpeciesKernel);

@@ -9,21 +9,33 @@
 
 constexpr uint32_t kGolden = 0x9E3779B9;
 
-inline uint32_t Mix(uint32_t bits) {
+// For one number or a vector of `Bits`.
+template <typename T>
+T Mix(T bits) {
   bits = (bits ^ (bits >> 16)) * 0x85EBCA6B;
   bits = (bits ^ (bits >> 13)) * 0xC2B2AE35;
   return bits ^ (bits >> 16);
 }
 
-inline uint32_t Redraw(uint32_t bits) { return Mix(bits + kGolden); }
+template <typename T>
+T Redraw(T bits) {
+  return Mix(bits + kGolden);
+}
 
 struct Seed {
   uint32_t first, second;
 
-  uint32_t Bits(uint32_t gene) const { return Mix(Mix(gene * kGolden + first) ^ second); }
+  template <typename T>
+  auto Of(T gene) const {
+    return Mix(Mix(gene * kGolden + first) ^ second);
+  }
 };
 
 inline float Unit(uint32_t bits) { return (static_cast<int32_t>(bits >> 9) + 0.5f) * 0x1p-23f; }
+
+inline Floats Unit(Bits bits) {
+  return (__builtin_convertvector((Ints)(bits >> 9), Floats) + 0.5f) * 0x1p-23f;
+}
 
 inline int Below(float uniform, int limit) {
   return std::max(std::min(static_cast<int>(uniform * limit), limit - 1), 0);

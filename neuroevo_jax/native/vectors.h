@@ -24,6 +24,12 @@ using Bits = uint32_t __attribute__((vector_size(4 * kLanes)));
 
 inline Floats Broadcast(float value) { return value - Floats{}; }
 
+inline Ints Lanes() {
+  Ints numbers;
+  for (int lane = 0; lane < kLanes; ++lane) numbers[lane] = lane;
+  return numbers;
+}
+
 // A NaN stays one.
 inline Floats Clamp(Floats z, float low, float high) {
 #if defined(__AVX512F__)

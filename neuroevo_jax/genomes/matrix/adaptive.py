@@ -4,13 +4,13 @@ from dataclasses import KW_ONLY
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from neuroevo_jax.core.platform import by_platform
 from neuroevo_jax.core.pytree import where
 from neuroevo_jax.core.random import (
     below,
+    genome_seeds,
     normal,
     random_bits,
     split,
@@ -19,29 +19,11 @@ from neuroevo_jax.core.random import (
 from neuroevo_jax.core.settings import label, number, rate
 from neuroevo_jax.core.tiling import update_where
 from neuroevo_jax.genomes.activations import activation
-from neuroevo_jax.genomes.matrix import reshaping
-from neuroevo_jax.genomes.matrix.genome import MatrixGenome
+from neuroevo_jax.genomes.matrix import reshaping, stepping
 from neuroevo_jax.genomes.matrix.operators import MatrixOperators
+from neuroevo_jax.genomes.matrix.stepping import per_matrix
 from neuroevo_jax.genomes.matrix.variation import chance_and_noise
 from neuroevo_jax.genomes.operators import Overflows
-
-
-def _rows(genomes: MatrixGenome) -> np.ndarray:
-    return np.arange(genomes.weights.shape[1], dtype=np.int32)[:, None]
-
-
-def _each(values: Array) -> Array:
-    """A value for each genome [P], to go with its matrix."""
-    return values[:, None, None]
-
-
-def _without_weakest(genomes: MatrixGenome) -> MatrixGenome:
-    """The last node takes the place of the one with the least weight on the outputs."""
-    strength = jnp.abs(genomes.layers()[1]).sum(axis=1)
-    weakest = jnp.where(genomes.live[:, 0], strength, jnp.inf).argmin(axis=1)
-    last = jnp.take_along_axis(genomes.weights, _each(genomes.num_hidden - 1), axis=2, mode="clip")
-    weights = jnp.where(jnp.arange(genomes.max_hidden) == _each(weakest), last, genomes.weights)
-    return genomes.replace(weights=weights, num_hidden=genomes.num_hidden - 1)
 
 
 class AdaptiveOperators(MatrixOperators, tag="adaptive-operators"):
@@ -75,44 +57,52 @@ class AdaptiveOperators(MatrixOperators, tag="adaptive-operators"):
             return noise * jnp.where(genomes.output_rows, output_deviation, incoming[..., None])
         num_inputs = genomes.arity[0]
         incoming = self.initial_deviation / num_inputs**0.5
-        return noise * jnp.where(_rows(genomes) > num_inputs, output_deviation, incoming)
+        is_outgoing = jnp.arange(noise.shape[1])[:, None] > num_inputs
+        return noise * jnp.where(is_outgoing, output_deviation, incoming)
 
     def first(self, key: Array, size: int, arity: tuple[int, int]) -> Any:
         if self.first_fn:
             return super().first(key, size, arity)
         shape_key, weight_key = split(key)
         genomes = super().first(shape_key, size, arity)
-        fan_in = genomes.fan_in[..., None] if self.max_layers > 1 else _each(genomes.num_hidden)
+        fan_in = (
+            genomes.fan_in[..., None] if self.max_layers > 1 else per_matrix(genomes.num_hidden)
+        )
         outgoing = self.output_deviation / jnp.sqrt(fan_in.clip(1).astype(jnp.float32))
-        weights = self._fresh(genomes, chance_and_noise(weight_key, genomes)[1], outgoing)
-        weights = jnp.where(genomes.enabled, weights, 0)
+        _, noise = chance_and_noise(genome_seeds(weight_key, size), genomes)
+        weights = jnp.where(genomes.enabled, self._fresh(genomes, noise, outgoing), 0)
         return genomes.replace(weights=weights, activation=self.activation)
 
-    def _stepped(self, genomes: MatrixGenome, own: Array, chance: Array, noise: Array) -> Array:
-        """The weights after their steps, and with links enabled and disabled."""
-        gene_rate = _each(own[0] < self.mutation_rate) * self.weight_rate
-        step = _each(self.weight_step * jnp.exp(self.step_spread * normal(own[1])))
-        moved = genomes.weights + jnp.where(chance < gene_rate, step * noise, 0)
-        is_disabled = (1 - chance < self.disable_rate) & genomes.source_rows
-        new = jnp.where(chance < self.enable_rate, self.link_deviation * noise, 0)
-        return jnp.where(genomes.weights != 0, jnp.where(is_disabled, 0, moved), new)
+    def _rates(self, genomes: Any) -> stepping.Rates:
+        incoming = self.initial_deviation / genomes.arity[0] ** 0.5
+        return stepping.Rates(self.enable_rate, self.disable_rate, self.link_deviation, incoming)
+
+    def _steps(self, own: Array) -> tuple[Array, Array]:
+        """For each child, the share of its weights that move and how far."""
+        gene_rate = (own[0] < self.mutation_rate) * self.weight_rate
+        return gene_rate, self.weight_step * jnp.exp(self.step_spread * normal(own[1]))
+
+    def _resizing(self, chance: Array, width: Array) -> tuple[Array, Array]:
+        """Masks of the layers that gain a node, and of those that lose one."""
+        grows = (chance < self.add_node_rate) & (width < self.max_hidden)
+        return grows, (1 - chance < self.delete_node_rate) & (width > self.min_hidden) & ~grows
 
     def _mutate_layers(self, key: Array, children: Any) -> Any:
         """The same in a layer that is picked at random, and then perhaps a change of depth."""
         own_key, gene_key, depth_key = split(key, 3)
         own = unit(random_bits(own_key, 4, len(children)))
-        chance, noise = chance_and_noise(gene_key, children)
+        _, noise = draws = chance_and_noise(genome_seeds(gene_key, len(children)), children)
         layer = below(own[3], children.num_layers)
         chosen = jnp.arange(self.max_layers) == layer[:, None]
         width = (children.widths * chosen).sum(axis=1)
-        grows = (own[2] < self.add_node_rate) & (width < self.max_hidden)
-        shrinks = (1 - own[2] < self.delete_node_rate) & (width > self.min_hidden) & ~grows
+        grows, shrinks = self._resizing(own[2], width)
         # Of the padding, a new node's column is its links in, and its row its links out.
         is_outgoing = (children.row_layers > layer[:, None])[..., None]
         new = self._fresh(children, noise, self.link_deviation)
         new = jnp.where(is_outgoing, self.link_deviation * noise, new)
+        moved = stepping.stepped(children, self._rates(children), draws, *self._steps(own))
         mutants = children.replace(
-            weights=jnp.where(children.live, self._stepped(children, own, chance, noise), new),
+            weights=jnp.where(children.live, moved, new),
             widths=children.widths + (chosen & grows[:, None]),
         ).tidied()
 
@@ -130,15 +120,6 @@ class AdaptiveOperators(MatrixOperators, tag="adaptive-operators"):
             return where(mutable, self._mutate_layers(key, children), children), {}
         own_key, gene_key = split(key)
         own, width = unit(random_bits(own_key, 3, len(children))), children.num_hidden
-        chance, noise = chance_and_noise(gene_key, children)
-        # The first padded column gets a new node, which counts only if the genome grows.
-        weights = jnp.where(
-            children.live,
-            self._stepped(children, own, chance, noise),
-            self._fresh(children, noise, self.link_deviation),
-        )
-        grows = (own[2] < self.add_node_rate) & (width < self.max_hidden)
-        shrinks = (1 - own[2] < self.delete_node_rate) & (width > self.min_hidden) & ~grows
-        mutants = children.replace(weights=weights, num_hidden=width + grows)
-        mutants = where(shrinks, _without_weakest(mutants), mutants)
-        return where(mutable, mutants.tidied(), children), {}
+        grows, shrinks = self._resizing(own[2], width)
+        draws = self._rates(children), genome_seeds(gene_key, len(children)), self._steps(own)
+        return stepping.move(children, *draws, width + grows - shrinks, mutable), {}

@@ -8,9 +8,9 @@ import numpy as np
 from jax import Array
 
 from neuroevo_jax.core.pytree import is_traced, where
-from neuroevo_jax.core.random import redraw, split, uniforms
+from neuroevo_jax.core.random import genome_seeds, redraw, split, uniforms
 from neuroevo_jax.core.settings import check_count, count, rate
-from neuroevo_jax.genomes.matrix import distance, reshaping, variation
+from neuroevo_jax.genomes.matrix import distance, native, reshaping, variation
 from neuroevo_jax.genomes.matrix.genome import MatrixGenome
 from neuroevo_jax.genomes.matrix.layered import LayeredGenome
 from neuroevo_jax.genomes.matrix.shapes import Shapes
@@ -129,10 +129,8 @@ class MatrixOperators(Operators, tag="matrix-operators"):
         if self.max_layers == 1:
             return mutants
         chance_key, noise_key = split(redraw(split(key)[0]))
-        chance, noise = (
-            uniforms(chance_key, len(mutants)),
-            variation.chance_and_noise(noise_key, mutants)[1],
-        )
+        chance = uniforms(chance_key, len(mutants))
+        _, noise = variation.chance_and_noise(genome_seeds(noise_key, len(mutants)), mutants)
         adds, deletes = chance < self.add_layer_rate, 1 - chance <= self.delete_layer_rate
         return reshaping.change_depth(mutants, adds, deletes, noise)
 
@@ -150,6 +148,15 @@ class MatrixOperators(Operators, tag="matrix-operators"):
             return super().breed(key, population, parents, mates, mutable)
         # This crossover draws nothing, so the mutation has the key to itself.
         return self.mutate(key, self.cross(key, population, parents, mates), mutable)
+
+    def add_difference(
+        self, children: Any, population: Any, plus: Array, minus: Array, scale: Array
+    ) -> Any:
+        def in_xla(_: Any, *arguments: Any) -> Array:
+            return Operators().add_difference(*arguments).weights
+
+        arguments = children, population, plus, minus, scale
+        return children.with_weights(native.if_plain(native.add_difference, in_xla, *arguments))
 
     def distance(self, first: Any, second: Any) -> Array:
         if self.distance_fn:

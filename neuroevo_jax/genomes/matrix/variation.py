@@ -3,14 +3,14 @@
 The operators work on genomes flattened to [P, rows * H], which fills whole vector registers.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import chex
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from neuroevo_jax.core.platform import by_platform
+from neuroevo_jax.core.platform import Form
 from neuroevo_jax.core.random import (
     below,
     gene_bits,
@@ -22,11 +22,21 @@ from neuroevo_jax.core.random import (
     unit,
 )
 from neuroevo_jax.core.tiling import update_where
+from neuroevo_jax.genomes.matrix import native
 from neuroevo_jax.genomes.matrix.genome import MatrixGenome
 from neuroevo_jax.genomes.matrix.layered import LayeredGenome
 from neuroevo_jax.genomes.matrix.stack import num_rows as num_stacked_rows
 
 Rate = Array | float
+
+
+class Rates(NamedTuple):
+    """The chances below which a gene changes. `matrices.h` has them in this order."""
+
+    of_source: Rate  # an enabled link from an input is disabled or redrawn
+    of_other: Rate  # another enabled link is redrawn
+    enable: Rate
+    disable: Rate
 
 
 def _loci(num_rows: int, max_hidden: int) -> tuple[np.ndarray, np.ndarray]:
@@ -58,15 +68,9 @@ def random_population(
     return MatrixGenome(weights.reshape(size, -1, max_hidden), num_hidden, num_outputs)
 
 
-def splice(
-    population: MatrixGenome, left: Array, right: Array, cut: Array, start: Array
-) -> MatrixGenome:
-    """Children with the first `cut` columns of `left`, then the columns of `right` from `start`.
-
-    `left` and `right` index the population; all four are [children].
-    """
-    chex.assert_equal_shape([left, right, cut, start])
-    chex.assert_type([left, right, cut, start], int)
+def _splice(
+    form: Form, population: MatrixGenome, left: Array, right: Array, cut: Array, start: Array
+) -> Array:
     _, num_rows, max_hidden = population.weights.shape
     flat = population.weights.reshape(len(population), -1)
     _, column = _loci(num_rows, max_hidden)
@@ -76,39 +80,58 @@ def splice(
         places = jnp.arange(len(column), dtype=jnp.int32) + (start - cut)[rows, None]
         return jnp.take_along_axis(genomes, places, axis=1, mode="clip")
 
-    tail = by_platform(lambda form: update_where(form, start != cut, shift, flat[right]))
+    tail = update_where(form, start != cut, shift, flat[right])
     weights = jnp.where(column < cut[:, None], flat[left], tail)
-    weights = jnp.where(column < num_hidden[:, None], weights, 0)
+    return jnp.where(column < num_hidden[:, None], weights, 0).reshape(-1, num_rows, max_hidden)
+
+
+def splice(
+    population: MatrixGenome, left: Array, right: Array, cut: Array, start: Array
+) -> MatrixGenome:
+    """Children with the first `cut` columns of `left`, then the columns of `right` from `start`.
+
+    `left` and `right` index the population; all four are [children].
+    """
+    chex.assert_equal_shape([left, right, cut, start])
+    chex.assert_type([left, right, cut, start], int)
+    weights = native.if_plain(native.splice, _splice, population, left, right, cut, start)
     return population.replace(
-        weights=weights.reshape(len(left), num_rows, max_hidden), num_hidden=num_hidden
+        weights=weights, num_hidden=cut + population.num_hidden[right] - start
     )
+
+
+def _redraw(_: Form, population: Any, rates: Rates, seeds: Array) -> Array:
+    size, num_rows, max_hidden = population.weights.shape
+    row, column = _loci(num_rows, max_hidden)
+    weights, bits = population.weights.reshape(size, -1), gene_bits(seeds, len(row))
+    chance, enabled, is_source = unit(bits), weights != 0, population.source_rows[row, 0]
+    limit = jnp.where(enabled, jnp.where(is_source, rates.of_source, rates.of_other), rates.enable)
+    weights = jnp.where(chance < limit, _random_weights(bits), weights)
+    if isinstance(population, LayeredGenome):
+        live = population.live.reshape(size, -1)
+    else:
+        live = column < population.num_hidden[:, None]
+    kept = live & ~(enabled & is_source & (chance < rates.disable))
+    return jnp.where(kept, weights, 0).reshape(size, num_rows, -1)
 
 
 def mutate(
     key: Array, population: Any, weight_rate: Rate, enable_rate: Rate, disable_rate: Rate
 ) -> Any:
     """Redraw enabled weights, enable disabled links and disable input links, each at its rate."""
-    size, num_rows, max_hidden = population.weights.shape
-    row, column = _loci(num_rows, max_hidden)
-    weights = population.weights.reshape(size, -1)
-    bits = gene_bits(genome_seeds(key, size), len(row))
-    chance, enabled = unit(bits), weights != 0
-    # One number decides both: its range is cut at `disable`, and the rest is shared out again.
-    disable = jnp.where(population.source_rows[row, 0], disable_rate, 0)
-    redrawn = chance < jnp.where(enabled, disable + (1 - disable) * weight_rate, enable_rate)
-    weights = jnp.where(redrawn, _random_weights(bits), weights)
-    if isinstance(population, LayeredGenome):
-        live = population.live.reshape(size, -1)
-    else:
-        live = column < population.num_hidden[:, None]
-    kept = live & ~(enabled & (chance < disable))
-    return population.replace(weights=jnp.where(kept, weights, 0).reshape(size, num_rows, -1))
+    # One number decides both: its range is cut at `disable_rate`, and the rest is shared out again.
+    of_source = disable_rate + (1 - disable_rate) * weight_rate
+    rates = Rates(of_source, weight_rate, enable_rate, disable_rate)
+    seeds = genome_seeds(key, len(population))
+    return population.replace(
+        weights=native.if_plain(native.redraw, _redraw, population, rates, seeds)
+    )
 
 
-def chance_and_noise(key: Array, genomes: Any) -> tuple[Array, Array]:
-    """A uniform and a standard normal number for each weight."""
-    size, num_rows, max_hidden = shape = genomes.weights.shape
-    bits = gene_bits(genome_seeds(key, size), num_rows * max_hidden)
+def chance_and_noise(seeds: Array, genomes: Any) -> tuple[Array, Array]:
+    """A uniform and a standard normal number for each weight, from the genomes' `seeds`."""
+    _, num_rows, max_hidden = shape = genomes.weights.shape
+    bits = gene_bits(seeds, num_rows * max_hidden)
     return unit(bits).reshape(shape), normal(unit(redraw(bits))).reshape(shape)
 
 
