@@ -105,6 +105,10 @@ def test_a_running_number_is_left_out_unless_it_is_kept():
     later = np.column_stack([120 + np.arange(500), NEW.x])
     assert found.left_out == ("id",)
     assert (found.model.predict(later) != (NEW.y[:, 0] > 0)).mean() < 0.06
+    named = {"b": NEW.x[:, 1], "a": NEW.x[:, 0]}
+    np.testing.assert_array_equal(found.model(named), found.model(later))
+    without = ne.Classification(NEW.x, NEW.y[:, 0] > 0, input_names=("a", "b"))
+    assert without.error(found.model) < 0.06
     assert ne.fit(rows, keep="id", **SMALL).left_out == ()
 
 

@@ -16,6 +16,7 @@ SPACES = {
     "box": spaces.Box(np.float32([[-1, 0], [2, -np.inf]]), np.float32([[1, 0.1], [3, 4]])),
     "whole box": spaces.Box(0, 255, (2,), np.uint8),
     "discrete": spaces.Discrete(3, start=-1),
+    "narrow discrete": spaces.Discrete(3, dtype=np.int8),
     "multi-discrete": spaces.MultiDiscrete([[2, 3], [4, 2]], start=[[1, 0], [-2, 5]]),
     "multi-binary": spaces.MultiBinary(3),
     "tuple": spaces.Tuple([spaces.Discrete(2), spaces.Box(-1, 1, ())]),
@@ -132,6 +133,7 @@ def test_a_film_of_double_pole_lasts_as_long_as_its_episode(tmp_path):
 def test_the_command_reaches_gymnasium(capsys, tmp_path):
     pytest.importorskip("pygame")
     flags = "--population", 8, "--generations", 2, "--episodes", 1, "--workers", 1, "--film"
+    flags += "--max-steps", 5
     status, printed, _ = command(
         capsys, "run", "--problem", "FrozenLake-v1", *flags, "--out", tmp_path
     )
@@ -139,6 +141,18 @@ def test_the_command_reaches_gymnasium(capsys, tmp_path):
     assert (tmp_path / "film.gif").read_bytes().startswith(b"GIF")
     status, _, errors = command(capsys, "run", "--problem", "Nothing-v0")
     assert (status, errors.count("\n")) == (1, 1)
+
+
+def test_the_older_protocol_and_a_whole_reset_are_named():
+    class Old(Echo):
+        def step(self, action):
+            return super().step(action)[:4]
+
+    with pytest.raises(ValueError, match="terminated, truncated"):
+        ne.problems.Gymnasium(lambda: Old(SPACES["box"])).fit_scaling()
+    model = models_for(ne.problems.Gymnasium(lambda: Echo(SPACES["box"])))[0]
+    with pytest.raises(ValueError, match="observation alone"):
+        model.act(model.initial_state(), Echo(SPACES["box"]).reset())
 
 
 def test_each_wrong_door_names_the_right_one():

@@ -10,6 +10,7 @@ import pytest
 from scipy import stats
 
 import neuroevo_jax as ne
+from neuroevo_jax.loop import finalists
 from support import command, matrix_outputs, small_regression
 
 GASP, ROWS = ne.GASP(population_size=31), small_regression()
@@ -264,6 +265,17 @@ def test_a_chaotic_winner_scores_the_same_again(algorithm, stationary):
     for result in results:
         best = result.history.best_fitness
         assert result.best_fitness == (best.max() if stationary else best.iloc[-1])
+
+
+@slow
+def test_chaos_does_not_make_finalists_cost_whole_generations(monkeypatch):
+    def noisy_orbit(network, key, generation):
+        return orbit(network, key, generation) + jax.random.normal(key)
+
+    # As when a lone genome rounds otherwise than it did in its population.
+    monkeypatch.setattr(finalists, "_agree", lambda scores, _: np.zeros(len(scores), bool))
+    result = ne.run(GASP, ne.Objective(noisy_orbit, 6, 1), 1)
+    assert result.fresh_standard_error == pytest.approx(64**-0.5, rel=0.3)
 
 
 class Chase(ne.Problem):

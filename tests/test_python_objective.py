@@ -114,6 +114,17 @@ def test_an_error_has_the_traceback_the_generation_and_the_run(workers, whole):
     assert_same_run(ne.run(GASP, problem(), 6, checkpoint=saved), whole)
 
 
+def test_a_run_that_fails_in_a_sweep_is_saved_too(whole):
+    def fragile(network, rng, generation):
+        return simulators.noisy(network, rng, generation) + 0 / (generation - 4)
+
+    with pytest.raises(ZeroDivisionError) as caught:
+        ne.sweep(GASP, problem(fragile), 6, 1)
+    assert caught.value.result.num_generations == 3
+    saved = re.search(r"saved in (.*)\.$", caught.value.__notes__[-1])[1]
+    assert_same_run(ne.run(GASP, problem(), 6, checkpoint=saved), whole)
+
+
 def test_a_worker_that_dies_is_an_error():
     with pytest.raises(ChildProcessError, match="died"):
         ne.evaluate(GENOMES, problem(lambda *_: os._exit(1), 2))
@@ -191,6 +202,7 @@ PLAIN_PYTHON = {
     "float": lambda y, key: float(y),
     "numpy": lambda y, key: np.tanh(y),
     "index": lambda y, key: [1, 2][(y > 0).astype(int)],
+    "assignment": lambda y, key: y[None].__setitem__(0, 1),
     "key as generator": lambda y, key: y + key.normal(),
     "key as seed": lambda y, key: y + np.random.default_rng(key).normal(),
     "global": lambda y, key: y + np.random.normal(),

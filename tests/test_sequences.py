@@ -57,3 +57,8 @@ def test_a_recurrent_network_learns_a_delay_and_refining_helps():
     assert result.test_error < 0.1 * delayed.var()
     assert train.error(ne.refine(result.best, train, 200)) < 0.9 * result.train_error
     assert len(ne.plot.predictions(result, test).collections[0].get_offsets()) == 30 * 8
+
+
+def test_sequences_of_unequal_length_are_named():
+    with pytest.raises(ValueError, match="differ in length"):
+        ne.Regression([np.ones((3, 2)), np.ones((4, 2))], [0, 1])

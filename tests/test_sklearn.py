@@ -53,3 +53,13 @@ def test_a_search_reaches_the_algorithms_settings():
     assert estimator.get_params()["algorithm__mutation_rate"] == 0.015
     with pytest.raises(ValueError, match="mutation_rat"):
         estimator.set_params(algorithm__mutation_rat=0.1)
+
+
+def test_gaps_that_are_spelt_out_in_an_array():
+    X = np.random.default_rng(0).normal(size=(91, 3))
+    y, spelt = X.sum(axis=1), X.astype(object)
+    X[[3, 8], 1], spelt[[3, 8], 1] = np.nan, ["?", "NA"]
+    np.testing.assert_array_equal(
+        NeuroevoRegressor(**SMALL).fit(spelt, y).predict(spelt),
+        NeuroevoRegressor(**SMALL).fit(X, y).predict(X),
+    )

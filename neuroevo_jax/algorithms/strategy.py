@@ -97,11 +97,6 @@ class Strategy(Algorithm, tag="strategy"):
             except (AssertionError, TypeError) as error:
                 raise ValueError(f"{kind.__name__} refuses these settings: {error}") from error
 
-    def _asked(self, key: Array, state: StrategyState, inner: Any) -> StrategyState:
-        built, params = self._build(state.layers)
-        points, inner = built.ask(key, inner, params)
-        return state.replace(inner=inner, points=points.astype(jnp.float32))
-
     def _holds_population(self, built: Any) -> bool:
         """Such a strategy starts from scored genomes; the others start from a mean."""
         return "population" in inspect.signature(built.init).parameters
@@ -134,8 +129,8 @@ class Strategy(Algorithm, tag="strategy"):
         mean = jnp.zeros_like(points[0]) if start is None else points[0]
         if "means" in inspect.signature(built.init).parameters:
             mean = points[: built.num_populations]
-        state = self._asked(ask_key, state, built.init(first_key, mean, params))
-        return state.replace(inner=_strongly_typed(state.inner))
+        points, inner = built.ask(ask_key, built.init(first_key, mean, params), params)
+        return state.replace(inner=_strongly_typed(inner), points=points.astype(jnp.float32))
 
     def ask(self, state: StrategyState) -> Genome:
         return state.layers.genomes(state.points * state.layers.scales)
@@ -159,10 +154,9 @@ class Strategy(Algorithm, tag="strategy"):
             return like_before(built.init(tell_key, state.points, costs, params))
 
         inner = lax.cond(state.is_first, begun, told) if self._holds_population(built) else told()
-        following = self._asked(ask_key, state, inner)
-        return following.replace(
-            inner=like_before(following.inner), is_first=jnp.array(False)
-        ), Info()
+        points, inner = built.ask(ask_key, inner, params)
+        points = points.astype(jnp.float32)
+        return StrategyState(like_before(inner), points, jnp.array(False), state.layers), Info()
 
 
 def _strongly_typed(tree: Any) -> Any:

@@ -122,12 +122,10 @@ def _is_in_gymnax(name: str) -> bool:
     return has_gymnax and name in importlib.import_module("gymnax").registered_envs
 
 
-def make_problem(
-    name: str, episodes: int | None = None, workers: int | None = None
-) -> tuple[Any, Any]:
-    """The problem `name`, and its test problem or None."""
+def make_problem(name: str, workers: int | None = None, **of_task: Any) -> tuple[Any, Any]:
+    """The problem `name`, and its test problem or None. `of_task` are a control task's flags."""
     name = "CartPole-v1" if name.lower() == "cartpole" else name
-    given: dict[str, Any] = {} if episodes is None else {"episodes": episodes}
+    given = {flag: value for flag, value in of_task.items() if value is not None}
     is_versioned = re.search(r"-v\d+$", name)
     if name.startswith("gymnasium:") or (is_versioned and not _is_in_gymnax(name)):
         return ne.problems.Gymnasium(
@@ -137,8 +135,8 @@ def make_problem(
         raise ValueError("--workers is for Gymnasium's tasks, such as gymnasium:CartPole-v1")
     if is_versioned or name.endswith(("-misc", "-bsuite", "-MinAtar")):
         return ne.problems.Control(name, **given), None
-    if episodes is not None:
-        raise ValueError("--episodes is for the tasks of gymnax and Gymnasium")
+    if given:
+        raise ValueError("--episodes and --max-steps are for the tasks of gymnax and Gymnasium")
     match name.lower().replace("_", "-"):
         case "simulated-building" | "simulated":
             return ne.datasets.simulated_building()

@@ -27,6 +27,7 @@ Patience = Annotated[
 ]
 MaxSeconds = Annotated[float | None, Option(help="Stop a run once it has evolved for so long.")]
 Episodes = Annotated[int | None, Option(help="Episodes for each genome, in a control task.")]
+MaxSteps = Annotated[int | None, Option(help="Where an episode is cut, in a control task.")]
 Workers = Annotated[
     int | None, Option(help="Processes for a Gymnasium task; by default one for each core.")
 ]

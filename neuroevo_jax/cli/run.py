@@ -59,6 +59,7 @@ def run(
     patience: options.Patience = None,
     max_seconds: options.MaxSeconds = None,
     episodes: options.Episodes = None,
+    max_steps: options.MaxSteps = None,
     workers: options.Workers = None,
     paper: options.Paper = False,
     assignments: options.Assignments = None,
@@ -89,7 +90,7 @@ def run(
         min_hidden=min_hidden,
         max_hidden=max_hidden,
     )
-    train, test = catalogue.make_problem(problem, episodes, workers)
+    train, test = catalogue.make_problem(problem, workers, episodes=episodes, max_steps=max_steps)
     chosen, is_maze = catalogue.suited(chosen, train), isinstance(train, ne.problems.Maze)
     files = [*_FILES, *["film.gif"] * film, *["maze.png"] * is_maze]
     files += ["pareto.npz", "pareto.csv", "pareto.png"] * chosen.has_tradeoffs

@@ -47,6 +47,7 @@ def sweep(
     patience: options.Patience = None,
     max_seconds: options.MaxSeconds = None,
     episodes: options.Episodes = None,
+    max_steps: options.MaxSteps = None,
     workers: options.Workers = None,
     paper: options.Paper = False,
     assignments: options.Assignments = None,
@@ -75,7 +76,7 @@ def sweep(
         name: [catalogue.parse_value(value) for value in text.split(",")]
         for name, text in catalogue.parse_assignments("--grid", grid).items()
     }
-    train, test = catalogue.make_problem(problem, episodes, workers)
+    train, test = catalogue.make_problem(problem, workers, episodes=episodes, max_steps=max_steps)
     arms = {name: catalogue.suited(arm, train) for name, arm in ne.grid(bases, **values).items()}
     study = ne.sweep(
         arms,

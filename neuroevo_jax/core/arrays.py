@@ -55,7 +55,8 @@ def as_numbers(name: str, values: Any) -> np.ndarray:
             cells = np.where(are_gaps(cells, GAPS_AMONG_NUMBERS), np.nan, cells.astype(object))
         return np.array(cells, dtype=np.float64)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be a rectangular table of numbers: {error}") from error
+        cause = "its rows or sequences differ in length" if "inhomogeneous" in str(error) else error
+        raise ValueError(f"{name} must be a rectangular table of numbers: {cause}") from error
 
 
 def check_finite(

@@ -179,11 +179,13 @@ def fit(
         else:
             _warn(
                 f"the model is not clearly better than a constant on {rows}"
-                + "; validation_share=0 fits all rows as closely as it can" * bool(len(parts.aside))
+                + "; a validation share of 0 fits all rows as closely as it can"
+                * bool(len(parts.aside))
             )
     trainer, chosen = choice.trainer, choice.chosen
     genome = take(trainer.refine(chosen.genomes, trainer.every, steps, chosen.decays), 0)
-    model = Model(jax.device_put(genome.plainest()), trainer.scaling, trainer.schema)
+    schema = trainer.schema.replace(unread=left_out if problem.input_names else ())
+    model = Model(jax.device_put(genome.plainest()), trainer.scaling, schema)
 
     kept, aside = (np.flatnonzero(np.isin(screened.places, rows)) for rows in parts[:2])
     parts, num_filled = parts._replace(kept=kept, aside=aside), int(np.isnan(problem.x).sum())

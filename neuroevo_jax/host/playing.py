@@ -69,7 +69,12 @@ class Player(NamedTuple):
             if not math.isfinite(sum(outputs.tolist())):
                 yield math.nan
                 return
-            observation, reward, terminated, truncated, _ = env.step(spaces.action(outputs))
+            if len(outcome := env.step(spaces.action(outputs))) != 5:
+                raise ValueError(
+                    "step must return observation, reward, terminated, truncated and info, as in "
+                    f"Gymnasium; got {len(outcome)} values"
+                )
+            observation, reward, terminated, truncated, _ = outcome
             yield float(reward)
             if terminated or truncated:
                 return

@@ -28,7 +28,7 @@ def outline(space: Any) -> Outline:
         case kinds.Box():
             return "Box", space.shape, space.dtype.name, _compact(space.low), _compact(space.high)
         case kinds.Discrete():
-            return "Discrete", int(space.n), int(space.start)
+            return "Discrete", int(space.n), int(space.start), space.dtype.name
         case kinds.MultiDiscrete():
             counts = _compact(space.nvec), _compact(space.start)
             return "MultiDiscrete", space.shape, space.dtype.name, *counts
@@ -52,8 +52,8 @@ def _space(parts: Outline) -> Any:
     match parts:
         case "Box", shape, dtype, low, high:
             return kinds.Box(array(low, shape, dtype), array(high, shape, dtype), shape, dtype)
-        case "Discrete", size, start:
-            return kinds.Discrete(size, start=start)
+        case "Discrete", size, start, dtype:
+            return kinds.Discrete(size, start=start, dtype=dtype)
         case "MultiDiscrete", shape, dtype, sizes, start:
             start = array(start, shape, dtype)
             return kinds.MultiDiscrete(array(sizes, shape, dtype), dtype, start=start)
@@ -118,6 +118,12 @@ class Spaces:
         if observations[0] == "Box" and len(self.observations.shape) == 1:
             self.inputs = lambda observation: observation
         self.action = _actor(self.actions)
+
+    def check_not_with_info(self, observation: Any) -> None:
+        """Refuse the whole of what `reset` or `step` returned."""
+        ends_in_info = type(observation) is tuple and isinstance(observation[-1], dict)
+        if ends_in_info and not isinstance(self.observations, _spaces().Tuple):
+            raise ValueError("act takes the observation alone: observation, info = env.reset()")
 
     def all_inputs(self, observations: Any, size: int) -> np.ndarray:
         """`inputs` [size, I] for the observations of a vector environment."""

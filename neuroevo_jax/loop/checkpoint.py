@@ -1,6 +1,7 @@
 """Checkpoints. One is a saved `Result` that also holds what the run needs to go on."""
 
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -146,6 +147,11 @@ def with_continuation(
         shortlist=leaves_by_path(state.shortlist),
     )
     return result.replace(continuation=continuation)
+
+
+def rescue_path() -> Path:
+    """Where a simulator's hours go if its run fails without a checkpoint."""
+    return Path(tempfile.mkdtemp(prefix="neuroevo-jax-"), "run.npz")
 
 
 def _saved_state(experiment: Experiment, saved: Any, template: RunState) -> RunState:

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -158,9 +157,9 @@ class _Runner:
             raise
 
     def _rescue(self, flight: Flight, error: BaseException) -> None:
-        """Hand the run so far over with the error. A simulator's hours also go to a file."""
+        """Hand the run so far over with the error, and a simulator's in a file too."""
         if self.path is None and self.experiment.shared.on_host and isinstance(error, Exception):
-            self.path = Path(tempfile.mkdtemp(prefix="neuroevo-jax-"), "run.npz")
+            self.path = checkpoints.rescue_path()
         # The other processes may not have met this error, and would never save their parts.
         self._writes = self.group.rank == 0 and not self._in_parts
         error.result = self._save(flight)  # type: ignore[attr-defined]

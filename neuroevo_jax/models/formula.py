@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from neuroevo_jax.core.arrays import GAPS
+from neuroevo_jax.core.arrays import GAPS_AMONG_NUMBERS, are_gaps
 from neuroevo_jax.genomes.activations import ACTIVATIONS, Choice
 from neuroevo_jax.genomes.expression import Expression
 from neuroevo_jax.models.blueprint import Blueprint
@@ -71,7 +71,9 @@ def _raw_inputs(model: Blueprint, taken: set[str], digits: int) -> list[str]:
     raw, fill = [], iter(model.scaling.fill or ())
     for name, levels in columns:
         variable = _variable(name, "row", taken)
-        is_gap = f"missing({variable})" + f" and {variable} != 'NA'" * ("NA" in (levels or ()))
+        # A category may be spelt like a gap.
+        alike = np.compress(are_gaps(levels or (), GAPS_AMONG_NUMBERS), levels or ()).tolist()
+        is_gap = f"missing({variable})" + "".join(f" and {variable} != {v!r}" for v in alike)
         for value in [variable] if levels is None else [f"({variable} == {v!r})" for v in levels]:
             usual = next(fill, None)
             raw.append(
@@ -102,7 +104,8 @@ def formula(model: Blueprint, digits: int) -> str:
     activations = wiring.hidden_activations(model.arity)
     calls, lines = _functions((*activations, wiring.output_activation))
     if scaling.fill:
-        lines.append(f"missing = lambda value: value is None or str(value).lower() in {GAPS}")
+        spelt = f"str(value).strip().lower() in {GAPS_AMONG_NUMBERS}"
+        lines.append(f"missing = lambda value: value is None or {spelt}")
     taken = set(re.findall(r"(\w+)(?:\(| = lambda)", "\n".join(lines)))
     hidden = wiring.hidden_names(model.arity)
     symbols = [*(f"u{i + 1}" for i in range(num_inputs)), "", *hidden]

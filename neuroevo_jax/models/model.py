@@ -212,6 +212,7 @@ class Model(Pytree, tag="model"):
 
     def _act_in_gymnasium(self, state: Any, observation: Any, batch_shape: Any) -> tuple[Any, Any]:
         spaces = spaces_of(*self.schema.spaces or ())
+        spaces.check_not_with_info(observation)
         x = (
             spaces.all_inputs(observation, *batch_shape)
             if batch_shape

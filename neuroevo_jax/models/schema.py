@@ -41,6 +41,7 @@ class Schema(Settings, tag="schema"):
         bounds: If given, the lowest and highest values, [O] each, that outputs are squashed into.
         box: If given, the space of the continuous actions that outputs stand for.
         spaces: If given, the outlines of a Gymnasium environment's observations and actions.
+        unread: The names of inputs that the network ignores, and that a table need not have.
     """
 
     input_names: tuple[str, ...] | None = static(default=None)
@@ -50,6 +51,7 @@ class Schema(Settings, tag="schema"):
     columns: tuple[tuple[str, tuple[str, ...] | None], ...] = static(default=())
     box: Box | None = static(default=None)
     spaces: tuple[Any, Any] | None = static(default=None)
+    unread: tuple[str, ...] = static(default=())
 
     @classmethod
     def of_box(cls, shape: Any, dtype: str, low: Any, high: Any) -> "Schema":
@@ -78,6 +80,8 @@ class Schema(Settings, tag="schema"):
             holds_named_rows = isinstance(x, list | tuple) and len(x) and named_values(x[0])
             return [self.select_inputs(row, on_unknown) for row in x] if holds_named_rows else x
         columns = self.columns or [(name, None) for name in self.input_names]
+        if self.unread and given:
+            given |= dict.fromkeys(self.unread, np.zeros(np.shape(next(iter(given.values())))))
         if all(name in given for name in self.input_names):
             columns = [(name, None) for name in self.input_names]
         if missing := [name for name, _ in columns if name not in given]:

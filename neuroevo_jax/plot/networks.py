@@ -116,13 +116,17 @@ def network(model: Result | Model | Genome, ax: Axes | None = None) -> Axes:
         label = textwrap.fill(short(name), 12)
         ax.annotate(label, spot, (9, 0), textcoords="offset points", va="center", fontsize=9)
     depth = place[:, 0].max()
-    ax.set(xlim=(-0.04 * depth, 1.3 * depth), ylim=(0, 1), ylabel="input")
+    ax.set(xlim=(-0.04 * depth, 1.3 * depth), ylim=(-0.1, 1), ylabel="input")
     ax.set_xticks(range(0, int(depth) + 1, 1 + int(depth) // 12))
     ax.spines["left"].set_visible(False)
     ax.tick_params(axis="y", length=0)
     keys = [Line2D([], [], color=POSITIVE), Line2D([], [], color=NEGATIVE, linestyle="--")]
-    title = f"weights to {largest:.2g}"
-    ax.legend(keys, ["positive", "negative"], title=title, title_fontsize=8, fontsize=8, loc=4)
+    # In one row, in the band below the lowest node.
+    names, tight = (
+        ["positive", f"negative; widest {largest:.2g}"],
+        {"borderpad": 0, "columnspacing": 1},
+    )
+    ax.legend(keys, names, fontsize=8, loc="lower center", ncols=2, frameon=False, **tight)
     return ax
 
 

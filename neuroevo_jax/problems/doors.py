@@ -32,6 +32,8 @@ def _needs_numbers(error: Exception) -> bool:
     """Whether an error comes from treating a tracer as a number, or a key as NumPy's generator."""
     if isinstance(error, _TRACER_ERRORS) or isinstance(error.__cause__, _TRACER_ERRORS):
         return True
+    if isinstance(error, TypeError) and "JAX arrays are immutable" in str(error):
+        return True
     if isinstance(error, AttributeError):
         return isinstance(error.obj, jax.Array) and hasattr(np.random.Generator, error.name or "")
     modules = (frame.f_globals["__name__"] for frame, _ in traceback.walk_tb(error.__traceback__))

@@ -186,7 +186,11 @@ class RowProblem(Problem):
         return f"{shape[0]} rows" if len(shape) == 2 else "{} sequences of {} steps".format(*shape)
 
     def _inputs_for(self, schema: Schema, affine: Affine | None) -> Any:
-        return in_order("x", self.x, self.schema.input_names, schema.input_names, affine)
+        x, names = self.x, self.schema.input_names
+        if names and (absent := tuple(name for name in schema.unread if name not in names)):
+            widths = [(0, 0)] * (x.ndim - 1) + [(0, len(absent))]
+            x, names = (jnp if is_traced(x) else np).pad(x, widths), names + absent
+        return in_order("x", x, names, schema.input_names, affine)
 
     def _scaled_inputs(self, scaling: Scaling, schema: Schema) -> Any:
         x = scaling.encode(self._inputs_for(schema, scaling.inputs))

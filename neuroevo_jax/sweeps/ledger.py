@@ -109,10 +109,18 @@ class Ledger:
         """Save a run's state, and return its result for the study."""
         result = self._result(run, state, is_final)
         if self.path is not None:
-            code = self._code(self._arm(number))
-            whole = checkpoints.with_continuation(result, self.experiment, run, state, code)
-            self.saver.save(whole, self._run_path(number))
+            self.saver.save(self._continued(number, result, run, state), self._run_path(number))
         return self._slimmed(result)
+
+    def _continued(self, number: int, result: Result, run: Progress, state: RunState) -> Result:
+        code = self._code(self._arm(number))
+        return checkpoints.with_continuation(result, self.experiment, run, state, code)
+
+    def rescue(self, number: int, run: Progress, state: RunState, error: Exception) -> None:
+        """Hand a failed run over with its error, and in a file that `run` goes on from."""
+        error.result = result = self._result(run, state, False)  # type: ignore[attr-defined]
+        archive.save(self._continued(number, result, run, state), path := checkpoints.rescue_path())
+        error.add_note(f"The run up to generation {run.generation} is saved in {path}.")
 
     def enter(self, outcomes: dict[int, Outcome]) -> None:
         """Take the runs' latest outcomes. A result never gives way to a shorter one."""

@@ -135,10 +135,17 @@ class Scheduler:
         elif self.ledger.path and schedule.is_due(flight.generation):
             self._report(lane)
 
+    def _save_what_is_left(self, lane: Lane, error: Exception) -> None:
+        if (flight := lane.flight) is None:
+            return
+        if self.ledger.path:
+            self._report(lane, cut_short=True)
+        elif self.ledger.experiment.shared.on_host and flight.generation:
+            self.ledger.rescue(lane.numbers[0], flight.runs[0], flight.states()[0], error)
+
     def _fail(self, lane: Lane, error: Exception) -> None:
-        if lane.flight is not None and self.ledger.path:
-            with contextlib.suppress(Exception):  # what can still be saved of it
-                self._report(lane, cut_short=True)
+        with contextlib.suppress(Exception):  # the first error is the one to show
+            self._save_what_is_left(lane, error)
         lane.flight = None
         with self._lock:
             if len(lane.numbers) > 1:  # alone, only the run that is at fault fails

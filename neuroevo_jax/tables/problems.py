@@ -167,7 +167,8 @@ def make_problem(cells: Cells, choices: Choices) -> TableProblem:
 
 def input_columns(model: Model) -> Sequence[tuple[str, tuple[str, ...] | None]]:
     """The columns that a model reads, each with its categories or None."""
-    return model.schema.columns or [(name, None) for name in model.input_names]
+    columns = model.schema.columns or [(name, None) for name in model.input_names]
+    return [column for column in columns if column[0] not in model.schema.unread] or columns
 
 
 def model_inputs(cells: Cells, model: Model, drop_bad_rows: bool) -> pd.DataFrame:
