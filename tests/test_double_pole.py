@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import neuroevo_jax as ne
-from neuroevo_jax.problems import double_pole
+from neuroevo_jax.problems import poles
 
 LENGTHS, MASSES = np.array([0.5, 0.05]), np.array([0.1, 0.01])
 START = np.radians([0, 0, 4, 0, 0, 0])
@@ -51,7 +51,7 @@ def test_an_action_matches_float64(form):
     random = np.random.default_rng(0)
     states = random.uniform(-1, 1, (3, 23, 6)) * [2, 2, 0.6, 3, 0.6, 8]
     forces = random.uniform(-10, 10, (3, 23))
-    pushed = jax.jit(jax.vmap(double_pole.push))(jnp.float32(states), jnp.float32(forces))
+    pushed = jax.jit(jax.vmap(poles.push))(jnp.float32(states), jnp.float32(forces))
     np.testing.assert_allclose(pushed, push(states, forces), atol=1e-5)
 
 

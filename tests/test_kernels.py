@@ -202,6 +202,28 @@ def test_both_forms_breed_matrices_alike(kind):
         population = native[0]
 
 
+@pytest.mark.slow
+@needs_native
+@pytest.mark.parametrize("algorithm", [ne.AdaptiveGASP(), ne.NEAT(recurrent=True)], ids=str)
+def test_both_forms_balance_poles_alike(algorithm):
+    problem = ne.problems.DoublePole(velocities=isinstance(algorithm, ne.AdaptiveGASP))
+    population = ne.run(algorithm, problem, 6).population
+    starts = np.random.default_rng(0).uniform(-0.02, 0.02, (19, 6))
+
+    def trials():
+        return jax.jit(
+            lambda: [problem._trials(population, s, 150) for s in (starts[:1], starts)]
+        )()
+
+    with forced_form("cpu"):
+        (_, unrest), (survived, _) = trials()
+    with forced_form("gpu"):
+        wanted = trials()
+    # Some trials are chaotic, and end otherwise for another rounding.
+    assert (survived == wanted[1][0]).mean() > 0.9 and np.ptp(survived) > 30
+    assert problem.velocities or np.isclose(unrest, wanted[0][1], rtol=1e-3).mean() > 0.9
+
+
 def spoilt(tree, seed):
     """Whole numbers replaced by ones out of range, as only a bug or a damaged file would."""
     random = np.random.default_rng(seed)

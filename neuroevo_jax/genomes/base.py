@@ -101,6 +101,11 @@ class Genome(Pytree, abc.ABC):
         """Whether that type's kernels apply, as they do not to a subclass with its own network."""
         return type(self).network is kind.network
 
+    @property
+    def has_native_network(self) -> bool:
+        """Whether the native kernels can compute the network from its `packet`."""
+        return False
+
     def fast_network(self, form: Form, depth: Array) -> Network:
         """`network` for a tile, given a bound on `num_hidden` that all of the tile share."""
         return self.network()

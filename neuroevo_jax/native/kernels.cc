@@ -317,6 +317,16 @@ ffi::Future PolesKernel(ffi::ThreadPool, Call call) {
   return Done();
 }
 
+template <typename Genomes>
+ffi::Future BalanceKernel(ffi::ThreadPool pool, Call call) {
+  Genomes genomes;
+  int64_t size = Read(call, genomes);
+  BalanceTask task{call.Argument<float>(), call.Argument<float>(), *call.Argument<int32_t>(),
+                   call.Argument<float>(), call.Length(0),         call.Result<int32_t>(),
+                   call.Result<float>()};
+  return BalanceAll(pool, genomes, size, task);
+}
+
 ffi::Future OrderKernel(ffi::ThreadPool, Call call) {
   const uint32_t* keys = call.Argument<uint32_t>();
   StableOrder(keys, call.Length(0), call.Result<int32_t>());
@@ -360,6 +370,8 @@ KERNEL(graph_breed, BreedKernel);
 KERNEL(graph_difference, DifferenceKernel);
 KERNEL(graph_species, SpeciesKernel);
 KERNEL(graph_count, CountKernel);
+KERNEL(matrix_balance, BalanceKernel<Matrices>);
+KERNEL(graph_balance, BalanceKernel<Graphs>);
 KERNEL(push_poles, PolesKernel);
 KERNEL(stable_order, OrderKernel);
 KERNEL(chain_ranks, RanksKernel);

@@ -27,6 +27,8 @@ _KERNELS = (
     "graph_difference",
     "graph_species",
     "graph_count",
+    "matrix_balance",
+    "graph_balance",
     "push_poles",
     "stable_order",
     "chain_ranks",

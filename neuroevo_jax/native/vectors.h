@@ -30,6 +30,12 @@ inline Ints Lanes() {
   return numbers;
 }
 
+inline bool Any(Ints mask) {
+  int32_t all = 0;
+  for (int lane = 0; lane < kLanes; ++lane) all |= mask[lane];
+  return all != 0;
+}
+
 // A NaN stays one.
 inline Floats Clamp(Floats z, float low, float high) {
 #if defined(__AVX512F__)
@@ -85,8 +91,7 @@ inline Floats Sin(Floats z) {
   Floats taylor = rest * Polynomial(rest * rest, 1 / 6227020800.f, -1 / 39916800.f, 1 / 362880.f,
                                     -1 / 5040.f, 1 / 120.f, -1 / 6.f, 1.f);
   Floats sine = ((Ints)shifted & 1) != 0 ? -taylor : taylor;
-  bool any_large = false;
-  for (int lane = 0; lane < kLanes; ++lane) any_large |= std::fabs(z[lane]) > 8192;
+  const bool any_large = Any(Abs(z) > 8192);
   for (int lane = 0; any_large && lane < kLanes; ++lane) {
     if (std::fabs(z[lane]) > 8192) sine[lane] = std::sin(z[lane]);
   }

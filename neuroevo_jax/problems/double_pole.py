@@ -13,96 +13,26 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from neuroevo_jax.core.platform import Form, highest, in_either_form
+from neuroevo_jax.core.platform import Form, by_platform, highest, is_native
 from neuroevo_jax.core.pytree import where
 from neuroevo_jax.core.settings import Settings, choice
-from neuroevo_jax.core.tiling import lone_genomes
+from neuroevo_jax.core.tiling import lone_genomes, map_population, share_of_devices
 from neuroevo_jax.genomes.network import Network
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.scaling import Affine, Scaling
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.native import library
+from neuroevo_jax.problems import poles
 from neuroevo_jax.problems.base import Problem, Scene
-from neuroevo_jax.runtime.compiling import kernel
 
-TRACK, MAX_ANGLE, MAX_FORCE = 2.4, math.radians(36), 10.0
-HALF_LENGTHS, _MASSES, _CART_MASS = (0.5, 0.05), (0.1, 0.01), 1.0
-_GRAVITY, _CART_FRICTION, _HINGE_FRICTION = -9.8, 5e-4, 2e-6
-_SECONDS, _SUBSTEPS = 0.01, 2
 GOAL, _SHORT, _CALM = 100_000, 1000, 100  # actions
 
-_NAMES = "x", "speed", "long angle", "long spin", "short angle", "short spin"
-_RANGES = 2 * TRACK, 2.0, 0.52, 2.0, 0.52, 2.0
+_RANGES = 2 * poles.TRACK, 2.0, 0.52, 2.0, 0.52, 2.0
 START = 0.0, 0.0, math.radians(4), 0.0, 0.0, 0.0
 # The further test's starts, and how many of them must be survived.
 _SPREADS = 2.16, 1.35, math.radians(3.6), math.radians(8.6)
 _STARTS = np.array(list(itertools.product([-0.9, -0.5, 0, 0.5, 0.9], repeat=4))) * _SPREADS
 _MIN_SURVIVED = 200
-
-
-def _rates(states: Array, force: Array) -> Array:
-    state = jnp.unstack(states, axis=-1)
-    push, poles = force - _CART_FRICTION * jnp.sign(state[1]), []
-    inertia = jnp.full_like(force, _CART_MASS)
-    for angle, spin, mass, length in zip(
-        state[2::2], state[3::2], _MASSES, HALF_LENGTHS, strict=True
-    ):
-        sine, cosine = jnp.sin(angle), jnp.cos(angle)
-        pull = _HINGE_FRICTION / (mass * length) * spin + _GRAVITY * sine
-        push = push + mass * (length * spin * spin * sine + 0.75 * cosine * pull)
-        inertia = inertia + mass * (1 - 0.75 * cosine * cosine)
-        poles.append((spin, cosine, pull, length))
-    acceleration = push / inertia
-    rates = [state[1], acceleration]
-    for spin, cosine, pull, length in poles:
-        rates += [spin, -0.75 / length * (acceleration * cosine + pull)]
-    return lax.optimization_barrier(jnp.stack(rates, axis=-1))
-
-
-def _push_in_xla(form: Form, state: Array, force: Array) -> Array:
-    def step(_: Array, start: Array) -> Array:
-        first = _rates(start, force)
-        second = _rates(start + _SECONDS / 2 * first, force)
-        third = _rates(start + _SECONDS / 2 * second, force)
-        fourth = _rates(start + _SECONDS * third, force)
-        return start + _SECONDS / 6 * (first + 2 * second + 2 * third + fourth)
-
-    return lax.fori_loop(0, _SUBSTEPS, step, state)
-
-
-def _push_natively(state: Array, force: Array) -> Array:
-    result = jax.ShapeDtypeStruct(state.shape, jnp.float32)
-    return library.call("push_poles", result, (state, force), takes_batches=True)
-
-
-def push(state: Array, force: Array) -> Array:
-    """States [..., 6], in the order of `_NAMES`, after one action. See also poles.h."""
-    chex.assert_shape(state, (*force.shape, len(_NAMES)))
-    return in_either_form(_push_natively, _push_in_xla, state.astype("f4"), force.astype("f4"))
-
-
-_compiled_push = kernel(push)
-
-
-def _stands(state: Any) -> Any:
-    place, long, short = (abs(state[..., column]) for column in (0, 2, 4))
-    return (long <= MAX_ANGLE) & (short <= MAX_ANGLE) & (place <= TRACK)
-
-
-def _picture(state: np.ndarray) -> np.ndarray:
-    from PIL import Image, ImageDraw
-
-    def pixel(x: float, y: float) -> tuple[float, float]:
-        return 1200 / 2 + 200 * x, 280 - 200 * y
-
-    image = Image.new("RGB", (1200, 340), "white")
-    pen, place = ImageDraw.Draw(image), float(state[0])
-    pen.line([pixel(-TRACK, -0.15), pixel(TRACK, -0.15)], "grey", 4)
-    pen.rectangle([pixel(place - 0.2, 0), pixel(place + 0.2, -0.14)], "black")
-    for angle, half, colour in zip(state[2::2], HALF_LENGTHS, ("#0072B2", "#D55E00"), strict=True):
-        tip = pixel(place + 2 * half * math.sin(angle), 2 * half * math.cos(angle))
-        pen.line([pixel(place, 0), tip], colour, 8)
-    return np.asarray(image.reduce(2))
 
 
 class _Trial(NamedTuple):
@@ -112,6 +42,22 @@ class _Trial(NamedTuple):
     standing: Array
     survived: Array
     unrest: Array  # of the last `_CALM` states that it survived
+
+
+def _balance_natively(models: Model, starts: Any, limit: Any) -> tuple[Array, Array]:
+    """`DoublePole._trials`, each of them whole in one call; see poles.h."""
+    num_inputs, known = models.genome.arity[0], models.scaling.inputs
+    scaling = (known.offset, known.scale) if known else ([0] * num_inputs, [1] * num_inputs)
+    task = *np.array(scaling, np.float32), jnp.int32(limit), np.array(starts, np.float32)
+    chex.assert_shape(task, [(num_inputs,), (num_inputs,), (), (None, len(START))])
+
+    def on_tile(genomes: Any) -> tuple[Array, Array]:
+        (kind, arrays, sizes), shape = genomes.packet(), (len(genomes), len(starts))
+        results = [jax.ShapeDtypeStruct(shape, dtype) for dtype in (jnp.int32, jnp.float32)]
+        return tuple(library.call(f"{kind}_balance", results, (*arrays, *task), sizes))
+
+    genomes = lax.stop_gradient(models.genome)
+    return map_population(on_tile, genomes, share_of_devices(len(genomes)))
 
 
 class DoublePole(Settings, Problem):
@@ -136,7 +82,7 @@ class DoublePole(Settings, Problem):
 
     @property
     def arity(self) -> tuple[int, int]:
-        return len(_NAMES[self._seen]), 1
+        return len(poles.NAMES[self._seen]), 1
 
     @property
     def stationary(self) -> bool:
@@ -144,7 +90,9 @@ class DoublePole(Settings, Problem):
 
     @property
     def schema(self) -> Schema:
-        return Schema(_NAMES[self._seen], ("force",), bounds=((-MAX_FORCE,), (MAX_FORCE,)))
+        return Schema(
+            poles.NAMES[self._seen], ("force",), bounds=((-poles.MAX_FORCE,), (poles.MAX_FORCE,))
+        )
 
     def fit_scaling(self) -> Scaling:
         return Scaling(Affine((0.0,) * self.arity[0], _RANGES[self._seen]))
@@ -159,9 +107,9 @@ class DoublePole(Settings, Problem):
 
         def act(trial: _Trial) -> _Trial:
             memory, outputs = network.step(trial.memory, trial.state[..., self._seen])
-            force = MAX_FORCE * jnp.tanh(outputs[..., 0]).astype(jnp.float32)
-            state = push(trial.state, force)
-            standing = trial.standing & (trial.time < limit) & _stands(state)
+            force = poles.MAX_FORCE * jnp.tanh(outputs[..., 0]).astype(jnp.float32)
+            state = poles.push(trial.state, force)
+            standing = trial.standing & (trial.time < limit) & poles.stands(state)
             unrest, row = trial.unrest, trial.time % _CALM
             if keeps_unrest:
                 latest = jnp.where(standing, jnp.abs(state[:4]).sum(), unrest[row])
@@ -181,34 +129,43 @@ class DoublePole(Settings, Problem):
         )
         return lax.while_loop(goes_on, act, first)
 
-    def score(self, population: Model, key: Array, generation: Array, state: Any) -> Array:
-        def fitness(network: Network, _: None) -> Array:
-            if self.velocities:
-                return self._balance(network, START, GOAL).survived.astype(jnp.float32)
-            trial = self._balance(network, START, _SHORT)
-            calm = jnp.where(trial.survived < _CALM, 0, 0.75 / trial.unrest.sum())
-            return 0.1 * trial.survived / _SHORT + 0.9 * calm
+    def _trials(self, models: Model, starts: Any, limit: Any, fewest: int = 1) -> Any:
+        """The actions [P, R] survived from `starts` [R, 6], and for a lone start the unrest."""
+        models.genome.matching(*self.arity)
 
-        return population.map(fitness)
+        def play(network: Network, _: None) -> tuple[Array, Array]:
+            trial = self._balance(network, np.squeeze(starts), limit, fewest)
+            return trial.survived.reshape(-1), jnp.full(len(starts), trial.unrest.sum())
+
+        def in_form(form: Form) -> Any:
+            if is_native(form) and models.genome.has_native_network and not models.scaling.outputs:
+                return _balance_natively(models, starts, limit)
+            return models.map(play)
+
+        return by_platform(in_form)
+
+    def score(self, population: Model, key: Array, generation: Array, state: Any) -> Array:
+        survived, unrest = self._trials(population, [START], GOAL if self.velocities else _SHORT)
+        if self.velocities:
+            return survived[:, 0].astype(jnp.float32)
+        calm = jnp.where(survived < _CALM, 0, 0.75 / unrest)
+        return (0.1 * survived / _SHORT + 0.9 * calm)[:, 0]
 
     def scenes(self, model: Model, seed: int) -> Generator[Scene, None, None]:
         network, state = model.plain(), np.array(START, np.float32)
         memory = network.initial_state()
-        while _stands(state):
-            yield Scene(_SUBSTEPS * _SECONDS, functools.partial(_picture, state))
+        while poles.stands(state):
+            yield Scene(poles.SECONDS_OF_AN_ACTION, functools.partial(poles.picture, state))
             memory, outputs = network.step(memory, state[self._seen])
-            state = np.asarray(_compiled_push(state, np.float32(MAX_FORCE * np.tanh(outputs[0]))))
+            force = np.float32(poles.MAX_FORCE * np.tanh(outputs[0]))
+            state = np.asarray(poles.compiled_push(state, force))
 
     def solved(self, champion: Model, fitness: Array) -> Array:
         if self.velocities:
             return fitness >= GOAL
-
-        def passes(network: Network, _: None) -> Array:
-            # A limit of 0 skips a test that can no longer matter. Fitness is over 0.1 after 1,000.
-            starts = np.pad(_STARTS, ((0, 0), (0, 2)))
-            trials = self._balance(network, starts, _SHORT * (fitness > 0.1), _MIN_SURVIVED)
-            is_robust = (trials.survived == _SHORT).sum() >= _MIN_SURVIVED
-            return self._balance(network, START, GOAL * is_robust).survived == GOAL
-
+        one, starts = champion[None], np.pad(_STARTS, ((0, 0), (0, 2)))
+        # A limit of 0 skips a test that can no longer matter. Fitness is over 0.1 after 1,000.
         with lone_genomes(True):
-            return champion[None].map(passes)[0]
+            survived, _ = self._trials(one, starts, _SHORT * (fitness > 0.1), _MIN_SURVIVED)
+            is_robust = (survived == _SHORT).sum() >= _MIN_SURVIVED
+            return self._trials(one, [START], GOAL * is_robust)[0][0, 0] == GOAL

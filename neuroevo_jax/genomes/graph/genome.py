@@ -111,10 +111,14 @@ class GraphGenome(Genes, tag="graph-genome"):
     def network(self) -> Network:
         return forward.GraphNetwork(self, forward.dense_matrix(self))
 
+    @property
+    def has_native_network(self) -> bool:
+        return self.is_built_in and self.has_network_of(GraphGenome)
+
     def fast_network(self, form: Form, depth: Array) -> Network:
         if not self.has_network_of(GraphGenome):
             return self.network()
-        if is_native(form) and self.is_built_in:
+        if is_native(form) and self.has_native_network:
             return FastNetwork(self, NativeNetwork(self))
         live = forward.LiveNetwork(self, forward.dense_matrix(self), depth, form)
         return FastNetwork(self, live)

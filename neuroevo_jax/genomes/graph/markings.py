@@ -7,6 +7,7 @@ link that it splits. So one innovation has one marking in every genome, generati
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from neuroevo_jax.core.platform import Form, by_platform, highest
@@ -97,12 +98,12 @@ def _shared_by_look_up(population: Genes, other: Genes) -> tuple[Array, Array]:
 
 def _shared_by_pairs(width: int, population: Genes, other: Genes) -> tuple[Array, Array]:
     """The same without a loop, from all pairs of the first `width` genes."""
-    known = jnp.where(other.present, other.weights, jnp.inf)[:, None, :width]
-    matches = population.markings[:, :width, None] == other.markings[:, None, :width]
-    theirs = jnp.where(matches, known, jnp.inf).min(axis=-1)
-    shared = (theirs < jnp.inf) & population.present[:, :width]
-    gaps = jnp.where(shared, jnp.abs(population.weights[:, :width] - theirs), 0)
-    return shared.sum(axis=1, dtype=jnp.float32), gaps.sum(axis=1)
+    own, theirs = np.s_[:, :width, None], np.s_[:, None, :width]
+    shared = population.markings[own] == other.markings[theirs]
+    shared &= population.present[own] & other.present[theirs]
+    gaps = jnp.where(shared, jnp.abs(population.weights[own] - other.weights[theirs]), 0)
+    # Both axes at once, so that nothing as large as the genes is written between two kernels.
+    return shared.sum(axis=(1, 2), dtype=jnp.float32), gaps.sum(axis=(1, 2))
 
 
 def distance(population: Genes, other: Genes, weight_coefficient: Array | float) -> Array:

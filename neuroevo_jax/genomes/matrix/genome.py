@@ -59,8 +59,12 @@ class MatrixGenome(Columns, tag="matrix-genome"):
     def network(self) -> Network:
         return forward.MatrixNetwork(self, *self.layers())
 
+    @property
+    def has_native_network(self) -> bool:
+        return self.is_built_in and self.has_network_of(MatrixGenome)
+
     def fast_network(self, form: Form, depth: Array) -> Network:
-        if is_native(form) and self.is_built_in and self.has_network_of(MatrixGenome):
+        if is_native(form) and self.has_native_network:
             return FastNetwork(self, native.NativeNetwork(self))
         return self.network()
 

@@ -123,8 +123,12 @@ class LayeredGenome(Stack, tag="layered-genome"):
     def network(self) -> Network:
         return LayeredNetwork(self, self.blocks())
 
+    @property
+    def has_native_network(self) -> bool:
+        return self.is_built_in and self.has_network_of(LayeredGenome)
+
     def fast_network(self, form: Form, depth: Array) -> Network:
-        if is_native(form) and self.is_built_in and self.has_network_of(LayeredGenome):
+        if is_native(form) and self.has_native_network:
             return FastNetwork(self, native.NativeNetwork(self))
         return self.network()
 
