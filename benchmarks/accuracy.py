@@ -18,7 +18,15 @@ from sklearn.preprocessing import StandardScaler
 import neuroevo_jax as ne
 from neuroevo_jax.bench.timing import describe_machine
 
-BUNDLED = "iris", "wine", "breast_cancer", "digits", "diabetes", "linnerud"
+# Splits of each set. In a small one, a test label or two would otherwise decide.
+BUNDLED = {
+    "iris": 50,
+    "wine": 50,
+    "breast_cancer": 50,
+    "digits": 10,
+    "diabetes": 50,
+    "linnerud": 50,
+}
 SEEDS = range(10)
 
 
@@ -95,7 +103,12 @@ if __name__ == "__main__":
     print(describe_machine())
     building()
     cancer()
-    print("| Mean of 10 splits | `ne.fit` | Hidden nodes | MLP |")
-    for name in BUNDLED:
-        figures = np.mean([bundled(name, seed) for seed in SEEDS], axis=0)
-        print("| {} | {:.4g} | {:.0f} | {:.4g} |".format(name, *figures), flush=True)
+    print("| Mean | `ne.fit` | Hidden nodes | MLP | Difference, with its standard error |")
+    for name, number in BUNDLED.items():
+        figures = np.array([bundled(name, seed) for seed in range(number)])
+        gaps = figures[:, 0] - figures[:, 2]
+        gap = f"{gaps.mean():+.3g} ± {gaps.std(ddof=1) / number**0.5:.2g}"
+        print(
+            "| {} | {:.4g} | {:.0f} | {:.4g} | {} |".format(name, *figures.mean(axis=0), gap),
+            flush=True,
+        )

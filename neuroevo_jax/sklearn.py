@@ -11,7 +11,7 @@ from neuroevo_jax.algorithms.base import Algorithm
 from neuroevo_jax.core.arrays import GAPS_AMONG_NUMBERS, are_gaps, missing_labels
 from neuroevo_jax.core.extras import require
 from neuroevo_jax.core.settings import flat_settings
-from neuroevo_jax.fitting.starts import POPULATION_SIZE, default_algorithm
+from neuroevo_jax.fitting.starts import POPULATION_SIZE, USUAL_WIDTH, default_algorithm
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.problems import Classification, Regression
 from neuroevo_jax.tables.columns import MAX_CATEGORIES, Cells
@@ -68,7 +68,7 @@ class _Neuroevo(BaseEstimator):
     def __init__(
         self,
         *,
-        max_hidden: int = 14,
+        max_hidden: int | None = None,
         max_layers: int = 3,
         population_size: int = POPULATION_SIZE,
         generations: int | None = None,
@@ -94,7 +94,7 @@ class _Neuroevo(BaseEstimator):
 
     def _evolver(self) -> Any:
         return self.algorithm or default_algorithm(
-            self.population_size, self.max_hidden, self.max_layers
+            self.population_size, self.max_hidden or USUAL_WIDTH, self.max_layers
         )
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:

@@ -157,3 +157,9 @@ def test_copies_of_a_row_are_never_split(num_copies):
 def test_the_value_for_gaps_counts_a_weight_as_copies():
     x, weights = np.array([0, 2, 10, np.nan]), [1, 1, 5, 1]
     assert ne.Regression(x, range(4), weights=weights, fill_gaps=True).fit_scaling().fill == (10,)
+
+
+@pytest.mark.slow
+def test_many_classes_get_wider_candidates():
+    rows = ne.Classification(np.arange(60) // 10 + np.linspace(0, 0.1, 60), np.arange(60) // 10)
+    assert ne.fit(rows, steps=200, max_layers=1).candidates.hidden.max() == 24

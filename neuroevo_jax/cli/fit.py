@@ -112,7 +112,10 @@ def fit(
     weight_decay: Annotated[
         float | None, Option(help="One to use; by default several are tried.")
     ] = None,
-    max_hidden: Annotated[int, Option(help="The most nodes to try in a layer.")] = 14,
+    max_hidden: Annotated[
+        int | None,
+        Option(help="The most nodes to try in a layer; by default 14, or more for many classes."),
+    ] = None,
     max_layers: Annotated[int, Option(help="The most hidden layers to try.")] = 3,
     generations: Annotated[
         int | None, Option(help="Evolve the candidates for so long; by default they are random.")

@@ -10,7 +10,7 @@ import numpy as np
 from neuroevo_jax.algorithms import Algorithm
 from neuroevo_jax.core.pytree import take
 from neuroevo_jax.core.settings import check_count, check_number
-from neuroevo_jax.fitting import comparing, screening, splits
+from neuroevo_jax.fitting import comparing, screening, splits, starts
 from neuroevo_jax.fitting.search import Choice, Search
 from neuroevo_jax.fitting.splits import Split
 from neuroevo_jax.genomes.matrix.stack import MAX_LAYERS
@@ -117,7 +117,7 @@ def fit(
     validation_share: float | None = None,
     split: str = "auto",
     weight_decay: Any = None,
-    max_hidden: int = 14,
+    max_hidden: int | None = None,
     max_layers: int = 3,
     keep: Any = (),
     progress: bool | None = None,
@@ -140,7 +140,8 @@ def fit(
         split: "blocks" of neighbouring rows, "random" rows, or "auto": blocks where the target is
             serially correlated.
         weight_decay: One to use, or several to try. By default four, or 0.1 without validation.
-        max_hidden: The most nodes in a layer, unless there is an `algorithm`.
+        max_hidden: The most nodes in a layer, unless there is an `algorithm`. By default four
+            for each class or output, from 14 to 64.
         max_layers: The most hidden layers, likewise.
         keep: The names of columns to take as they are, or True for all.
         progress: As for `run`, while networks evolve.
@@ -153,8 +154,9 @@ def fit(
             "fit takes rows one by one; use ne.run and ne.refine for recurrent networks"
         )
     seed, steps = check_seed(seed), check_count("steps", steps)
+    widest = starts.default_width(problem.arity[1]) if max_hidden is None else max_hidden
     limits = (
-        check_count("max_hidden", max_hidden),
+        check_count("max_hidden", widest),
         check_count("max_layers", max_layers, 1, MAX_LAYERS),
     )
 

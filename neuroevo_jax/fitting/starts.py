@@ -17,6 +17,12 @@ from neuroevo_jax.runtime.compiling import kernel
 POPULATION_SIZE, GENERATIONS = 40, 20
 _STEPS_IN_A_GENERATION = 20
 _NUM_WIDE = 3
+USUAL_WIDTH = 14
+
+
+def default_width(num_outputs: int) -> int:
+    """The most nodes in a layer. Many classes need more, or the layer is their bottleneck."""
+    return min(max(USUAL_WIDTH, 4 * num_outputs), 64)
 
 
 def shapes(max_hidden: int, max_layers: int) -> np.ndarray:
@@ -51,7 +57,7 @@ def random_networks(trainer: Trainer, widths: np.ndarray) -> Genome:
 
 
 def default_algorithm(
-    population_size: int = POPULATION_SIZE, max_hidden: int = 14, max_layers: int = 3
+    population_size: int = POPULATION_SIZE, max_hidden: int = USUAL_WIDTH, max_layers: int = 3
 ) -> Algorithm:
     """What evolves the candidates when only `generations` is given: a front of size and error."""
     inner = AdaptiveGASP(
