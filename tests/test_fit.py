@@ -162,4 +162,4 @@ def test_the_value_for_gaps_counts_a_weight_as_copies():
 @pytest.mark.slow
 def test_many_classes_get_wider_candidates():
     rows = ne.Classification(np.arange(60) // 10 + np.linspace(0, 0.1, 60), np.arange(60) // 10)
-    assert ne.fit(rows, steps=200, max_layers=1).candidates.hidden.max() == 24
+    assert ne.fit(rows, steps=200, max_layers=1).candidates.hidden.max() > 20  # of 24, pruned
