@@ -73,9 +73,7 @@ def memory(compiled):
 
 def without_pairs():
     """For counting: a CPU would hold all the pairs of genes that a card compares in registers."""
-    return mock.patch.object(
-        markings, "_shared_by_pairs", lambda _, *genomes: markings._shared_by_look_up(*genomes)
-    )
+    return mock.patch.object(markings, "_shared_by_pairs", markings._shared_by_look_up)
 
 
 def report(name, algorithm, problem, mesh, start=None):

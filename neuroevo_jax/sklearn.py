@@ -11,7 +11,7 @@ from neuroevo_jax.algorithms.base import Algorithm
 from neuroevo_jax.core.arrays import GAPS_AMONG_NUMBERS, are_gaps, missing_labels
 from neuroevo_jax.core.extras import require
 from neuroevo_jax.core.settings import flat_settings
-from neuroevo_jax.fitting.starts import POPULATION_SIZE, USUAL_WIDTH, default_algorithm
+from neuroevo_jax.fitting.starts import POPULATION_SIZE, default_algorithm, default_width
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.problems import Classification, Regression
 from neuroevo_jax.tables.columns import MAX_CATEGORIES, Cells
@@ -92,10 +92,9 @@ class _Neuroevo(BaseEstimator):
         self.algorithm = algorithm
         self.random_state = random_state
 
-    def _evolver(self) -> Any:
-        return self.algorithm or default_algorithm(
-            self.population_size, self.max_hidden or USUAL_WIDTH, self.max_layers
-        )
+    def _evolver(self, num_outputs: int = 1) -> Any:
+        widest = default_width(num_outputs) if self.max_hidden is None else self.max_hidden
+        return self.algorithm or default_algorithm(self.population_size, widest, self.max_layers)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The settings and, if `deep`, those of a given algorithm as `algorithm__name`."""
@@ -139,7 +138,7 @@ class _Neuroevo(BaseEstimator):
             seed = check_random_state(seed).randint(2**31 - 1)
         found = fitting.fit(
             problem,
-            self._evolver() if self.generations else self.algorithm,
+            self._evolver(problem.arity[1]) if self.generations else self.algorithm,
             self.generations,
             int(seed),
             steps=self.steps,

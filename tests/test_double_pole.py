@@ -136,3 +136,15 @@ def test_a_goal_alone_causes_no_restarts():
         has_dead_ends = False
 
     assert "restarts" not in ne.run(ne.AdaptiveGASP(population_size=9), Steady(0.0), 20).history
+
+
+@pytest.mark.slow
+def test_calm_has_a_derivative():
+    problem = ne.problems.DoublePole(False)
+    model = ne.run(ne.NEAT(recurrent=True), problem, 25).best
+
+    def fitness(weights):
+        return ne.evaluate(model.replace(genome=model.genome.with_weights(weights)), problem)
+
+    value, slope = jax.jvp(fitness, *[(model.genome.weights,)] * 2)
+    assert value > 0.01 and slope != 0

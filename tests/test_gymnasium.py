@@ -137,7 +137,7 @@ def test_the_command_reaches_gymnasium(capsys, tmp_path):
     status, printed, _ = command(
         capsys, "run", "--problem", "FrozenLake-v1", *flags, "--out", tmp_path
     )
-    assert (status, "Gymnasium('FrozenLake-v1', episodes=1)" in printed) == (0, True)
+    assert (status, "Gymnasium('FrozenLake-v1', episodes=1, max_steps=5)" in printed) == (0, True)
     assert (tmp_path / "film.gif").read_bytes().startswith(b"GIF")
     status, _, errors = command(capsys, "run", "--problem", "Nothing-v0")
     assert (status, errors.count("\n")) == (1, 1)

@@ -164,7 +164,7 @@ def test_both_forms_breed_and_speciate_alike_up_to_capacity(recurrent):
         arguments = (
             jax.random.key(number),
             population,
-            *np.random.default_rng(number).integers(0, 301, (2, 301)),
+            *np.random.default_rng(number).integers(-9, 292, (2, 301)),
         )
         with forced_form("cpu"):
             native = generation(*arguments)
@@ -193,7 +193,7 @@ def test_both_forms_breed_matrices_alike(kind):
 
     population = operators.first(KEY, 301, (3, 2))
     for number in range(4):
-        pairs = np.random.default_rng(number).integers(0, 301, (2, 301))
+        pairs = np.random.default_rng(number).integers(-9, 301, (2, 301))
         arguments = jax.random.key(number), population, *pairs
         with forced_form("cpu"):
             native = generation(*arguments)

@@ -203,3 +203,18 @@ def test_a_run_starts_from_one_layer_and_is_refined():
 def test_impossible_widths_are_refused(widths):
     with pytest.raises(ValueError, match="widths"):
         ne.LayeredGenome(np.ones((22, 5)), widths, 2)
+
+
+@pytest.mark.parametrize("activation", ["tanh", "sigmoid"])
+def test_pruning_keeps_the_outputs_and_no_node_that_is_always_zero(activation):
+    genomes, x = (
+        random_layers(0, 30, activation=activation),
+        np.random.default_rng(0).random((5, 3)),
+    )
+    links = np.random.default_rng(1).random(genomes.weights.shape) < 0.6
+    pruned = jax.device_get(genomes.without(links))
+    plain = jax.device_get(genomes.with_weights(np.where(links, 0, genomes.weights)))
+    for one, other in zip(pruned, plain, strict=True):
+        np.testing.assert_allclose(layered_outputs(one, x), layered_outputs(other, x), atol=1e-12)
+        if activation == "tanh" and 1 not in one.widths:  # a layer keeps one node
+            assert "tanh(0)" not in ne.Model(one).formula()

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import neuroevo_jax as ne
+from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.tables import columns, problems, reading
 
 ROWS = [(f"{1.5 * i}", ("red", "blue")[i % 2], f"{(i * 7) % 11 - 2.25}") for i in range(12)]
@@ -231,3 +233,43 @@ def test_a_code_for_missing_may_recur_and_far_values_may_mark_a_class(tmp_path):
     assert list(read(tmp_path, f"a,load\n{rows}").strays) == list(range(2, 11))
     rows = "".join(f"{value},{'fraud' if value > 99 else 'fine'}\n" for value in values[5:])
     assert read(tmp_path, f"a,load\n{rows}").strays == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers", "is_left_out"),
+    [
+        ("id", np.arange(60) // 2, True),
+        ("patient", np.random.default_rng(0).integers(1, 9, 60).cumsum(), True),
+        ("rooms", np.arange(60) // 12, False),
+        ("mass index", np.random.default_rng(0).integers(18, 40, 60), False),
+    ],
+)
+def test_ids_with_repeats_or_leaps_in_a_sorted_table(tmp_path, name, numbers, is_left_out):
+    rows = "".join(f"{number},{np.sin(i)},{'cab'[i // 20]}\n" for i, number in enumerate(numbers))
+    assert (name in read(tmp_path, f"{name},a,load\n{rows}").left_out) == is_left_out
+
+
+@pytest.mark.parametrize("code", [-9999, -99999.9])
+def test_codes_for_missing_may_be_in_many_rows(tmp_path, code):
+    values = np.random.default_rng(0).normal(30, 5, (120, 3)).round(2)
+    values[::8, 0] = values[1::8, 1] = code
+    table = read(tmp_path, pd.DataFrame(values, columns=["a", "b", "load"]).to_csv(index=False))
+    assert (len(table.strays), table.problem.x.min() > 0) == (30, True)
+
+
+def test_predicting_names_the_values_that_fitting_leaves_out(tmp_path):
+    table = read(tmp_path, CLEAN)
+    model = ne.Model(ne.MatrixGenome(np.ones((5, 1)), 1), table.problem.fit_scaling(), table.schema)
+    new = pd.DataFrame({"air temp": [30, -99], "colour": "red"})
+    assert problems.far_lines(new, model) == [1]
+
+
+def test_the_library_takes_no_code_for_a_quantity():
+    with pytest.raises(ValueError, match="code '00501'"):
+        ne.Regression(pd.DataFrame({"a": [1.5, 2], "shop": ["00501", "10001"]}), [0, 1])
+
+
+def test_whole_categories_stay_known_beside_a_gap():
+    schema = Schema.of_columns({"group": ("0", "2")})
+    inputs = schema.select_inputs(pd.DataFrame({"group": [2, 0, None]}))
+    np.testing.assert_array_equal(inputs, [[0, 1], [1, 0], [np.nan, np.nan]])

@@ -7,6 +7,7 @@ from typer import Option
 
 import neuroevo_jax as ne
 from neuroevo_jax.cli import options
+from neuroevo_jax.core.words import counted
 
 
 def _lines(numbers: Any) -> str:
@@ -16,12 +17,13 @@ def _lines(numbers: Any) -> str:
 
 def _print_reading(path: Path, read: Any) -> None:
     def account(column: Any) -> str:
-        gaps = f"; {column.isna().sum():,} gaps" * column.hasnans
+        gaps = f"; {counted(column.isna().sum(), 'gap')}" * column.hasnans
         if column.dtype == float:
             return f"{column.min():.10g} to {column.max():.10g}{gaps}"
         return "categories " + ", ".join(map(repr, sorted(column.dropna().unique()))) + gaps
 
-    print(f"Read {len(read.target):,} rows from {path}, with {read.inputs.shape[1]} input columns")
+    inputs = counted(read.inputs.shape[1], "input column")
+    print(f"Read {len(read.target):,} rows from {path}, with {inputs}")
     task = "regression"
     if classes := read.schema.classes:
         task = f"classification into {len(classes)} classes"
@@ -33,23 +35,24 @@ def _print_reading(path: Path, read: Any) -> None:
         print(f"  {role:9}{name:{width}}  {text}")
     if num_gaps := read.inputs.isna().to_numpy().sum():
         print(
-            f"Filled {num_gaps:,} gaps in the inputs from the training rows; "
+            f"Filled {counted(num_gaps, 'gap')} in the inputs from the training rows; "
             "the model does the same"
         )
     if read.unlabelled:
         print(
-            f"Left out {len(read.unlabelled):,} rows with a missing target: "
+            f"Left out {counted(len(read.unlabelled), 'row')} with a missing target: "
             f"{_lines(read.unlabelled)}"
         )
     if read.strays:
         first = next(iter(read.strays.values()))
         print(
-            f"Left out {len(read.strays):,} rows with a value far beyond all others (see --keep): "
+            f"Left out {counted(len(read.strays), 'row')} with a value far beyond all others "
+            "(see --keep): "
             f"{_lines(read.strays)}, where {first}" + " in the first" * (len(read.strays) > 1)
         )
     if read.dropped:
         line, fault = next(iter(read.dropped.items()))
-        print(f"Dropped {len(read.dropped):,} bad rows; the first is line {line}, {fault}")
+        print(f"Dropped {counted(len(read.dropped), 'bad row')}; the first is line {line}, {fault}")
 
 
 def _print_split(parts: Any, classify: bool) -> None:
@@ -170,7 +173,7 @@ def fit(
     model.save(out)
     how = "validation rows, then refitted on " * bool(len(found.split.aside))
     print(
-        f"Chose {model.num_hidden} hidden nodes and {model.num_links} links "
+        f"Chose {counted(model.num_hidden, 'hidden node')} and {counted(model.num_links, 'link')} "
         f"on {how}all {len(train.x):,} kept"
     )
     if len(parts.aside):

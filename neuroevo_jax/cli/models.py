@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import neuroevo_jax as ne
 from neuroevo_jax.cli import options
+from neuroevo_jax.core.words import counted
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A saved model, or a run's result.")]
 
@@ -60,12 +61,13 @@ def predict(
     table = pd.DataFrame(values, x.index, names).astype(object).reindex(lines)
     output.write_csv(table, out)
     empty = f"; {len(table) - len(x):,} bad or empty rows have an empty one" * (len(x) < len(table))
-    print(f"Wrote {len(table):,} predictions to {out}{empty}")
+    print(f"Wrote {counted(len(table), 'prediction')} to {out}{empty}")
     if num_gaps := x.isna().to_numpy().sum():
-        print(f"Filled {num_gaps:,} gaps in the inputs from the training rows")
+        print(f"Filled {counted(num_gaps, 'gap')} in the inputs from the training rows")
     if far := problems.far_lines(x, model):
         print(
-            f"{len(far):,} rows have an input far beyond the training rows, first on line {far[0]}"
+            f"An input is over {problems.FAR} standard deviations from the training mean in "
+            f"{counted(len(far), 'row')}, first on line {far[0]}"
         )
 
 

@@ -8,6 +8,7 @@ from typer import Exit, Option
 
 import neuroevo_jax as ne
 from neuroevo_jax.cli import catalogue, options
+from neuroevo_jax.core.words import network_size
 
 _FILES = ("model.npz", "history.csv", "run.png")
 
@@ -141,7 +142,7 @@ def run(
         print(f"Fitness:   {result.best_fitness:.6f} in {when}")
     if not (result.stationary or result.noisy):
         print(f"           {result.mean_best_fitness:.6f} for each generation's best, on average")
-    print(f"Network:   {result.best.num_hidden} hidden nodes, {result.best.num_links} links")
+    print(f"Network:   {network_size(result.best)}")
     print(f"Speed:     {result.evaluations_per_second:,.0f} evaluations a second, once compiled")
 
     from matplotlib.figure import Figure

@@ -10,6 +10,7 @@ import numpy as np
 from neuroevo_jax.algorithms import Algorithm
 from neuroevo_jax.core.pytree import take
 from neuroevo_jax.core.settings import check_count, check_number
+from neuroevo_jax.core.words import counted
 from neuroevo_jax.fitting import comparing, screening, splits, starts
 from neuroevo_jax.fitting.search import Choice, Search
 from neuroevo_jax.fitting.splits import Split
@@ -57,7 +58,9 @@ class Fit:
             rows = f"the training rows ({self.split.reason})"
         lines = [f"Fit of {self.model!r}", f"chosen among {len(self.candidates)} sizes on {rows}"]
         lines += _remarks(self.left_out, self.strays)
-        return "\n  ".join(lines + [f"filled {self.num_filled:,} gaps"] * bool(self.num_filled))
+        return "\n  ".join(
+            lines + [f"filled {counted(self.num_filled, 'gap')}"] * bool(self.num_filled)
+        )
 
 
 def _remarks(left_out: tuple[str, ...], strays: dict[int, str]) -> list[str]:
@@ -65,8 +68,8 @@ def _remarks(left_out: tuple[str, ...], strays: dict[int, str]) -> list[str]:
     if strays:
         row, what = next(iter(strays.items()))
         remarks.append(
-            f"left out {len(strays):,} row(s) with a value far beyond all others, such as row "
-            f"{row}, where {what}"
+            f"left out {counted(len(strays), 'row')} with a value far beyond all others, such as "
+            f"row {row}, where {what}"
         )
     return remarks
 

@@ -17,12 +17,11 @@ from neuroevo_jax.runtime.compiling import kernel
 POPULATION_SIZE, GENERATIONS = 40, 20
 _STEPS_IN_A_GENERATION = 20
 _NUM_WIDE = 3
-USUAL_WIDTH = 14
 
 
 def default_width(num_outputs: int) -> int:
     """The most nodes in a layer. Many classes need more, or the layer is their bottleneck."""
-    return min(max(USUAL_WIDTH, 4 * num_outputs), 64)
+    return min(max(14, 4 * num_outputs), 64)
 
 
 def shapes(max_hidden: int, max_layers: int) -> np.ndarray:
@@ -56,9 +55,7 @@ def random_networks(trainer: Trainer, widths: np.ndarray) -> Genome:
     return jax.device_get(_scaled(genomes, int((~trainer.is_ignored).sum())))
 
 
-def default_algorithm(
-    population_size: int = POPULATION_SIZE, max_hidden: int = USUAL_WIDTH, max_layers: int = 3
-) -> Algorithm:
+def default_algorithm(population_size: int, max_hidden: int, max_layers: int) -> Algorithm:
     """What evolves the candidates when only `generations` is given: a front of size and error."""
     inner = AdaptiveGASP(
         population_size=population_size,

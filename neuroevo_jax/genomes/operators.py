@@ -28,6 +28,32 @@ def check_alike(name: str, genomes: Any, like: Genome) -> None:
         raise ValueError(f"{name} must be shaped like {like!r}, got {genomes!r}")
 
 
+def first_near(
+    distance_from: Callable[[Any, Any], Array],
+    population: Any,
+    representatives: Any,
+    num_old: Array,
+    threshold: Array,
+) -> tuple[Array, Array]:
+    """`Operators.assign_species` for this distance."""
+
+    def goes_on(loop: tuple[Array, Array, Array]) -> Array:
+        return (loop[0] < len(representatives)) & highest(loop[2] >= threshold)
+
+    def compare(loop: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        slot, slots, nearest = loop
+        placed = nearest < threshold
+        other = where(slot < num_old, representatives[slot], population[placed.argmin()])
+        gap = distance_from(population, other)
+        closer = ~placed & (gap < nearest)
+        return slot + 1, jnp.where(closer, slot, slots), jnp.where(closer, gap, nearest)
+
+    size = len(population)
+    start = jnp.int32(0), jnp.zeros(size, jnp.int32), jnp.full(size, jnp.inf, jnp.float32)
+    _, slots, nearest = lax.while_loop(goes_on, compare, start)
+    return slots, nearest < threshold
+
+
 class Operators(Settings, tag="operators"):
     """Operators for any genome type, from functions of single genomes that are written in JAX.
 
@@ -117,22 +143,7 @@ class Operators(Settings, tag="operators"):
         In each later one the first genome that is still unplaced is the founder. A genome that is
         near to none takes the nearest.
         """
-
-        def goes_on(loop: tuple[Array, Array, Array]) -> Array:
-            return (loop[0] < len(representatives)) & highest(loop[2] >= threshold)
-
-        def compare(loop: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            slot, slots, nearest = loop
-            placed = nearest < threshold
-            other = where(slot < num_old, representatives[slot], population[placed.argmin()])
-            gap = self.distance_from(population, other)
-            closer = ~placed & (gap < nearest)
-            return slot + 1, jnp.where(closer, slot, slots), jnp.where(closer, gap, nearest)
-
-        size = len(population)
-        start = jnp.int32(0), jnp.zeros(size, jnp.int32), jnp.full(size, jnp.inf, jnp.float32)
-        _, slots, nearest = lax.while_loop(goes_on, compare, start)
-        return slots, nearest < threshold
+        return first_near(self.distance_from, population, representatives, num_old, threshold)
 
     def _needed(self, name: str) -> Callable[..., Any]:
         if (given := getattr(self, name)) is None:

@@ -16,6 +16,7 @@ from neuroevo_jax.core.precision import check_survives_jax
 from neuroevo_jax.core.pytree import Pytree, is_traced, static
 from neuroevo_jax.core.settings import check_choice
 from neuroevo_jax.core.tracing import holds_user_code
+from neuroevo_jax.core.words import network_size
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.losses import Loss
 from neuroevo_jax.genomes.network import Network, check_inputs
@@ -350,7 +351,7 @@ class Model(Pytree, tag="model"):
         if genome.is_population:
             widths = f"{genome.num_hidden.min()} to {genome.num_hidden.max()} hidden nodes"
             return f"Model(population of {len(self)}, {kind}, {widths})"
-        return f"Model({kind}, {self.num_hidden} hidden nodes, {self.num_links} links)"
+        return f"Model({kind}, {network_size(self)})"
 
 
 @kernel

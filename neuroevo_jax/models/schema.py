@@ -16,11 +16,19 @@ def _refuse(message: str) -> None:
     raise ValueError(message)
 
 
+def _spelt_as(levels: tuple[str, ...], value: Any) -> str:
+    """A gap turns a column's integers into floats, which are still the same categories."""
+    is_whole = isinstance(value, int | float | np.number) and float(value).is_integer()
+    spellings = [str(value), *([str(int(value)), str(float(value))] if is_whole else [])]
+    return next((text for text in spellings if text in levels), spellings[0])
+
+
 def _indicators(
     name: str, values: Any, levels: tuple[str, ...], on_unknown: Callable[[str], Any]
 ) -> list[np.ndarray]:
     """For each category, 1 where `values` has it and otherwise 0. NaN for a gap."""
-    texts = np.asarray(values, object).astype(str)
+    cells = np.asarray(values, object)
+    texts = np.reshape([_spelt_as(levels, cell) for cell in cells.flat], cells.shape).astype(str)
     is_known = np.isin(texts, levels)
     is_gap = ~is_known & are_gaps(values)
     if (unknown := np.flatnonzero(~is_known & ~is_gap)).size:

@@ -4,6 +4,11 @@
 
 #include "network.h"
 
+// The genome that JAX takes for an index: a negative one counts from the end.
+inline int64_t Place(int64_t index, int64_t size) {
+  return std::clamp<int64_t>(index < 0 ? index + size : index, 0, size - 1);
+}
+
 // Each genome is a block of rows for each layer: its sources, the bias and the outputs.
 struct Matrices {
   const float* weights;   // [P, rows, H]

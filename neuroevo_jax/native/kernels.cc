@@ -149,8 +149,8 @@ ffi::Future BreedKernel(ffi::ThreadPool pool, Call call) {
   return ShareOut(pool, size, 32, size * 2.0 * shape.max_links, [=] {
     return [=, finder = GeneFinder()](int64_t first, int64_t end) mutable {
       for (int64_t i = first; i < end; ++i) {
-        int64_t parent = std::clamp<int64_t>(parents[i], 0, num_parents - 1);
-        int64_t mate = std::clamp<int64_t>(mates[i], 0, num_parents - 1);
+        int64_t parent = Place(parents[i], num_parents);
+        int64_t mate = Place(mates[i], num_parents);
         Child child(shape, old, parent, children, i);
         if (mate != parent) child.Cross(old, mate, seeds[i].crossing, rates, finder);
         held_back[2 * i] = held_back[2 * i + 1] = false;
@@ -167,7 +167,7 @@ ffi::Future BreedKernel(ffi::ThreadPool pool, Call call) {
 
 ffi::Future DifferenceKernel(ffi::ThreadPool pool, Call call) {
   MarkedGenes children = ReadMarked(call), donors = ReadMarked(call);
-  int64_t last = call.Length(0) - 1;
+  int64_t num_donors = call.Length(0);
   const int32_t *plus = call.Argument<int32_t>(), *minus = call.Argument<int32_t>();
   const float* scales = call.Argument<float>();
   float* weights = call.Result<float>();
@@ -177,8 +177,8 @@ ffi::Future DifferenceKernel(ffi::ThreadPool pool, Call call) {
         const int64_t start = i * children.max_links;
         std::copy_n(children.weights + start, children.max_links, weights + start);
         if (scales[i] == 0) continue;
-        added.Open(donors, std::clamp<int64_t>(plus[i], 0, last));
-        taken.Open(donors, std::clamp<int64_t>(minus[i], 0, last));
+        added.Open(donors, Place(plus[i], num_donors));
+        taken.Open(donors, Place(minus[i], num_donors));
         for (int gene = 0; gene < children.NumGenes(i); ++gene) {
           int32_t marking = children.markings[start + gene];
           int64_t one = added.Find(marking, gene), other = taken.Find(marking, gene);

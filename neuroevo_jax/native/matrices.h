@@ -19,7 +19,7 @@ class MatrixBreeder {
  public:
   MatrixBreeder(const Matrices& parents, int64_t num_parents)
       : parents_(parents),
-        last_(num_parents - 1),
+        num_parents_(num_parents),
         stride_(parents.MaxWidth()),
         size_(parents.NumRows() * stride_),
         columns_((size_ + kLanes - 1) / kLanes) {
@@ -110,11 +110,9 @@ class MatrixBreeder {
   }
 
   const float* Weights(int64_t parent) const {
-    return parents_.weights + std::clamp<int64_t>(parent, 0, last_) * size_;
+    return parents_.weights + Place(parent, num_parents_) * size_;
   }
-  int Width(int64_t parent) const {
-    return parents_.Width(std::clamp<int64_t>(parent, 0, last_), 0);
-  }
+  int Width(int64_t parent) const { return parents_.Width(Place(parent, num_parents_), 0); }
 
   // The last node takes the place of the one with the least weight on the outputs.
   void RemoveWeakest(int width, float* child) const {
@@ -133,7 +131,7 @@ class MatrixBreeder {
   }
 
   Matrices parents_;
-  int64_t last_;
+  int64_t num_parents_;
   int stride_, size_;
   std::vector<Ints> columns_;  // of each gene
 };

@@ -104,7 +104,9 @@ def network(model: Result | Model | Genome, ax: Axes | None = None) -> Axes:
             }
             ax.add_patch(FancyArrowPatch(*points[[38, 44]], shrinkA=0, shrinkB=0, **head))
     size = min(90, 3000 / len(sources))
-    ax.scatter(place[:, 0], place[:, 1], s=size, c="white", edgecolors="black", zorder=2)
+    ax.scatter(
+        place[:, 0], place[:, 1], s=size, c="white", edgecolors="black", zorder=2, clip_on=False
+    )
 
     if isinstance(wiring.hidden_activation, tuple):
         for activation, spot in zip(wiring.hidden_activation, place[len(sources) :], strict=False):
@@ -121,12 +123,9 @@ def network(model: Result | Model | Genome, ax: Axes | None = None) -> Axes:
     ax.spines["left"].set_visible(False)
     ax.tick_params(axis="y", length=0)
     keys = [Line2D([], [], color=POSITIVE), Line2D([], [], color=NEGATIVE, linestyle="--")]
-    # In one row, in the band below the lowest node.
-    names, tight = (
-        ["positive", f"negative; widest {largest:.2g}"],
-        {"borderpad": 0, "columnspacing": 1},
-    )
-    ax.legend(keys, names, fontsize=8, loc="lower center", ncols=2, frameon=False, **tight)
+    names = [f"weights to {weights.max():.2g}", f"to {weights.min():.2g}"]
+    tight = {"borderpad": 0, "columnspacing": 1, "frameon": False, "fontsize": 8}
+    ax.legend(keys, names, loc="lower center", ncols=2, **tight)  # below the lowest node
     return ax
 
 

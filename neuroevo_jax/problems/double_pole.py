@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from neuroevo_jax.core.platform import Form, by_platform, highest, is_native
+from neuroevo_jax.core.platform import Form, highest, in_either_form
 from neuroevo_jax.core.pytree import where
 from neuroevo_jax.core.settings import Settings, choice
 from neuroevo_jax.core.tiling import lone_genomes, map_population, share_of_devices
@@ -44,7 +44,7 @@ class _Trial(NamedTuple):
     unrest: Array  # of the last `_CALM` states that it survived
 
 
-def _balance_natively(models: Model, starts: Any, limit: Any) -> tuple[Array, Array]:
+def _balance_natively(starts: Any, models: Model, limit: Array) -> tuple[Array, Array]:
     """`DoublePole._trials`, each of them whole in one call; see poles.h."""
     num_inputs, known = models.genome.arity[0], models.scaling.inputs
     scaling = (known.offset, known.scale) if known else ([0] * num_inputs, [1] * num_inputs)
@@ -56,8 +56,7 @@ def _balance_natively(models: Model, starts: Any, limit: Any) -> tuple[Array, Ar
         results = [jax.ShapeDtypeStruct(shape, dtype) for dtype in (jnp.int32, jnp.float32)]
         return tuple(library.call(f"{kind}_balance", results, (*arrays, *task), sizes))
 
-    genomes = lax.stop_gradient(models.genome)
-    return map_population(on_tile, genomes, share_of_devices(len(genomes)))
+    return map_population(on_tile, models.genome, share_of_devices(len(models)))
 
 
 class DoublePole(Settings, Problem):
@@ -133,16 +132,16 @@ class DoublePole(Settings, Problem):
         """The actions [P, R] survived from `starts` [R, 6], and for a lone start the unrest."""
         models.genome.matching(*self.arity)
 
-        def play(network: Network, _: None) -> tuple[Array, Array]:
-            trial = self._balance(network, np.squeeze(starts), limit, fewest)
-            return trial.survived.reshape(-1), jnp.full(len(starts), trial.unrest.sum())
+        def in_xla(_: Form | None, models: Model, limit: Array) -> Any:
+            def play(network: Network, _: None) -> tuple[Array, Array]:
+                trial = self._balance(network, np.squeeze(starts), limit, fewest)
+                return trial.survived.reshape(-1), jnp.full(len(starts), trial.unrest.sum())
 
-        def in_form(form: Form) -> Any:
-            if is_native(form) and models.genome.has_native_network and not models.scaling.outputs:
-                return _balance_natively(models, starts, limit)
             return models.map(play)
 
-        return by_platform(in_form)
+        if not models.genome.has_native_network or models.scaling.outputs:
+            return in_xla(None, models, limit)
+        return in_either_form(functools.partial(_balance_natively, starts), in_xla, models, limit)
 
     def score(self, population: Model, key: Array, generation: Array, state: Any) -> Array:
         survived, unrest = self._trials(population, [START], GOAL if self.velocities else _SHORT)

@@ -133,4 +133,5 @@ class Gymnasium(PlainProblem):
                 yield Scene(seconds, env.render)
 
     def __repr__(self) -> str:
-        return f"Gymnasium({label(self.environment)}, episodes={self.episodes})"
+        cut = f", max_steps={self.max_steps}" * (self.max_steps is not None)
+        return f"Gymnasium({label(self.environment)}, episodes={self.episodes}{cut})"

@@ -12,6 +12,7 @@ from neuroevo_jax.algorithms.base import Algorithm
 from neuroevo_jax.algorithms.tradeoffs import Tradeoffs
 from neuroevo_jax.core.evaluation import Evaluation
 from neuroevo_jax.core.pytree import Pytree, static, take
+from neuroevo_jax.core.words import network_size
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.scaling import Scaling
@@ -331,7 +332,7 @@ class Result(Pytree, tag="result"):
         if self._fresh.num_nonfinite:
             rows["failures"] = f"{self._fresh.num_nonfinite} fresh keys gave no finite fitness"
         if np.isfinite(self.best_fitness) and isinstance(self.champions.genomes, Genome):
-            rows["best network"] = f"{self.best_hidden} hidden nodes, {self.best.num_links} links"
+            rows["best network"] = network_size(self.best)
         if self.tradeoffs is not None:
             rows["pareto"] = f"{len(self.pareto_objectives)} non-dominated models"
         if self.train_error is not None:

@@ -9,6 +9,7 @@ import contextlib
 import dataclasses
 import threading
 import time
+import traceback
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
@@ -151,8 +152,11 @@ class Scheduler:
             if len(lane.numbers) > 1:  # alone, only the run that is at fault fails
                 self._queue.extendleft(([number], 1) for number in lane.numbers)
             else:
-                words = f"{type(error).__name__}: {error}", *own_notes(error)
-                self._outbox[lane.numbers[0]] = NoResult(" ".join(words))
+                what = f"{type(error).__name__}: {error}"
+                notes = " ".join(own_notes(error))
+                self._outbox[lane.numbers[0]] = NoResult(f"{what}. {notes}" if notes else what)
+                if self.ledger.experiment.shared.on_host and self.first_error is None:
+                    traceback.print_exception(error)  # now, as the other runs may last hours
                 self.first_error = self.first_error or error
 
     def _work(self, lane: Lane, stop: StopRequests) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from neuroevo_jax.algorithms.base import Algorithm
 from neuroevo_jax.core.pytree import Pytree, static
+from neuroevo_jax.core.words import counted
 from neuroevo_jax.results.continuation import CodeDigests
 from neuroevo_jax.results.result import Result, StopReason
 from neuroevo_jax.storage import archive
@@ -267,7 +268,10 @@ class Study(Pytree, tag="study"):
     def __repr__(self) -> str:
         counts = self.table.status.value_counts()
         runs = ", ".join(f"{number} {status}" for status, number in counts.items())
-        heading = f"Study of {len(self.arms)} arms and {len(self.seeds)} seeds: {runs}"
+        heading = (
+            f"Study of {counted(len(self.arms), 'arm')} and {counted(len(self.seeds), 'seed')}"
+        )
+        heading += f": {runs}"
         if Status.FINISHED not in counts:
             return heading
         table = self.summary().to_string(max_rows=20, float_format="{:.6g}".format)

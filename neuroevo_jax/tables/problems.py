@@ -15,6 +15,8 @@ from neuroevo_jax.problems.classification import MAX_CLASSES
 from neuroevo_jax.tables.columns import MAX_CATEGORIES, Cells, find_column
 
 MIN_ROWS = 4
+# No value that `fit` would leave out as a stray is nearer to the mean, in standard deviations.
+FAR = 15
 _LEFT_OUT = {
     "empty": "empty",
     "date": "dates or times; give the parts that matter columns of their own",
@@ -108,9 +110,10 @@ def _read_inputs(cells: Cells, wanted: Choices) -> tuple[pd.DataFrame, dict[str,
 def _useless(x: pd.DataFrame, y: pd.Series, asked_for: Sequence[str]) -> dict[str, str]:
     """The columns that say nothing of new rows, and why."""
     constant = [str(n) for n in x if x[n].nunique() + (x[n].dtype != float and x[n].hasnans) <= 1]
-    measured = x[~x.join(y).duplicated()].select_dtypes(float).items()
+    is_first = ~x.join(y).duplicated()
+    measured = x[is_first].select_dtypes(float).items()
     own = {str(name): values.to_numpy() for name, values in measured if name not in asked_for}
-    running = screening.running_numbers(own, x.shape[1] - len(constant))
+    running = screening.running_numbers(own, x.shape[1] - len(constant), y[is_first])
     return dict.fromkeys(constant, "the same in every row") | dict.fromkeys(
         running, "a running number; --keep takes it"
     )
@@ -184,8 +187,9 @@ def model_inputs(cells: Cells, model: Model, drop_bad_rows: bool) -> pd.DataFram
 
 
 def far_lines(x: pd.DataFrame, model: Model) -> list[int]:
-    """Those of `model_inputs` with a value that is a thousand deviations from the training mean."""
+    """Those of `model_inputs` with a value that is `FAR` from the training mean."""
     if model.scaling.inputs is None:
         return []
-    scaled = model.scaling.encode(model.schema.select_inputs(x))
-    return x.index[(np.abs(scaled) > 1000).any(axis=1)].tolist()
+    raw = model.schema.select_inputs(x)
+    is_far = (np.abs(model.scaling.encode(raw)) > FAR) & ~np.isin(raw, (0, 1))  # a rare flag is not
+    return x.index[is_far.any(axis=1)].tolist()

@@ -27,7 +27,7 @@ from neuroevo_jax.genomes.activations import activation
 from neuroevo_jax.genomes.graph import markings, native, structure, variation
 from neuroevo_jax.genomes.graph.first import first_links, unweighted
 from neuroevo_jax.genomes.graph.genome import GraphGenome
-from neuroevo_jax.genomes.operators import Operators, Overflows
+from neuroevo_jax.genomes.operators import Operators, Overflows, first_near
 
 
 class _Orders(NamedTuple):
@@ -272,9 +272,18 @@ class GraphOperators(Operators, tag="graph-operators"):
     ) -> tuple[Array, Array]:
         arguments = population, representatives, num_old, threshold
 
+        if type(self) is not GraphOperators or self.distance_fn:
+            return super().assign_species(*arguments)
+
+        def assign(distance: Any, members: Any, known: Any) -> tuple[Array, Array]:
+            def from_one(each: Any, one: Any) -> Array:
+                return distance(each, one[None])
+
+            return first_near(from_one, members, known, num_old, threshold)
+
         def in_form(form: Form) -> tuple[Array, Array]:
-            if is_native(form) and type(self) is GraphOperators and not self.distance_fn:
+            if is_native(form):
                 return native.assign_species(*arguments, self.weight_coefficient)
-            return Operators.assign_species(self, *arguments)
+            return markings.with_distance(assign, self.weight_coefficient, *arguments[:2])
 
         return by_platform(in_form)

@@ -152,10 +152,17 @@ class Stack(Genome):
         return [Block(*parts[first : first + 3]) for first in range(0, len(parts), 3)]
 
     def without_idle(self) -> Self:
-        """A population without the nodes that lead to no output; a layer keeps at least one."""
+        """A population without the nodes that lead to no output; a layer keeps at least one.
+
+        Where a total of zero gives zero, the nodes that nothing leads to go too.
+        """
         blocks, feeds_next, used = self.blocks(), jnp.zeros((), bool), []
-        for block in reversed(blocks):
-            used.append(block.outputs.any(axis=1) | feeds_next)
+        is_silent, fed = self.activation in ("tanh", "relu"), list[Array]()
+        for block in blocks:
+            links = (block.sources != 0) & (fed[-1][..., None] if fed else True)
+            fed.append(links.any(axis=1) | block.bias.any(axis=1) | (not is_silent))
+        for block, is_fed in zip(reversed(blocks), reversed(fed), strict=True):
+            used.append((block.outputs.any(axis=1) | feeds_next) & is_fed)
             feeds_next = ((block.sources != 0) & used[-1][:, None]).any(axis=2)
         is_used = jnp.stack(used[::-1], axis=1)
         weights = stacked(rearranged(blocks, jnp.argsort(~is_used, axis=2, stable=True)))
