@@ -34,7 +34,7 @@ def hopper(seed):
     from brax import envs
 
     task = ne.problems.Control(envs.get_environment("hopper", backend="spring"), episodes=2)
-    result = ne.run(ne.NEAT(), task, 15, seed, progress=False)
+    result = ne.run(ne.NEAT(), task, 1000, seed, max_seconds=240, progress=False)
     many = task.replace(episodes=100)
     return result, lambda: ne.evaluate(result.best, many, jax.random.key(1))
 
