@@ -100,7 +100,7 @@ class Pareto(Wrapper, tag="pareto"):
     def _points(self, asked: Genome, evaluation: Evaluation) -> Array:
         fitness = evaluation.fitness
         if evaluation.objectives is None:
-            sizes = asked.num_links if self.size == "links" else asked.num_hidden
+            sizes = asked.links().sizes() if self.size == "links" else asked.num_hidden
             return dominance.sound(jnp.stack([fitness, (-sizes).astype(fitness.dtype)], axis=1))
         points = evaluation.objectives.reshape(len(fitness), -1)
         if not 0 < points.shape[1] <= self.max_objectives:

@@ -59,6 +59,10 @@ class Links(abc.ABC):
     def count_distinct(self, levels: Array) -> Array:
         """The distinct pairs of a locus and its level in int32 `levels` [P, links]."""
 
+    def sizes(self) -> Array:
+        """`num_links` [P], from what the other measures compute anyway."""
+        return self.population.num_links
+
     def masses(self) -> tuple[Array, Array]:
         """The links at each locus, in the order of the loci, and the links of each genome."""
         raise ValueError("centre_of_mass needs matrix genomes, whose loci have an order")
@@ -144,6 +148,9 @@ class FixedLinks(Links):
     def count_distinct(self, levels: Array) -> Array:
         return count_runs(jnp.sort(levels.T, stable=False))
 
+    def sizes(self) -> Array:
+        return _count_bits(self._bit_sets())
+
     def masses(self) -> tuple[Array, Array]:
         down_the_columns = self._counts().reshape(self.population.weights.shape[1:]).T.ravel()
-        return down_the_columns, _count_bits(self._bit_sets()).astype(jnp.float32)
+        return down_the_columns, self.sizes().astype(jnp.float32)
