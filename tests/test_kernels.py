@@ -204,24 +204,33 @@ def test_both_forms_breed_matrices_alike(kind):
 
 @pytest.mark.slow
 @needs_native
-@pytest.mark.parametrize("algorithm", [ne.AdaptiveGASP(), ne.NEAT(recurrent=True)], ids=str)
+@pytest.mark.parametrize(
+    "algorithm", [ne.AdaptiveGASP(), ne.NEAT(recurrent=True, max_hidden=2)], ids=str
+)
+@pytest.mark.filterwarnings("ignore::neuroevo_jax.EvolutionWarning")
 def test_both_forms_balance_poles_alike(algorithm):
     problem = ne.problems.DoublePole(velocities=isinstance(algorithm, ne.AdaptiveGASP))
     population = ne.run(algorithm, problem, 6).population
     starts = np.random.default_rng(0).uniform(-0.02, 0.02, (19, 6))
 
-    def trials():
-        return jax.jit(
-            lambda: [problem._trials(population, s, 150) for s in (starts[:1], starts)]
-        )()
+    @jax.jit
+    def trials(models):
+        return problem._trials(models, starts, 150)[0], problem._trials(models, starts[:1], 150)[1]
 
     with forced_form("cpu"):
-        (_, unrest), (survived, _) = trials()
+        survived, unrest = trials(population)
     with forced_form("gpu"):
-        wanted = trials()
-    # Some trials are chaotic, and end otherwise for another rounding.
-    assert (survived == wanted[1][0]).mean() > 0.9 and np.ptp(survived) > 30
-    assert problem.velocities or np.isclose(unrest, wanted[0][1], rtol=1e-3).mean() > 0.9
+        genomes = population.genome
+        nudged = [genomes.with_weights(genomes.weights * (1 + n * 1e-5)) for n in range(-3, 4)]
+        counts, sums = map(
+            np.array, zip(*(trials(population.replace(genome=g)) for g in nudged), strict=True)
+        )
+    # A chaotic trial ends otherwise for any other rounding, and so for these nudges.
+    is_steady = np.ptp(counts, axis=0) == 0
+    assert is_steady.mean() > 0.5 and np.ptp(counts[3][is_steady]) > 30
+    assert (survived == counts[3])[is_steady].mean() > 0.98
+    is_steady = np.ptp(sums, axis=0) < 1e-3 * sums[3]
+    assert problem.velocities or np.isclose(unrest, sums[3], rtol=1e-3)[is_steady].mean() > 0.98
 
 
 def spoilt(tree, seed):
