@@ -8,7 +8,7 @@ import pandas as pd
 
 from neuroevo_jax import fitting
 from neuroevo_jax.algorithms.base import Algorithm
-from neuroevo_jax.core.arrays import GAPS_AMONG_NUMBERS, are_gaps, missing_labels
+from neuroevo_jax.core.arrays import missing_labels, with_nan_for_gaps
 from neuroevo_jax.core.extras import require
 from neuroevo_jax.core.settings import flat_settings
 from neuroevo_jax.fitting.starts import POPULATION_SIZE, default_algorithm, default_width
@@ -44,13 +44,6 @@ def _categories(name: str, column: pd.Series) -> tuple[str, ...] | None:
             'convert it to numbers, drop it, or mark it with astype("category")'
         )
     return levels
-
-
-def _with_nan_for_gaps(X: Any) -> Any:
-    """An array or list that has text, with NaN for such as `?`. All else passes."""
-    if not isinstance(X, np.ndarray | list) or (cells := np.asarray(X)).dtype.kind not in "OU":
-        return X
-    return np.where(are_gaps(cells, GAPS_AMONG_NUMBERS), np.nan, cells.astype(object))
 
 
 def _text_schema(X: Any) -> Schema | None:
@@ -122,7 +115,7 @@ class _Neuroevo(BaseEstimator):
         """The arguments that both kinds of problem take, and y."""
         self._text_schema, checks = _text_schema(X), checks | _FINITE_OR_NAN
         if self._text_schema is None:
-            X, y = validate_data(self, _with_nan_for_gaps(X), y, ensure_min_samples=2, **checks)
+            X, y = validate_data(self, with_nan_for_gaps(X), y, ensure_min_samples=2, **checks)
             names = getattr(self, "feature_names_in_", None)
         else:
             validate_data(self, X, y, skip_check_array=True)
@@ -162,7 +155,7 @@ class _Neuroevo(BaseEstimator):
     def _inputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "model_")
         if self._text_schema is None:
-            return validate_data(self, _with_nan_for_gaps(X), reset=False, **_FINITE_OR_NAN)
+            return validate_data(self, with_nan_for_gaps(X), reset=False, **_FINITE_OR_NAN)
         validate_data(self, X, reset=False, skip_check_array=True)
         frame = pd.DataFrame(X).set_axis([name for name, _ in self._text_schema.columns], axis=1)
         # A rare category can fall wholly in the test fold, and must not end a search.

@@ -14,6 +14,7 @@ import typer
 
 from neuroevo_jax import __version__
 from neuroevo_jax.cli import bench, fit, models, reproduce, run, sweep
+from neuroevo_jax.core.words import own_notes
 
 _UsageError: Any = typer.BadParameter.__base__  # typer has no public name for it
 
@@ -56,8 +57,6 @@ def _root(
 
 
 def _report(kind: str, message: Any) -> None:
-    from neuroevo_jax.core.tracing import own_notes
-
     notes = own_notes(message)
     print(f"{kind}: {'. '.join([' '.join(str(message).splitlines()), *notes])}", file=sys.stderr)
 

@@ -45,15 +45,20 @@ def column_names(table: Any) -> tuple[str, ...] | None:
     return names if all(isinstance(name, str) for name in names) else None
 
 
+def with_nan_for_gaps(values: Any) -> Any:
+    """An array or list that has text, with NaN for such as `?`. All else passes."""
+    if isinstance(values, np.ndarray | list) and (cells := np.asarray(values)).dtype.kind in "OU":
+        return np.where(are_gaps(cells, GAPS_AMONG_NUMBERS), np.nan, cells.astype(object))
+    return values
+
+
 def as_numbers(name: str, values: Any) -> np.ndarray:
     """A float64 copy of `values`, with NaN where a text says that one is missing."""
     try:
         cells = np.asarray(values)
         if np.iscomplexobj(cells):
             raise ValueError("it has complex ones, and not real")
-        if cells.dtype.kind in "OU":
-            cells = np.where(are_gaps(cells, GAPS_AMONG_NUMBERS), np.nan, cells.astype(object))
-        return np.array(cells, dtype=np.float64)
+        return np.array(with_nan_for_gaps(cells), dtype=np.float64)
     except (TypeError, ValueError) as error:
         cause = "its rows or sequences differ in length" if "inhomogeneous" in str(error) else error
         raise ValueError(f"{name} must be a rectangular table of numbers: {cause}") from error

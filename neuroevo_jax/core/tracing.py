@@ -227,8 +227,3 @@ def live_digest(function: Callable[..., Any], *arguments: Any) -> Digest:
         if is_used:
             hasher.text(jax.tree_util.keystr(path))
     return hasher.result()
-
-
-def own_notes(error: Any) -> list[str]:
-    """An error's notes, without the one that JAX adds about its traceback."""
-    return [note for note in getattr(error, "__notes__", ()) if "JAX_TRACEBACK" not in note]

@@ -21,7 +21,8 @@ from neuroevo_jax.core.selection import stable_order
 from neuroevo_jax.core.tracing import is_ours
 from neuroevo_jax.genomes.links import FixedLinks, Links
 from neuroevo_jax.genomes.losses import BUILT_IN, Loss, ScaledLoss
-from neuroevo_jax.genomes.network import Network, WeightTable, Wiring
+from neuroevo_jax.genomes.native import NativeNetwork
+from neuroevo_jax.genomes.network import FastNetwork, Network, WeightTable, Wiring
 
 
 class Genome(Pytree, abc.ABC):
@@ -108,6 +109,8 @@ class Genome(Pytree, abc.ABC):
 
     def fast_network(self, form: Form, depth: Array) -> Network:
         """`network` for a tile, given a bound on `num_hidden` that all of the tile share."""
+        if is_native(form) and self.has_native_network:
+            return FastNetwork(self, NativeNetwork(self))
         return self.network()
 
     def weight_table(self, inputs: list[str], outputs: list[str]) -> WeightTable:

@@ -16,7 +16,7 @@ from typing import Any
 import jax
 
 from neuroevo_jax.core.platform import device_form, forced_form
-from neuroevo_jax.core.tracing import own_notes
+from neuroevo_jax.core.words import own_notes
 from neuroevo_jax.loop import memory
 from neuroevo_jax.loop.checkpoint import Schedule
 from neuroevo_jax.loop.experiment import Experiment, shape_of

@@ -16,7 +16,7 @@ from neuroevo_jax.genomes.graph.genes import ARRAY_TYPES, GENE_ARRAYS, Genes
 from neuroevo_jax.genomes.graph.links import MarkedLinks
 from neuroevo_jax.genomes.links import Links
 from neuroevo_jax.genomes.losses import Loss
-from neuroevo_jax.genomes.native import NativeNetwork, Packet
+from neuroevo_jax.genomes.native import Packet
 from neuroevo_jax.genomes.network import FastNetwork, Network, Wiring
 
 
@@ -116,10 +116,8 @@ class GraphGenome(Genes, tag="graph-genome"):
         return self.is_built_in and self.has_network_of(GraphGenome)
 
     def fast_network(self, form: Form, depth: Array) -> Network:
-        if not self.has_network_of(GraphGenome):
-            return self.network()
-        if is_native(form) and self.has_native_network:
-            return FastNetwork(self, NativeNetwork(self))
+        if not self.has_network_of(GraphGenome) or (is_native(form) and self.is_built_in):
+            return super().fast_network(form, depth)
         live = forward.LiveNetwork(self, forward.dense_matrix(self), depth, form)
         return FastNetwork(self, live)
 

@@ -55,10 +55,7 @@ class AdaptiveOperators(MatrixOperators, tag="adaptive-operators"):
         if self.max_layers > 1:
             incoming = self.initial_deviation / jnp.sqrt(genomes.fan_in.clip(1).astype("f4"))
             return noise * jnp.where(genomes.output_rows, output_deviation, incoming[..., None])
-        num_inputs = genomes.arity[0]
-        incoming = self.initial_deviation / num_inputs**0.5
-        is_outgoing = jnp.arange(noise.shape[1])[:, None] > num_inputs
-        return noise * jnp.where(is_outgoing, output_deviation, incoming)
+        return stepping.fresh(genomes, noise, self._rates(genomes).new_deviation, output_deviation)
 
     def first(self, key: Array, size: int, arity: tuple[int, int]) -> Any:
         if self.first_fn:

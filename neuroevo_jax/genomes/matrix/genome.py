@@ -6,7 +6,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from neuroevo_jax.core.platform import Form, is_native
 from neuroevo_jax.core.pytree import is_traced
 from neuroevo_jax.core.settings import check_count
 from neuroevo_jax.genomes import native
@@ -15,7 +14,7 @@ from neuroevo_jax.genomes.base import fused_mean_loss
 from neuroevo_jax.genomes.losses import Loss
 from neuroevo_jax.genomes.matrix import forward
 from neuroevo_jax.genomes.matrix.columns import Columns
-from neuroevo_jax.genomes.network import FastNetwork, Network, WeightTable, Wiring
+from neuroevo_jax.genomes.network import Network, WeightTable, Wiring
 
 
 class MatrixGenome(Columns, tag="matrix-genome"):
@@ -62,11 +61,6 @@ class MatrixGenome(Columns, tag="matrix-genome"):
     @property
     def has_native_network(self) -> bool:
         return self.is_built_in and self.has_network_of(MatrixGenome)
-
-    def fast_network(self, form: Form, depth: Array) -> Network:
-        if is_native(form) and self.has_native_network:
-            return FastNetwork(self, native.NativeNetwork(self))
-        return self.network()
 
     def has_native_gradient(self, x: Array, y: Array, loss: Loss) -> bool:
         return self.has_network_of(MatrixGenome) and native.has_gradient(self, x, y, loss)

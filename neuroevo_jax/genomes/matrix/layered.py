@@ -26,7 +26,7 @@ from neuroevo_jax.genomes.base import Genome, fused_mean_loss
 from neuroevo_jax.genomes.losses import Loss
 from neuroevo_jax.genomes.matrix.genome import MatrixGenome
 from neuroevo_jax.genomes.matrix.stack import Block, Stack
-from neuroevo_jax.genomes.network import FastNetwork, Network, Wiring, check_inputs
+from neuroevo_jax.genomes.network import Network, Wiring, check_inputs
 
 
 def last_layer(genomes: Stack, blocks: list[Block], x: Array, depth: Any) -> Array:
@@ -126,11 +126,6 @@ class LayeredGenome(Stack, tag="layered-genome"):
     @property
     def has_native_network(self) -> bool:
         return self.is_built_in and self.has_network_of(LayeredGenome)
-
-    def fast_network(self, form: Form, depth: Array) -> Network:
-        if is_native(form) and self.has_native_network:
-            return FastNetwork(self, native.NativeNetwork(self))
-        return self.network()
 
     def has_native_gradient(self, x: Array, y: Array, loss: Loss) -> bool:
         return self.has_network_of(LayeredGenome) and native.has_gradient(self, x, y, loss)

@@ -36,6 +36,12 @@ def stepped(genomes: Any, rates: Rates, draws: Any, gene_rate: Array, step: Arra
     return jnp.where(genomes.weights != 0, jnp.where(is_disabled, 0, moved), new)
 
 
+def fresh(genomes: MatrixGenome, noise: Array, incoming: Rate, outgoing: Rate) -> Array:
+    """New weights, with one deviation into the hidden nodes and another out of them."""
+    is_outgoing = jnp.arange(noise.shape[1])[:, None] > genomes.arity[0]
+    return noise * jnp.where(is_outgoing, outgoing, incoming)
+
+
 def _without_weakest(genomes: MatrixGenome) -> MatrixGenome:
     """The last node takes the place of the one with the least weight on the outputs."""
     strength = jnp.abs(genomes.layers()[1]).sum(axis=1)
@@ -49,8 +55,7 @@ def _move(form: Form, children: MatrixGenome, rates: Rates, seeds: Array, *order
     gene_rate, step, widths, mutable = orders
     _, noise = draws = chance_and_noise(seeds, children)
     # The first padded column gets a new node, which counts only if the genome grows.
-    is_outgoing = jnp.arange(noise.shape[1])[:, None] > children.arity[0]
-    new = noise * jnp.where(is_outgoing, rates.link_deviation, rates.new_deviation)
+    new = fresh(children, noise, rates.new_deviation, rates.link_deviation)
     weights = jnp.where(children.live, stepped(children, rates, draws, gene_rate, step), new)
     shrinks = widths < children.num_hidden
 
