@@ -171,3 +171,18 @@ def test_each_wrong_door_names_the_right_one():
         ne.problems.Gymnasium(env)
     with pytest.raises(ValueError, match="Text space"):
         ne.problems.Gymnasium(lambda: Echo(spaces.Text(3)))
+
+
+class Unseeded(Echo):
+    """Ignores its seed, as many homemade environments do."""
+
+    def reset(self, seed=None, options=None):
+        return super().reset()
+
+
+@pytest.mark.slow
+def test_a_checkpoint_keeps_a_scaling_that_random_play_would_not_repeat(tmp_path):
+    task = ne.problems.Gymnasium(lambda: Unseeded(spaces.Box(0, 9, (2,))), episodes=1, workers=1)
+    first, later = (ne.run(GASP, task, n, checkpoint=tmp_path / "run.npz") for n in (2, 3))
+    assert later.num_generations == 3
+    assert later.scaling == first.scaling != task.fit_scaling()

@@ -149,8 +149,8 @@ def _check_test_size(what: str, size: int, wanted: int) -> None:
 
 
 def _scaling(problem: Problem, checkpoint: PathLike | None) -> Scaling:
-    """A control task's may differ between releases and devices, so a checkpoint keeps its own."""
-    if isinstance(problem, Control) and checkpoint is not None and as_path(checkpoint).is_file():
+    """Random play may differ between calls, releases and devices, so a checkpoint keeps its own."""
+    if problem.scales_by_play and checkpoint is not None and as_path(checkpoint).is_file():
         saved = archive.read(checkpoint, Scaling.file_tag)
         if saved and (saved.inputs is None or len(saved.inputs.scale) == problem.arity[0]):
             return saved

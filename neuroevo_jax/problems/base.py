@@ -36,12 +36,15 @@ class Problem(Pytree, abc.ABC):
         on_host: Whether `score` is plain Python, to be called between the compiled parts of a step.
         has_dead_ends: Whether fitness can lead where the problem is never `solved`, so that a
             search which has settled should begin again.
+        scales_by_play: Whether `fit_scaling` may come out otherwise next time, so that a run goes
+            on with its checkpoint's.
         replayable: Whether the state that `score` reads follows from the key and the generation.
     """
 
     key_scope: ClassVar[KeyScope] = "generation"
     on_host: ClassVar[bool] = False
     has_dead_ends: ClassVar[bool] = False
+    scales_by_play: ClassVar[bool] = False
     replayable: ClassVar[bool] = False
 
     @property

@@ -1,7 +1,7 @@
 """Control tasks that are written in JAX."""
 
 import dataclasses
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -34,6 +34,8 @@ class Control(Problem):
         params: A gymnax environment's `EnvParams`, or changes to its default ones by name.
         scale: Whether `run` fits a scaling on the observations of random play. Its models carry it.
     """
+
+    scales_by_play: ClassVar[bool] = True
 
     environment: Any = static()
     episodes: int = static(default=16)

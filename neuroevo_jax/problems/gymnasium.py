@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 from collections.abc import Generator
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -55,6 +55,8 @@ class Gymnasium(PlainProblem):
         options: Keyword arguments for `gymnasium.make`, or for the function.
         scale: Whether `run` fits a scaling on the observations of random play. Its models carry it.
     """
+
+    scales_by_play: ClassVar[bool] = True
 
     environment: Any = static()
     episodes: int = static(default=4)
