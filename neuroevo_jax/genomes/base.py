@@ -66,7 +66,7 @@ class Genome(Pytree, abc.ABC):
     @property
     def state_size(self) -> int:
         """The numbers that one network keeps from step to step."""
-        return jax.eval_shape(lambda: self.network().initial_state()).size
+        return jax.eval_shape(lambda: self.network().initial_state()).size if self.recurrent else 0
 
     @property
     def enabled(self) -> Array:

@@ -154,6 +154,13 @@ def rescue_path() -> Path:
     return Path(tempfile.mkdtemp(prefix="neuroevo-jax-"), "run.npz")
 
 
+def hand_over(error: BaseException, result: Result, path: Path | None) -> None:
+    """Give an error the run so far, and name the file that holds it, if one does."""
+    error.result = result  # type: ignore[attr-defined]
+    note = f"The run up to generation {result.num_generations} is this error's `result`"
+    error.add_note(note + (f", and is saved in {path}." if path else "."))
+
+
 def _saved_state(experiment: Experiment, saved: Any, template: RunState) -> RunState:
     kept, seed, test = saved.continuation, seed_data(saved.seed), experiment.shared.test
     problem_state = fill(template.problem, kept.problem_state, "the problem's state")

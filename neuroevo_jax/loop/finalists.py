@@ -22,7 +22,7 @@ from neuroevo_jax.loop.step import RunState
 from neuroevo_jax.problems.base import Scorer, score
 from neuroevo_jax.problems.keys import Purpose, genome_keys, key_for
 from neuroevo_jax.results.front import Front
-from neuroevo_jax.results.result import Fresh, Verdict
+from neuroevo_jax.results.verdict import Fresh, Verdict
 from neuroevo_jax.runtime.compiling import Pinned, kernel
 
 # A target is reached if the mean on further keys is this many standard errors above it.

@@ -20,7 +20,8 @@ from neuroevo_jax.loop.experiment import Experiment
 from neuroevo_jax.loop.progress import Progress
 from neuroevo_jax.loop.step import RunState, with_one_island
 from neuroevo_jax.problems.keys import seed_data
-from neuroevo_jax.results.result import Result, StopReason, Verdict
+from neuroevo_jax.results.result import Result, StopReason
+from neuroevo_jax.results.verdict import Verdict
 from neuroevo_jax.storage.leaves import leaves_by_path
 
 # Long enough to hide a call's cost, short enough for a lively progress bar and a prompt Ctrl-C.

@@ -162,10 +162,9 @@ class _Runner:
             self.path = checkpoints.rescue_path()
         # The other processes may not have met this error, and would never save their parts.
         self._writes = self.group.rank == 0 and not self._in_parts
-        error.result = self._save(flight)  # type: ignore[attr-defined]
-        note = f"The run up to generation {self.this.generation} is this error's `result`"
-        is_saved = self.path and not (self.saver.failure or self._in_parts)
-        error.add_note(note + (f", and is saved in {self.path}." if is_saved else "."))
+        result = self._save(flight)
+        is_saved = not (self.saver.failure or self._in_parts)
+        checkpoints.hand_over(error, result, self.path if is_saved else None)
 
 
 def run(

@@ -26,6 +26,7 @@ from neuroevo_jax.host.spaces import spaces_of
 from neuroevo_jax.models import formula, onnx
 from neuroevo_jax.models.blueprint import Blueprint
 from neuroevo_jax.models.plain import expressed, plain_population
+from neuroevo_jax.models.scaled import ScaledNetwork, traced_inputs
 from neuroevo_jax.models.scaling import Scaling
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.models.spaces import flat_observation
@@ -34,41 +35,17 @@ from neuroevo_jax.storage import archive
 from neuroevo_jax.storage.paths import PathLike, replacing
 
 
-def _traced_inputs(x: Any, scaling: Scaling) -> Array:
-    """Raw inputs as a network under a trace takes them. NumPy's are scaled before they round."""
-    if not isinstance(x, jax.Array):
-        x = jnp.asarray(x) if is_traced(x) else np.asarray(x)
-    scaled = scaling.encode(x)
-    check_survives_jax("x", scaled)
-    return jnp.asarray(scaled)
-
-
-class ScaledNetwork(Network):
-    """A network that works in the user's units."""
-
-    inner: Network
-    scaling: Scaling = static()
-    schema: Schema = static()
-
-    def initial_state(self, batch_shape: tuple[int, ...] = ()) -> Array:
-        return self.inner.initial_state(batch_shape)
-
-    def _inputs(self, x: Any) -> Array:
-        return _traced_inputs(self.schema.select_inputs(x), self.scaling)
-
-    def step(self, state: Array, x: Array) -> tuple[Array, Array]:
-        state, outputs = self.inner.step(state, self._inputs(x))
-        return state, self.scaling.decode(outputs)
-
-    def __call__(self, x: Any) -> Array:
-        return self.scaling.decode(self.inner(self._inputs(x)))
-
-
 @kernel
 def _apply(genome: Genome, x: Array) -> Array:
     if genome.is_population:
         return genome.map(lambda network, _: network(x))
     return genome.network()(x)
+
+
+@kernel
+def _initial_state(genome: Genome, *, batch_shape: tuple[int, ...]) -> Any:
+    """Compiled, so that the rest of the network is never built."""
+    return genome.network().initial_state(batch_shape)
 
 
 @kernel
@@ -155,7 +132,7 @@ class Model(Pytree, tag="model"):
             x = x[:, None]
         check_inputs(x, num_inputs)
         if traced:
-            return function(self.genome, *state, _traced_inputs(x, self.scaling))
+            return function(self.genome, *state, traced_inputs(x, self.scaling))
         check_finite(
             "x", x.reshape(-1, num_inputs), self.schema.input_names, bool(self.scaling.fill)
         )
@@ -266,21 +243,9 @@ class Model(Pytree, tag="model"):
         """
         if not isinstance(self.genome, SubstrateGenome):
             raise ValueError("only a model that HyperNEAT evolved has a substrate")
-        genome, nearest = self.genome.rebuilt(substrate)
-        maps = (
-            each and each.picked(places)
-            for each, places in zip(
-                (self.scaling.inputs, self.scaling.outputs), nearest, strict=True
-            )
-        )
-        old = self.genome.decoder
-        schema = self.schema if genome.decoder.outputs == old.outputs else Schema()
-        inputs = self.schema if genome.decoder.inputs == old.inputs else Schema()
-        spaces = schema.spaces and inputs.spaces
-        schema = schema.replace(
-            input_names=inputs.input_names, columns=inputs.columns, spaces=spaces
-        )
-        return Model(genome, Scaling(*maps), schema)
+        old, (genome, nearest) = self.genome.decoder, self.genome.rebuilt(substrate)
+        kept = genome.decoder.inputs == old.inputs, genome.decoder.outputs == old.outputs
+        return Model(genome, self.scaling.picked(*nearest), self.schema.of_sides(*kept))
 
     def single(self, purpose: str) -> Genome:
         """The genome, for a `purpose` that a population cannot serve."""
@@ -291,7 +256,7 @@ class Model(Pytree, tag="model"):
     def mean_loss(self, x: Array, y: Array, loss: Loss) -> Array:
         """`Genome.mean_loss` in the user's units."""
         check_survives_jax("y", y)
-        x = _traced_inputs(self.schema.select_inputs(x), self.scaling).astype(jnp.float32)
+        x = traced_inputs(self.schema.select_inputs(x), self.scaling).astype(jnp.float32)
         check_inputs(x, self.genome.arity[0])
         outputs = self.scaling.outputs
 
@@ -352,9 +317,3 @@ class Model(Pytree, tag="model"):
             widths = f"{genome.num_hidden.min()} to {genome.num_hidden.max()} hidden nodes"
             return f"Model(population of {len(self)}, {kind}, {widths})"
         return f"Model({kind}, {network_size(self)})"
-
-
-@kernel
-def _initial_state(genome: Genome, *, batch_shape: tuple[int, ...]) -> Any:
-    """Compiled, so that the rest of the network is never built."""
-    return genome.network().initial_state(batch_shape)

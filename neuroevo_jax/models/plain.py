@@ -41,6 +41,6 @@ def expressed(genome: Genome) -> Genome:
 def plain_population(population: Genome, scaling: Scaling) -> PlainPopulation:
     """A network for each genome, from its wiring."""
     population = expressed(population)
-    arity, state_size = population.arity, population[0].state_size if population.recurrent else 0
+    arity, state_size = population.arity, population[0].state_size
     wirings = (population[index].wiring() for index in range(len(population)))
     return PlainPopulation(_network(wiring, arity, state_size, scaling) for wiring in wirings)

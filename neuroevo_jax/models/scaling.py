@@ -98,6 +98,13 @@ class Scaling(Settings, tag="scaling"):
         """What stands for each input where it is missing; None if gaps are refused."""
         return None if self.inputs is None else self.inputs.fill
 
+    def picked(self, inputs: np.ndarray, outputs: np.ndarray) -> "Scaling":
+        """The maps for the inputs and outputs with these numbers."""
+        return Scaling(
+            self.inputs and self.inputs.picked(inputs),
+            self.outputs and self.outputs.picked(outputs),
+        )
+
     def encode(self, x: Any) -> Any:
         """Raw inputs as the network takes them."""
         return x if self.inputs is None else self.inputs.to_network(x)

@@ -78,6 +78,16 @@ class Schema(Settings, tag="schema"):
         ]
         return cls(tuple(names), columns=tuple(columns.items()))
 
+    def of_sides(self, inputs: bool, outputs: bool) -> "Schema":
+        """What it says of the inputs, of the outputs, of both or of neither."""
+        named, schema = (self if is_kept else Schema() for is_kept in (inputs, outputs))
+        return schema.replace(
+            input_names=named.input_names,
+            columns=named.columns,
+            unread=named.unread,
+            spaces=schema.spaces and named.spaces,
+        )
+
     def select_inputs(self, x: Any, on_unknown: Callable[[str], Any] = _refuse) -> Any:
         """A table or a row whose entries have names as the model's inputs. All else passes."""
         if self.input_names is None:

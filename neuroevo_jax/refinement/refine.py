@@ -12,7 +12,8 @@ from neuroevo_jax.models.model import Model
 from neuroevo_jax.problems.base import Problem
 from neuroevo_jax.problems.evaluation import evaluate
 from neuroevo_jax.refinement.descent import Refinement, check_refinable, refine_population
-from neuroevo_jax.results.result import Fresh, Result, Verdict
+from neuroevo_jax.results.result import Result
+from neuroevo_jax.results.verdict import Fresh, Verdict
 
 
 def _refine_model(model: Model, problem: Problem, settings: Refinement, seed: int) -> Model:

@@ -17,15 +17,14 @@ from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.scaling import Scaling
 from neuroevo_jax.models.schema import Schema
-from neuroevo_jax.problems.base import Problem
 from neuroevo_jax.problems.evaluation import KeyAndState
 from neuroevo_jax.problems.keys import KeyScope, Purpose, genome_keys, key_for, seed_data
 from neuroevo_jax.results import history
 from neuroevo_jax.results.continuation import Continuation
 from neuroevo_jax.results.front import Front
 from neuroevo_jax.results.records import Records
+from neuroevo_jax.results.verdict import Fresh, Verdict
 from neuroevo_jax.storage import archive
-from neuroevo_jax.storage.leaves import Leaves
 from neuroevo_jax.storage.paths import PathLike
 
 if TYPE_CHECKING:
@@ -50,49 +49,6 @@ _STOP_NOTES = {
     StopReason.CALLBACK: ", stopped by the callback",
     StopReason.INTERRUPTED: ", interrupted",
 }
-
-
-class Fresh(Pytree, tag="fresh"):
-    """The winner's fitness on keys that had no part in breeding or choosing it."""
-
-    mean: float
-    standard_error: float
-    num_nonfinite: int  # each counted as the worst finite score
-
-
-class Verdict(Pytree, tag="verdict"):
-    """Which networks won, and how good the winner is."""
-
-    front: Front
-    # For a noisy problem: the winner's place in the front, which its own score does not tell.
-    winner: int | None = None
-    fresh: Fresh | None = None
-    # The state that the last generation was scored in, and whether a key can bring it back.
-    problem_state: Leaves | None = None
-    replayable: bool = static(default=False)
-    train_error: float | None = None
-    test_error: float | None = None
-    train_metric: str = static(default="error")
-    test_metric: str = static(default="error")
-
-    @property
-    def best_hidden(self) -> int:
-        """The winner's hidden nodes. Of equally fit champions, the smallest wins."""
-        return int(np.argmax(self.front.fitness)) if self.winner is None else self.winner
-
-    def with_errors(
-        self, scaling: Scaling, schema: Schema, problem: Problem, test: Problem | None
-    ) -> "Verdict":
-        """With the winner's errors on these problems."""
-        if not np.isfinite(self.front.fitness[self.best_hidden]):
-            return self
-        best = Model(take(self.front.genomes, self.best_hidden), scaling, schema)
-        return self.replace(
-            train_error=problem.error(best),
-            train_metric=problem.metric,
-            test_error=None if test is None else test.error(best),
-            test_metric="error" if test is None else test.metric,
-        )
 
 
 class Result(Pytree, tag="result"):

@@ -118,9 +118,9 @@ class Ledger:
 
     def rescue(self, number: int, run: Progress, state: RunState, error: Exception) -> None:
         """Hand a failed run over with its error, and in a file that `run` goes on from."""
-        error.result = result = self._result(run, state, False)  # type: ignore[attr-defined]
-        archive.save(self._continued(number, result, run, state), path := checkpoints.rescue_path())
-        error.add_note(f"The run up to generation {run.generation} is saved in {path}.")
+        result, path = self._result(run, state, False), checkpoints.rescue_path()
+        is_saved = self.saver.save(self._continued(number, result, run, state), path)
+        checkpoints.hand_over(error, result, path if is_saved else None)
 
     def enter(self, outcomes: dict[int, Outcome]) -> None:
         """Take the runs' latest outcomes. A result never gives way to a shorter one."""

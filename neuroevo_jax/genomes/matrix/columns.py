@@ -48,11 +48,6 @@ class Columns(Genome):
         return ((flat != 0) & (self.num_hidden[..., None] > column)).reshape(self.weights.shape)
 
     @property
-    def state_size(self) -> int:
-        """The numbers that a network keeps from step to step."""
-        return 0
-
-    @property
     def is_built_in(self) -> bool:
         """Whether the native kernels can compute the network."""
         return are_built_in(self.activation)

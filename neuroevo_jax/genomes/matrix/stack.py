@@ -190,10 +190,6 @@ class Stack(Genome):
         return jnp.where(live[..., None], function_of(self.activation)(sums), 0)
 
     @property
-    def state_size(self) -> int:
-        return 0
-
-    @property
     def is_built_in(self) -> bool:
         """Whether the native kernels can compute the network."""
         return are_built_in(self.activation)
