@@ -273,3 +273,33 @@ def test_whole_categories_stay_known_beside_a_gap():
     schema = Schema.of_columns({"group": ("0", "2")})
     inputs = schema.select_inputs(pd.DataFrame({"group": [2, 0, None]}))
     np.testing.assert_array_equal(inputs, [[0, 1], [1, 0], [np.nan, np.nan]])
+
+
+def sorted_by_class(name):
+    random = np.random.default_rng(0)
+    numbers = 1000 + random.integers(1, 40, 120).cumsum()
+    return pd.DataFrame({name: numbers, "a": random.random(120), "load": np.repeat([*"cab"], 40)})
+
+
+@pytest.mark.parametrize("moved", ["customer", "load"])
+def test_a_few_rows_out_of_order_hide_no_running_number(tmp_path, moved):
+    table = sorted_by_class("customer")
+    table.loc[[50, 119], moved] = table.loc[[119, 50], moved].to_numpy()
+    assert list(read(tmp_path, table.to_csv(index=False)).left_out) == ["customer"]
+
+
+@pytest.mark.parametrize("is_class", [False, True])
+def test_a_column_that_may_decide_a_sorted_target_is_never_just_dropped(tmp_path, is_class):
+    table = sorted_by_class("kwh")
+    table = table if is_class else table.assign(load=12 + 0.21 * table.kwh)
+    with pytest.raises(ValueError, match=r"sorted both by the target and by 'kwh'.*--keep"):
+        read(tmp_path, table.to_csv(index=False))
+    with pytest.raises(ValueError, match=r"'kwh'.*keep="):
+        ne.fit((ne.Classification if is_class else ne.Regression)(table[["kwh", "a"]], table.load))
+    assert read(tmp_path, None, choices={"keep": ["kwh"]}).left_out == {}
+    assert read(tmp_path, table.drop(columns="a").to_csv(index=False)).left_out == {}
+
+
+def test_a_rare_class_does_not_make_a_table_sorted(tmp_path):
+    table = sorted_by_class("kwh").assign(load=np.where(np.arange(120) % 40 == 9, "yes", "no"))
+    assert read(tmp_path, table.to_csv(index=False)).left_out == {}

@@ -1,68 +1,18 @@
 """What in a table would spoil a fit: running numbers, stray values and repeated rows."""
 
-import re
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from neuroevo_jax.fitting.numbering import running_numbers
 from neuroevo_jax.fitting.splits import Rows, originals, subset, targets_of
 
-_NAME_OF_AN_ID = re.compile(
-    r"(?i:(.*[ _.-])?(id|index|idx|no|nr|num|number|row|key)\.?|#|unnamed: 0)|.*[a-z]I[dD]"
-)
-# Unlike an index or a number, such a column is no quantity even if its values repeat.
-_NAME_OF_A_KEY = re.compile(r"(?i:(.*[ _.-])?(id|key))|.*[a-z]I[dD]")
-_MIN_ROWS, _MIN_SHUFFLED_ROWS = 8, 30
+_MIN_ROWS = 8
 # A stray value is so many times as far from the median as any ordinary one, and they are few.
 _STRAY_RATIO, _STRAY_SHARE = 10, 0.05
 # Codes for a missing value, which may be in more rows than that.
 _CODES = [(10**digits - 1) / 10**places for places in range(4) for digits in range(3 + places, 13)]
-
-
-def _is_running_number(name: str, values: np.ndarray, is_sorted: bool) -> bool:
-    """Whether a column numbers its rows: whole numbers that are named so, step evenly or lie close.
-
-    A few may be repeated or missing, and in a longer table they may be shuffled. If that is
-    sorted by its target, any that only rise or fall would give the target away.
-    """
-    values, is_named_so = values[~np.isnan(values)], bool(_NAME_OF_AN_ID.fullmatch(name))
-    if len(values) < (4 if is_named_so else _MIN_ROWS) or (values % 1 != 0).any():
-        return False
-    steps, num_distinct = np.diff(values), len(np.unique(values))
-    is_long, are_many = len(values) >= _MIN_SHUFFLED_ROWS, num_distinct >= max(8, len(values) / 10)
-    gives_away = is_sorted and is_long and _is_monotone(values) and 4 * num_distinct >= len(values)
-    if gives_away or (are_many and _NAME_OF_A_KEY.fullmatch(name)):
-        return True
-    if num_distinct < 0.9 * len(values):
-        return False
-    room = (np.ptp(values) + 1) / len(values)
-    is_ordered = max((steps > 0).mean(), (steps < 0).mean()) >= 0.9
-    is_even = np.unique(steps, return_counts=True)[1].max() >= 0.8 * len(steps)
-    is_close = room <= (3 if is_long else 1.6) if is_ordered else is_long and room <= 2
-    return bool(is_named_so or is_even or is_close)
-
-
-def _is_monotone(values: np.ndarray) -> bool:
-    return bool((np.diff(values) >= 0).all() or (np.diff(values) <= 0).all())
-
-
-def _is_sorted(target: np.ndarray) -> bool:
-    """Whether its values only rise or fall, or a few classes each have their rows together."""
-    num_values, num_runs = len(np.unique(target)), 1 + (target[1:] != target[:-1]).sum()
-    return num_runs == num_values <= len(target) / 4 or (
-        target.dtype.kind in "fi" and _is_monotone(target)
-    )
-
-
-def running_numbers(columns: dict[str, np.ndarray], num_varying: int, target: Any) -> list[str]:
-    """Those of some inputs that number the rows of a `target` [rows].
-
-    If none would be left of the `num_varying`, one without such a name is the x of a curve.
-    """
-    is_sorted = _is_sorted(np.asarray(target))
-    found = [name for name, own in columns.items() if _is_running_number(name, own, is_sorted)]
-    return found if len(found) < num_varying else list(filter(_NAME_OF_AN_ID.fullmatch, found))
 
 
 def _strays(values: np.ndarray) -> np.ndarray:
@@ -170,8 +120,7 @@ def screen(problem: Rows, keep: Any, merge: bool) -> Screened:
     num_varying = sum(len(np.unique(values)) > 1 for values in ordinary.x.T)
     own = {name: x for name, x in zip(inputs, ordinary.x.T, strict=True) if name not in kept}
     targets = targets_of(ordinary)
-    running = running_numbers(
-        own, num_varying, targets[:, 0] if labels is None else targets.argmax(1)
-    )
+    target = targets[:, 0] if labels is None else targets.argmax(1)
+    running = running_numbers(own, num_varying, target, "name it in keep=, or drop it")
     ordinary = ordinary.replace(x=np.where(np.isin(inputs, running), 0, ordinary.x))
     return Screened(ordinary, places, tuple(running), found)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from neuroevo_jax.fitting import screening
+from neuroevo_jax.fitting import numbering, screening
 from neuroevo_jax.fitting.splits import Rows
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.schema import Schema
@@ -113,7 +113,8 @@ def _useless(x: pd.DataFrame, y: pd.Series, asked_for: Sequence[str]) -> dict[st
     is_first = ~x.join(y).duplicated()
     measured = x[is_first].select_dtypes(float).items()
     own = {str(name): values.to_numpy() for name, values in measured if name not in asked_for}
-    running = screening.running_numbers(own, x.shape[1] - len(constant), y[is_first])
+    advice = "name it in --keep or in --ignore"
+    running = numbering.running_numbers(own, x.shape[1] - len(constant), y[is_first], advice)
     return dict.fromkeys(constant, "the same in every row") | dict.fromkeys(
         running, "a running number; --keep takes it"
     )
