@@ -8,7 +8,7 @@ import pandas as pd
 
 from neuroevo_jax import fitting
 from neuroevo_jax.algorithms.base import Algorithm
-from neuroevo_jax.core.arrays import missing_labels, with_nan_for_gaps
+from neuroevo_jax.core.arrays import check_no_codes, missing_labels, with_nan_for_gaps
 from neuroevo_jax.core.extras import require
 from neuroevo_jax.core.settings import flat_settings
 from neuroevo_jax.fitting.starts import POPULATION_SIZE, default_algorithm, default_width
@@ -115,6 +115,7 @@ class _Neuroevo(BaseEstimator):
         """The arguments that both kinds of problem take, and y."""
         self._text_schema, checks = _text_schema(X), checks | _FINITE_OR_NAN
         if self._text_schema is None:
+            check_no_codes("X", X)
             X, y = validate_data(self, with_nan_for_gaps(X), y, ensure_min_samples=2, **checks)
             names = getattr(self, "feature_names_in_", None)
         else:
@@ -184,6 +185,7 @@ class NeuroevoRegressor(RegressorMixin, _Neuroevo):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Choose a network for these rows."""
+        check_no_codes("y", y)
         given, y = self._training_data(X, y, sample_weight, multi_output=True, y_numeric=True)
         self._is_vector = y.ndim == 1
         return self._fit(Regression(y=y, **given))

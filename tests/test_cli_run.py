@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import neuroevo_jax as ne
+from neuroevo_jax.cli.catalogue import parse_value
 from support import command, matrix_outputs
 
 
@@ -80,3 +81,8 @@ def test_a_mistake_gives_one_line(capsys, tmp_path, arguments, cause):
     assert cause in errors
     assert errors.count("\n") == 1
     assert not list(tmp_path.iterdir())
+
+
+def test_a_setting_may_be_a_dict_or_an_empty_tuple():
+    assert parse_value('{"std_init": 0.1, "C": 2}') == {"std_init": 0.1, "C": 2}
+    assert (parse_value(","), parse_value("{a: 1, b}")) == ((), "{a: 1, b}")

@@ -62,6 +62,8 @@ def test_the_formula_fills_the_gaps_that_the_model_does():
         exec(model.formula(), scope := vars(math) | {"size": size, "sign": sign})
         predictions.append([scope["y0"], scope["y1"]])
     assert_predicts_the_same(model, frame, predictions)
+    with pytest.raises(AssertionError, match="unknown category"):
+        exec(model.formula(), vars(math) | {"size": 1, "sign": "plus"})
 
 
 def test_onnxruntime_computes_the_model(tmp_path):

@@ -119,10 +119,11 @@ def test_a_run_that_fails_in_a_sweep_is_saved_too(whole):
         return simulators.noisy(network, rng, generation) + 0 / (generation - 4)
 
     with pytest.raises(ZeroDivisionError) as caught:
-        ne.sweep(GASP, problem(fragile), 6, 1)
+        ne.sweep(GASP, problem(fragile), 6, 2)
     assert caught.value.result.num_generations == 3
-    saved = re.search(r"saved in (.*)\.$", caught.value.__notes__[-1])[1]
-    assert_same_run(ne.run(GASP, problem(), 6, checkpoint=saved), whole)
+    saved = dict(re.findall(r"seed (\d): .*saved in (.*)\.", "\n".join(caught.value.__notes__)))
+    assert ne.load(saved["1"]).seed == 1
+    assert_same_run(ne.run(GASP, problem(), 6, checkpoint=saved["0"]), whole)
 
 
 def test_a_worker_that_dies_is_an_error():

@@ -63,3 +63,11 @@ def test_gaps_that_are_spelt_out_in_an_array():
         NeuroevoRegressor(**SMALL).fit(spelt, y).predict(spelt),
         NeuroevoRegressor(**SMALL).fit(X, y).predict(X),
     )
+
+
+def test_codes_are_never_taken_for_quantities():
+    codes, numbers = np.resize(["007", "010", "012"], 30).astype(object), np.arange(30.0)
+    with pytest.raises(ValueError, match="X has the code '007'"):
+        NeuroevoRegressor().fit(codes[:, None], numbers)
+    with pytest.raises(ValueError, match="y has the code '007'"):
+        NeuroevoRegressor().fit(numbers[:, None], codes)

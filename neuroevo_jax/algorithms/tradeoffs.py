@@ -61,7 +61,9 @@ def _measured(function: Any, objectives: Any, *reference: Any) -> Any:
         jnp.asarray(a) * 1.0 if traced else as_numbers("objectives", a) for a in given
     )
     if points.ndim != 2 or not points.size:
-        raise ValueError(f"objectives must be [points, objectives], got shape {points.shape}")
+        raise ValueError(
+            f"objectives must be [points, objectives], one or more each; got shape {points.shape}"
+        )
     if any(a.shape != points.shape[1:] or not (traced or np.isfinite(a).all()) for a in others):
         raise ValueError(
             f"reference must be {points.shape[1]} finite numbers, got {reference[0]!r}"

@@ -67,6 +67,7 @@ def main(arguments: list[str] | None = None) -> None:
         # The process is ours. Searching JAX's objects for garbage would take a third of a run.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _report("warning", message)
         try:

@@ -48,10 +48,10 @@ def _unknown(kind: str, name: str, known: Any) -> ValueError:
 
 
 def parse_value(text: str) -> Any:
-    """A number, true, false or none as such; a tuple if there are commas; anything else as text."""
-    if "," in text:
+    """A number, true, false, none or a JSON object as such; a tuple if it has commas; or text."""
+    if "," in text and not text.lstrip().startswith("{"):
         return tuple(parse_value(part) for part in text.split(",") if part.strip())
-    word = text.strip().lower()
+    word = text.strip() if "{" in text else text.strip().lower()
     for convert in (int, float, json.loads):
         try:
             return convert("null" if word == "none" else word)

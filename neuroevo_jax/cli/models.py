@@ -21,7 +21,8 @@ def _load_model(path: Path, index: int | None) -> Any:
     if not isinstance(model, ne.Model):
         raise ValueError(f"{path} holds a {type(saved).__name__}, not a model")
     if model.genome.is_population and (index is None or index >= len(model)):
-        raise ValueError(f"{path} holds {len(model)} models; pick one with --index, from 0")
+        last = len(model) - 1
+        raise ValueError(f"{path} holds {len(model)} models; pick one with --index, 0 to {last}")
     if index is not None and not model.genome.is_population:
         raise ValueError(f"--index picks one of several models, and {path} gives one")
     return model if index is None else model[index]

@@ -85,7 +85,8 @@ def check_finite(
         )
 
 
-def _check_no_codes(name: str, values: Any) -> None:
+def check_no_codes(name: str, values: Any) -> None:
+    """Refuse digits whose leading zeros would be lost in a number."""
     cells = np.asarray(values)
     texts = (
         (cell for cell in cells.flat if isinstance(cell, str)) if cells.dtype.kind in "OU" else ()
@@ -93,7 +94,7 @@ def _check_no_codes(name: str, values: Any) -> None:
     if code := next((text for text in texts if re.fullmatch(r"0\d+", text.strip())), None):
         raise ValueError(
             f"{name} has the code {str(code)!r}, which is a label and no quantity; "
-            "use ne.Classification for a target, and pd.get_dummies for an input"
+            "classify such a target, and use pd.get_dummies for an input"
         )
 
 
@@ -111,7 +112,7 @@ def as_table(name: str, values: Any, has_gaps: bool = False) -> Any:
         )
     table = table[:, None] if table.ndim == 1 else table
     if isinstance(table, np.ndarray):
-        _check_no_codes(name, values)
+        check_no_codes(name, values)
         check_finite(name, table, column_names(values), has_gaps)
     return table
 

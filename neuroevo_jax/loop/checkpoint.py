@@ -101,7 +101,7 @@ class Saver:
 def _refusal(path: Path, difference: str) -> ValueError:
     part = difference.partition(".")[0]
     remedy = (
-        f"To go on, pass ne.load(path).{part}. Otherwise use"
+        f"To go on, pass the settings of ne.load(path).{part}. Otherwise use"
         if part in ("algorithm", "arms")
         else "Use"
     )

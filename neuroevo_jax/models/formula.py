@@ -82,6 +82,19 @@ def _raw_inputs(model: Blueprint, taken: set[str], digits: int) -> list[str]:
     return raw
 
 
+def _category_checks(model: Blueprint, taken: set[str]) -> list[str]:
+    """An unknown category would pass for none of the known ones."""
+    checks, first = [], 0
+    for name, levels in model.schema.columns:
+        own = slice(first, first + (len(levels) if levels else 1))
+        first = own.stop
+        if levels and model.wiring.weights[:, own].any():
+            variable = _variable(name, "row", taken)
+            or_gap = f" or missing({variable})" if model.scaling.fill else ""
+            checks.append(f"assert {variable} in {levels}{or_gap}, 'unknown category'")
+    return checks
+
+
 def _functions(choices: tuple[Choice, ...]) -> tuple[dict[Choice, tuple[str, float]], list[str]]:
     """Each activation's function and gain, and the lines that define the functions."""
     calls: dict[Choice, tuple[str, float]] = {}
@@ -107,6 +120,7 @@ def formula(model: Blueprint, digits: int) -> str:
         spelt = f"str(value).strip().lower() in {GAPS_AMONG_NUMBERS}"
         lines.append(f"missing = lambda value: value is None or {spelt}")
     taken = set(re.findall(r"(\w+)(?:\(| = lambda)", "\n".join(lines)))
+    lines += _category_checks(model, taken)
     hidden = wiring.hidden_names(model.arity)
     symbols = [*(f"u{i + 1}" for i in range(num_inputs)), "", *hidden]
 

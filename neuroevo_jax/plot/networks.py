@@ -122,10 +122,12 @@ def network(model: Result | Model | Genome, ax: Axes | None = None) -> Axes:
     ax.set_xticks(range(0, int(depth) + 1, 1 + int(depth) // 12))
     ax.spines["left"].set_visible(False)
     ax.tick_params(axis="y", length=0)
-    keys = [Line2D([], [], color=POSITIVE), Line2D([], [], color=NEGATIVE, linestyle="--")]
-    names = [f"weights to {weights.max():.2g}", f"to {weights.min():.2g}"]
+    lines = Line2D([], [], color=POSITIVE), Line2D([], [], color=NEGATIVE, linestyle="--")
+    ends = max(weights.max(), 0), min(weights.min(), 0)
+    names = f"weights to {ends[0]:.2g}", "weights " * (not ends[0]) + f"to {ends[1]:.2g}"
+    keys = {name: line for name, line, end in zip(names, lines, ends, strict=True) if end}
     tight = {"borderpad": 0, "columnspacing": 1, "frameon": False, "fontsize": 8}
-    ax.legend(keys, names, loc="lower center", ncols=2, **tight)  # below the lowest node
+    ax.legend(keys.values(), keys, loc="lower center", ncols=2, **tight)  # below the lowest node
     return ax
 
 

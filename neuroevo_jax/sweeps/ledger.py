@@ -62,7 +62,8 @@ class Ledger:
             return runs
         saved, self._is_new = archive.read(self.path), False
         if not isinstance(saved, Study):
-            raise ValueError(f"{self.path} holds a {type(saved).__name__}, not a sweep")
+            advice = "; ne.run goes on from it, with its arm and seed" * isinstance(saved, Result)
+            raise ValueError(f"{self.path} holds a {type(saved).__name__}, not a sweep{advice}")
         checkpoints.refuse(self.path, self._description.differences(saved.settings))
         pending = {}
         for number, run in runs.items():

@@ -78,6 +78,15 @@ def _work(scheduler: Scheduler, group: DeviceGroup, bar: Any) -> None:
         group.gather(0)  # no process may leave, and end the job, while process 0 still writes
 
 
+def _error_of_all(first: Exception | None, failures: dict[Any, str]) -> Exception:
+    """No study is returned, so the error has to name every run's saved work."""
+    error = first or ValueError(f"every run failed: {next(iter(failures.values()))}")
+    if len(set(failures.values())) > 1:
+        for (arm, seed), failure in failures.items():
+            error.add_note(f"Arm {arm!r}, seed {seed}: {failure}")
+    return error
+
+
 def sweep(
     arms: Arms,
     problem: Problem,
@@ -161,7 +170,7 @@ def sweep(
     if failures := study.failures:
         first = next(iter(failures.values()))
         if len(failures) == len(runs):
-            raise scheduler.first_error or ValueError(f"every run failed: {first}")
+            raise _error_of_all(scheduler.first_error, failures)
         reporting.warn(f"{len(failures)} of {len(runs)} runs failed; see study.failures. {first}")
     if study.interrupted:
         reporting.warn("interrupted; the runs that did not finish are left out of the statistics")
