@@ -163,3 +163,19 @@ def test_the_value_for_gaps_counts_a_weight_as_copies():
 def test_many_classes_get_wider_candidates():
     rows = ne.Classification(np.arange(60) // 10 + np.linspace(0, 0.1, 60), np.arange(60) // 10)
     assert ne.fit(rows, steps=200, max_layers=1).candidates.hidden.max() > 20  # of 24, pruned
+
+
+@pytest.mark.slow
+def test_inputs_get_noise_only_where_it_validates_better():
+    random = np.random.default_rng(0)
+    labels = random.integers(0, 4, 600)
+    x = random.normal(size=(4, 40))[labels] + random.normal(0, 2, (600, 40))
+    small = {"max_hidden": 6, "max_layers": 1, "steps": 500}
+    blurred = ne.fit(ne.Classification(x, labels), **small)
+    assert set(blurred.candidates.input_noise) == {0.4}
+    numbered = np.column_stack([np.arange(600), x])
+    with pytest.warns(ne.EvolutionWarning, match="numbers the rows"):
+        same = ne.fit(ne.Classification(numbered, labels), **small).model
+    np.testing.assert_allclose(same(numbered), blurred.model(x), atol=1e-3)
+    stripes = ne.fit(ne.Classification(x[:, :2], np.sin(1.5 * x[:, 0]) > 0), **small)
+    assert set(stripes.candidates.input_noise) == {0}

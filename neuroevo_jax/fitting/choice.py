@@ -38,7 +38,8 @@ class Fit:
     Attributes:
         model: The chosen network, refitted on all the rows.
         candidates: A row for each shape: `hidden` nodes, `layers`, `links`, `weight_decay`,
-            `validation_loss`, the `standard_error` of its gap to the lowest, and `chosen`.
+            `input_noise`, `validation_loss`, the `standard_error` of its gap to the lowest, and
+            `chosen`.
         split: The rows that were `kept` for training and set `aside` in the first fold, and why.
         left_out: The inputs that the model ignores because they number the rows.
         strays: The rows that were left out, each with its value that lies far beyond all others.
@@ -92,7 +93,7 @@ def _folds(search: Search, share: float | None, kind: str) -> list[Split]:
 def _table(choice: Choice) -> "pd.DataFrame":
     import pandas as pd
 
-    _, candidates, errors, chosen = choice
+    trainer, candidates, errors, chosen = choice
     hidden, links = comparing.sizes(candidates.genomes)
     columns = {"hidden": hidden}
     if hasattr(candidates.genomes, "widths"):
@@ -100,6 +101,7 @@ def _table(choice: Choice) -> "pd.DataFrame":
     return pd.DataFrame(columns).assign(
         links=links,
         weight_decay=candidates.decays,
+        input_noise=trainer.noise or 0.0,
         validation_loss=candidates.means,
         standard_error=errors,
         chosen=np.arange(len(hidden)) == chosen,
@@ -143,6 +145,7 @@ def fit(
         split: "blocks" of neighbouring rows, "random" rows, or "auto": blocks where the target is
             serially correlated.
         weight_decay: One to use, or several to try. By default four, or 0.1 without validation.
+            Giving it also turns off the noise on the inputs that is tried for classes.
         max_hidden: The most nodes in a layer, unless there is an `algorithm`. By default four
             for each class or output, from 14 to 64.
         max_layers: The most hidden layers, likewise.

@@ -11,10 +11,13 @@ from neuroevo_jax.fitting import comparing, starts
 from neuroevo_jax.fitting.splits import Rows, Split, split_rows, subset
 from neuroevo_jax.fitting.training import Candidates, Trainer, joined, on_folds
 from neuroevo_jax.problems import Classification
+from neuroevo_jax.problems.rows import has_own_score
 
 WEIGHT_DECAYS = (0.01, 0.3, 1.5, 6.0)
 # Without validation the least would always win. This smooths, and still lets all rows be fitted.
 UNVALIDATED_DECAY = 0.1
+# Noise moves a boundary away from the rows of both classes. In a regression it would add a bias.
+INPUT_NOISES = (0.0, 0.4)
 
 
 class Choice(NamedTuple):
@@ -61,6 +64,27 @@ class Search(NamedTuple):
             raise ValueError("weight_decay must be a number, or some to try; got none")
         return tuple(check_number("weight_decay", each, 0) for each in given)
 
+    def _noise(self, folds: list[Split]) -> float | None:
+        """The least noise on the inputs with which a wide network validates as well as with any."""
+        is_free = len(folds[0].aside) and self.weight_decay is None
+        if not (is_free and isinstance(self.problem, Classification)) or has_own_score(
+            self.problem
+        ):
+            return None
+        # As many as there are pruned versions, so that one compiled program serves both.
+        decays = np.array(WEIGHT_DECAYS[: len(comparing.PRUNED_SHARES)])
+        widths = np.zeros((len(decays), self.limits[1]), np.int32)
+        widths[:, 0] = self.limits[0]
+
+        def best_with(noise: float) -> Candidates:
+            trainers = [Trainer(self.problem, fold, self.seed, noise) for fold in folds]
+            genomes = [starts.random_networks(trainers[0], widths)] * len(folds)
+            tried = on_folds(trainers, genomes, self.steps, decays)
+            return comparing.best_of_each(tried, len(decays))
+
+        each = joined(*map(best_with, INPUT_NOISES))
+        return INPUT_NOISES[comparing.as_good(each, folds[0].kind == "blocks")[0].argmax()]
+
     def _candidates(self, trainers: list[Trainer], decays: tuple[float, ...]) -> Candidates:
         """One of each shape, with its best weight decay; the smallest first."""
         if self.evolves:
@@ -81,7 +105,8 @@ class Search(NamedTuple):
 
     def choose(self, folds: list[Split]) -> Choice:
         """The smallest network that validates about as well as any, on these splits together."""
-        trainers = [Trainer(self.problem, fold, self.seed) for fold in folds]
+        noise = self._noise(folds)
+        trainers = [Trainer(self.problem, fold, self.seed, noise) for fold in folds]
         is_validated = bool(len(folds[0].aside))
         whole = self._candidates(trainers, self._decays(is_validated))
         good, errors = comparing.as_good(whole, folds[0].kind == "blocks")

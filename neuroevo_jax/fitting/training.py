@@ -1,5 +1,6 @@
 """Refining and validating networks on the parts of a table's rows."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -65,10 +66,13 @@ def _row_losses(population: Genome, rows: ScaledRows, constant: jax.Array) -> An
 
 
 class Trainer:
-    """A table that is scaled and split. Without rows set aside, it validates on the others."""
+    """A table that is scaled and split. Without rows set aside, it validates on the others.
 
-    def __init__(self, problem: Rows, split: Split, seed: int) -> None:
-        self.problem, self.seed = problem.replace(scale=True), seed
+    In training, the inputs get `noise` of so many standard deviations, if that is given.
+    """
+
+    def __init__(self, problem: Rows, split: Split, seed: int, noise: float | None = None) -> None:
+        self.problem, self.seed, self.noise = problem.replace(scale=True), seed, noise
         # Sums round by their order, and shuffled rows should give the same model.
         self.every = np.arange(len(problem.x)) if split.kind == "blocks" else by_value(problem)
         self.kept, aside = (self.every[np.isin(self.every, rows)] for rows in split[:2])
@@ -93,6 +97,16 @@ class Trainer:
         column = (weights[filled] / weights[numbers].mean()).astype(rows.y.dtype)
         return rows.replace(y=np.column_stack([rows.y, column]), is_weighted=True)
 
+    @functools.cached_property
+    def _noise(self) -> np.ndarray | None:
+        if self.noise is None:
+            return None
+        table = np.zeros((2 * Refinement().batch_size, len(self.is_ignored)), np.float32)
+        # An ignored input draws no numbers, so the fit is that of a table without it.
+        used = ~self.is_ignored
+        table[:, used] = np.random.default_rng(self.seed).normal(size=(len(table), used.sum()))
+        return self.noise * table
+
     def for_evolution(self) -> Problem:
         """A sample of the kept rows, on which bare genomes are what this trainer takes."""
         if self._has_own_score:
@@ -108,7 +122,9 @@ class Trainer:
             scorer = Scorer(self._rows_at(numbers, _rounded_up(len(numbers))))
         size, key = len(genomes), jax.random.key(self.seed)
         budgets = Budgets(np.full(size, steps, np.int32), np.resize(np.float32(decays), size))
-        refined = refine_population(Refinement(), genomes, scorer, key, len(numbers), budgets)
+        refined = refine_population(
+            Refinement(), genomes, scorer, key, len(numbers), budgets, self._noise
+        )
         return jax.device_get(refined)
 
     def _constant(self) -> np.ndarray:

@@ -68,6 +68,7 @@ class _Descent(NamedTuple):
     scorer: Scorer
     num_rows: Any  # the rows after these are padding
     key: Array
+    noise: Array | None
     is_native: bool
     width: int
 
@@ -79,9 +80,14 @@ class _Descent(NamedTuple):
         """A step's inputs and targets, and each row's share of the loss."""
         x, y, size = self.rows.x, self.rows.y, self.settings.batch_size
         if len(x) <= size or (recurrent and x.ndim == 2):  # whose rows are one sequence
-            return x, y, (jnp.arange(len(x)) < self.num_rows) / self.num_rows
+            return self._blurred(x, step), y, (jnp.arange(len(x)) < self.num_rows) / self.num_rows
         drawn = below(uniforms(self.key + jnp.uint32(step), size), self.num_rows)
-        return x[drawn], y[drawn], jnp.full(size, 1 / size)
+        return self._blurred(x[drawn], step), y[drawn], jnp.full(size, 1 / size)
+
+    def _blurred(self, x: Array, step: Any) -> Array:
+        if self.noise is None:
+            return x
+        return x + lax.dynamic_slice_in_dim(self.noise, step % (len(self.noise) - len(x)), len(x))
 
     def loss(self, genomes: Genome, step: Any) -> Array:
         """Each genome's loss [T] on a step's rows, or minus the score that a subclass gives it."""
@@ -169,15 +175,17 @@ def refine_population(
     key: Array,
     num_rows: Any = None,
     budgets: Budgets | None = None,
+    noise: Array | None = None,
 ) -> Genome:
     """`population` with refined weights. A genome that would get worse stays as it is.
 
-    Only the first `num_rows` of the scorer's rows count, if that is given.
+    Only the first `num_rows` of the scorer's rows count, if that is given. `noise` [N, I] has more
+    rows than a batch, and each step adds another stretch of it to the inputs.
     """
     size, capacity = len(population), population.max_hidden
     rows: ScaledRows = scorer.problem.scaled_rows  # type: ignore[attr-defined]
     num_rows = len(rows.x) if num_rows is None else num_rows
-    descent = functools.partial(_Descent, settings, scorer, num_rows, split(key)[0])
+    descent = functools.partial(_Descent, settings, scorer, num_rows, split(key)[0], noise)
     same = Budgets(jnp.full(size, settings.steps), jnp.full(size, settings.weight_decay))
 
     def descend(width: int, tile: Genome, own: Budgets) -> Array:
