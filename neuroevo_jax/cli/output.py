@@ -66,10 +66,13 @@ def write_csv(table: Any, path: Path) -> None:
 
 def write_figure(figure: Any, path: Path) -> None:
     """Write a matplotlib figure as PNG."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+
     from neuroevo_jax.storage.paths import replacing
 
+    figure.set_dpi(110)
     with replacing(path) as file:
-        figure.savefig(file, format="png", dpi=110)
+        FigureCanvasAgg(figure).print_png(file)  # `savefig` would draw it twice
 
 
 def describe_devices() -> str:
