@@ -156,6 +156,7 @@ class _Neuroevo(BaseEstimator):
     def _inputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "model_")
         if self._text_schema is None:
+            check_no_codes("X", X)
             return validate_data(self, with_nan_for_gaps(X), reset=False, **_FINITE_OR_NAN)
         validate_data(self, X, reset=False, skip_check_array=True)
         frame = pd.DataFrame(X).set_axis([name for name, _ in self._text_schema.columns], axis=1)

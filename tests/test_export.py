@@ -58,7 +58,7 @@ def test_the_formula_fills_the_gaps_that_the_model_does():
     rows = ne.Regression(schema.select_inputs(frame), np.ones((5, 2)), fill_gaps=True)
     model = ne.Model(MATRIX.replace(activation="tanh"), rows.fit_scaling(), schema)
     predictions = []
-    for size, sign in zip([1, "-", " ? ", 7, None], frame.sign, strict=True):
+    for size, sign in zip([1, "-", " ? ", 7, None], ["+", "-", pd.NA, "-", "+"], strict=True):
         exec(model.formula(), scope := vars(math) | {"size": size, "sign": sign})
         predictions.append([scope["y0"], scope["y1"]])
     assert_predicts_the_same(model, frame, predictions)

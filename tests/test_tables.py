@@ -303,3 +303,13 @@ def test_a_column_that_may_decide_a_sorted_target_is_never_just_dropped(tmp_path
 def test_a_rare_class_does_not_make_a_table_sorted(tmp_path):
     table = sorted_by_class("kwh").assign(load=np.where(np.arange(120) % 40 == 9, "yes", "no"))
     assert read(tmp_path, table.to_csv(index=False)).left_out == {}
+
+
+def test_curves_and_series_keep_their_rising_columns(tmp_path):
+    time, dose = np.tile(np.arange(50), 3), np.repeat([1, 2, 3], 50)
+    for table in (
+        pd.DataFrame({"sample": time, "dose": dose, "load": time * dose}),
+        pd.DataFrame({"x": time, "square": time**2, "load": 3 * time + 1})[:50],
+        sorted_by_class("odometer").assign(load=np.arange(120) // 20 % 2),
+    ):
+        assert read(tmp_path, table.to_csv(index=False)).left_out == {}

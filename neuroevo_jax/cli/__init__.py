@@ -3,6 +3,7 @@
 import atexit
 import functools
 import gc
+import io
 import os
 import sys
 import warnings
@@ -67,7 +68,8 @@ def main(arguments: list[str] | None = None) -> None:
         # The process is ours. Searching JAX's objects for garbage would take a third of a run.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
-        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _report("warning", message)
         try:

@@ -113,7 +113,8 @@ def fit(
         Option(help="The share of the others on which sizes are compared.", show_default="0.25"),
     ] = None,
     weight_decay: Annotated[
-        float | None, Option(help="One to use; by default several are tried.")
+        float | None,
+        Option(help="One to use; by default several are tried, and noise for classes."),
     ] = None,
     max_hidden: Annotated[
         int | None,

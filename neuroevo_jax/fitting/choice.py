@@ -146,7 +146,7 @@ def fit(
             serially correlated.
         weight_decay: One to use, or several to try. By default four, or 0.1 without validation.
             Giving it also turns off the noise on the inputs that is tried for classes.
-        max_hidden: The most nodes in a layer, unless there is an `algorithm`. By default four
+        max_hidden: The most nodes in a layer of a random network. By default four
             for each class or output, from 14 to 64.
         max_layers: The most hidden layers, likewise.
         keep: The names of columns to take as they are, or True for all.

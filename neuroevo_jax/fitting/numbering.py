@@ -18,19 +18,34 @@ _MIN_ROWS, _MIN_SHUFFLED_ROWS = 8, 30
 _IN_ORDER = 0.9
 
 
-def _is_ordered(values: np.ndarray) -> bool:
+def _steps_one_way(values: np.ndarray) -> bool:
     """Whether, where they change, they nearly always rise or nearly always fall."""
     steps = np.diff(values)
     return bool(max((steps > 0).sum(), (steps < 0).sum()) >= _IN_ORDER * np.count_nonzero(steps))
 
 
+def _is_ordered(values: np.ndarray) -> bool:
+    """Whether they rise or fall through the whole table, unlike the x of several curves."""
+    if not (np.ptp(values) and _steps_one_way(values)):
+        return False
+    ranks = np.searchsorted(np.sort(values), values)
+    return bool(abs(np.corrcoef(ranks, np.arange(len(values)))[0, 1]) >= _IN_ORDER)
+
+
+def _is_grouped(classes: np.ndarray) -> bool:
+    """Whether each class has its rows together, but for a few that stand alone."""
+    changes = classes[1:] != classes[:-1]
+    is_alone = np.append(True, changes) & np.append(changes, True)
+    # A rare class has few rows that stand alone, wherever they are.
+    if is_alone.sum() <= (1 - _IN_ORDER) * (len(classes) - np.bincount(classes).max()):
+        classes = classes[~is_alone]
+    return 1 + np.count_nonzero(np.diff(classes)) == len(np.unique(classes))
+
+
 def _is_sorted(target: np.ndarray) -> bool:
-    """Whether its values are ordered, or a few classes each have their rows together."""
-    counts = np.unique(target, return_counts=True)[1]
-    num_breaks = (target[1:] != target[:-1]).sum() + 1 - len(counts)
-    # A rare class has few breaks wherever its rows stand.
-    is_grouped = num_breaks <= (1 - _IN_ORDER) * (len(target) - counts.max())
-    return bool(is_grouped and len(counts) <= len(target) / 4) or (
+    """Whether a few classes are grouped, or numbers are ordered."""
+    values, classes = np.unique(target, return_inverse=True)
+    return (len(values) <= len(target) / 4 and _is_grouped(classes)) or (
         target.dtype.kind in "fi" and _is_ordered(target)
     )
 
@@ -50,7 +65,7 @@ def _is_running_number(name: str, values: np.ndarray) -> bool:
         return False
     room = (np.ptp(values) + 1) / len(values)
     is_even = np.unique(np.diff(values), return_counts=True)[1].max() >= 0.8 * (len(values) - 1)
-    is_close = room <= (3 if is_long else 1.6) if _is_ordered(values) else is_long and room <= 2
+    is_close = room <= (3 if is_long else 1.6) if _steps_one_way(values) else is_long and room <= 2
     return bool(is_named_so or is_even or is_close)
 
 
@@ -58,6 +73,10 @@ def _follows_the_rows(values: np.ndarray) -> bool:
     """Whether a value tells where its row stands."""
     are_many = len(values) >= _MIN_SHUFFLED_ROWS and 4 * len(np.unique(values)) >= len(values)
     return are_many and _is_ordered(values)
+
+
+def _names_its_row(name: str) -> bool:
+    return bool(_NAME_OF_AN_ID.fullmatch(name) or _NAME_OF_A_RECORD.fullmatch(name))
 
 
 def running_numbers(
@@ -78,11 +97,10 @@ def running_numbers(
         if _is_running_number(name, values):
             found.append(name)
         elif is_sorted and _follows_the_rows(values):
-            is_named_so = _NAME_OF_AN_ID.fullmatch(name) or _NAME_OF_A_RECORD.fullmatch(name)
-            (found if is_named_so else unclear).append(name)
-    if len(found) >= num_varying:
-        return list(filter(_NAME_OF_AN_ID.fullmatch, found))
-    if unclear and len(found) + len(unclear) < num_varying:
+            (found if _names_its_row(name) else unclear).append(name)
+    if len(found) + len(unclear) >= num_varying:
+        return list(filter(_names_its_row if unclear else _NAME_OF_AN_ID.fullmatch, found))
+    if unclear:
         raise ValueError(
             f"the rows are sorted both by the target and by {unclear[0]!r}, which either decides "
             f"the target or just numbers the rows; {advice}"

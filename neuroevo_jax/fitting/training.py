@@ -1,6 +1,5 @@
 """Refining and validating networks on the parts of a table's rows."""
 
-import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -97,15 +96,17 @@ class Trainer:
         column = (weights[filled] / weights[numbers].mean()).astype(rows.y.dtype)
         return rows.replace(y=np.column_stack([rows.y, column]), is_weighted=True)
 
-    @functools.cached_property
-    def _noise(self) -> np.ndarray | None:
+    def _noise_table(self) -> np.ndarray | None:
         if self.noise is None:
             return None
         table = np.zeros((2 * Refinement().batch_size, len(self.is_ignored)), np.float32)
         # An ignored input draws no numbers, so the fit is that of a table without it.
-        used = ~self.is_ignored
-        table[:, used] = np.random.default_rng(self.seed).normal(size=(len(table), used.sum()))
-        return self.noise * table
+        random, used = np.random.default_rng(self.seed), ~self.is_ignored
+        if self.noise:
+            for block in np.array_split(table, 16):  # which bounds the float64 copy
+                block[:, used] = random.normal(size=(len(block), used.sum()))
+            table *= self.noise
+        return table
 
     def for_evolution(self) -> Problem:
         """A sample of the kept rows, on which bare genomes are what this trainer takes."""
@@ -123,7 +124,7 @@ class Trainer:
         size, key = len(genomes), jax.random.key(self.seed)
         budgets = Budgets(np.full(size, steps, np.int32), np.resize(np.float32(decays), size))
         refined = refine_population(
-            Refinement(), genomes, scorer, key, len(numbers), budgets, self._noise
+            Refinement(), genomes, scorer, key, len(numbers), budgets, self._noise_table()
         )
         return jax.device_get(refined)
 

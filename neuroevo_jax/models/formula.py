@@ -73,7 +73,7 @@ def _raw_inputs(model: Blueprint, taken: set[str], digits: int) -> list[str]:
         variable = _variable(name, "row", taken)
         # A category may be spelt like a gap.
         alike = np.compress(are_gaps(levels or (), GAPS_AMONG_NUMBERS), levels or ()).tolist()
-        is_gap = f"missing({variable})" + "".join(f" and {variable} != {v!r}" for v in alike)
+        is_gap = f"missing({variable})" + "".join(f" and str({variable}) != {v!r}" for v in alike)
         for value in [variable] if levels is None else [f"({variable} == {v!r})" for v in levels]:
             usual = next(fill, None)
             raw.append(
@@ -90,8 +90,8 @@ def _category_checks(model: Blueprint, taken: set[str]) -> list[str]:
         first = own.stop
         if levels and model.wiring.weights[:, own].any():
             variable = _variable(name, "row", taken)
-            or_gap = f" or missing({variable})" if model.scaling.fill else ""
-            checks.append(f"assert {variable} in {levels}{or_gap}, 'unknown category'")
+            gap_or = f"missing({variable}) or " if model.scaling.fill else ""
+            checks.append(f"assert {gap_or}{variable} in {levels}, 'unknown category'")
     return checks
 
 
