@@ -66,10 +66,9 @@ class Search(NamedTuple):
 
     def _noise(self, folds: list[Split]) -> float | None:
         """The least noise on the inputs with which a wide network validates as well as with any."""
-        is_free = len(folds[0].aside) and self.weight_decay is None
-        if not (is_free and isinstance(self.problem, Classification)) or has_own_score(
-            self.problem
-        ):
+        problem, is_validated = self.problem, len(folds[0].aside) > 0
+        has_plain_classes = isinstance(problem, Classification) and not has_own_score(problem)
+        if not (has_plain_classes and is_validated and self.weight_decay is None):
             return None
         # As many as there are pruned versions, so that one compiled program serves both.
         decays = np.array(WEIGHT_DECAYS[: len(comparing.PRUNED_SHARES)])
@@ -77,7 +76,7 @@ class Search(NamedTuple):
         widths[:, 0] = self.limits[0]
 
         def best_with(noise: float) -> Candidates:
-            trainers = [Trainer(self.problem, fold, self.seed, noise) for fold in folds]
+            trainers = [Trainer(problem, fold, self.seed, noise) for fold in folds]
             genomes = [starts.random_networks(trainers[0], widths)] * len(folds)
             tried = on_folds(trainers, genomes, self.steps, decays)
             return comparing.best_of_each(tried, len(decays))

@@ -121,7 +121,9 @@ class Spaces:
 
     def check_not_with_info(self, observation: Any) -> None:
         """Refuse the whole of what `reset` or `step` returned."""
-        ends_in_info = type(observation) is tuple and dict in map(type, observation[-1:])
+        ends_in_info = (
+            type(observation) is tuple and observation and isinstance(observation[-1], dict)
+        )
         if ends_in_info and not isinstance(self.observations, _spaces().Tuple):
             raise ValueError("act takes the observation alone: observation, info = env.reset()")
 
