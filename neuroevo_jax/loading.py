@@ -7,9 +7,9 @@ import jax
 # A file holds its classes' tags, which are known once their modules have been imported.
 import neuroevo_jax.algorithms
 import neuroevo_jax.sweeps.study  # noqa: F401
+from neuroevo_jax.files.paths import PathLike
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.results import parts
-from neuroevo_jax.storage.paths import PathLike
 
 
 def load(path: PathLike, *, population: bool = True) -> Any:

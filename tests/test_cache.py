@@ -2,13 +2,16 @@
 
 import os
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import neuroevo_jax as ne
+from neuroevo_jax.core import platform
+from neuroevo_jax.files import kept
 from neuroevo_jax.runtime import cache, compiling
-from support import compilations, python
+from support import assert_same_run, compilations, python, small_regression
 
 GENOME = ne.MatrixGenome([[0], [0], [2]], 1)  # its output is 1
 
@@ -16,7 +19,7 @@ GENOME = ne.MatrixGenome([[0], [0], [2]], 1)  # its output is 1
 @pytest.fixture
 def anew(tmp_path, monkeypatch):
     """Evaluates as a new process would, and tells whether that compiled."""
-    monkeypatch.setenv(cache.VARIABLE, str(tmp_path))
+    monkeypatch.setenv(kept.VARIABLE, str(tmp_path))
 
     def evaluate(gain=3):
         monkeypatch.setattr(compiling, "_outermost", compiling._Latest())
@@ -37,7 +40,7 @@ def test_a_program_is_kept_for_its_own_code_and_machine(anew, monkeypatch, capfd
 
 def test_a_damaged_program_is_compiled_again(anew, tmp_path):
     anew()
-    (file,) = tmp_path.iterdir()
+    (file,) = tmp_path.glob("*/*")
     data = bytearray(file.read_bytes())
     data[len(data) // 2] ^= 1
     for damaged in (data, data[:100], b""):
@@ -46,23 +49,53 @@ def test_a_damaged_program_is_compiled_again(anew, tmp_path):
 
 
 def test_the_folder_is_bounded_and_keeps_what_was_used_last(anew, tmp_path, monkeypatch):
-    (tmp_path / "notes.txt").write_text("precious")
     anew(gain=3)
-    (first,) = tmp_path.glob("*.program")
-    monkeypatch.setattr(cache, "MAX_BYTES", 2.5 * first.stat().st_size)
+    (first,) = tmp_path.glob("*/*")
+    others = [tmp_path / "tv.programs.csv", tmp_path / first.name, first.with_name("notes.code")]
+    for file in others:
+        file.write_text("precious")
+    monkeypatch.setattr(kept, "MAX_BYTES", 2.5 * first.stat().st_size)
     anew(gain=4)
-    for file in tmp_path.iterdir():
+    for file in tmp_path.rglob("*"):
         os.utime(file, (0, 0))
     assert [anew(gain=3), anew(gain=5), anew(gain=3), anew(gain=4)] == [False, True, False, True]
-    assert len(list(tmp_path.glob("*.program"))) == 2
-    assert (tmp_path / "notes.txt").read_text() == "precious"
+    assert len(set(tmp_path.glob("*/*")) - set(others)) == 2
+    assert [file.read_text() for file in others] == ["precious"] * 3
+
+
+def test_what_others_can_write_is_not_loaded(anew, tmp_path):
+    anew()
+    (file,) = tmp_path.glob("*/*")
+    file.chmod(0o666)
+    assert [anew(), anew()] == [True, False]
+    file.parent.chmod(0o777)
+    assert [anew(), anew()] == [True, True]
+
+
+def test_the_results_of_a_kept_program_have_the_types_of_a_new_ones(tmp_path, monkeypatch):
+    monkeypatch.setenv(kept.VARIABLE, str(tmp_path))
+    results = []
+    for _ in range(2):
+        monkeypatch.setattr(compiling, "_outermost", compiling._Latest())
+        fitness = ne.evaluate(GENOME, ne.Regression([1], [0]))
+        assert jax.typeof(fitness) == jax.typeof(jnp.float32(0))
+        results.append(ne.run(ne.SGA(population_size=9), small_regression(), 3))
+    assert_same_run(*results)
+
+
+def test_a_compiler_option_that_xla_lacks_is_left_out(anew, monkeypatch):
+    known = dict(platform.COMPILER_OPTIONS)
+    assert known["xla_gpu_experimental_enable_fusion_autotuner"] is False
+    monkeypatch.setitem(platform.COMPILER_OPTIONS, "xla_gpu_of_another_version", True)
+    assert anew()
+    assert platform.known_compiler_options("cpu") == known
 
 
 def test_it_can_be_off_or_impossible_to_write(anew, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "file").touch()
     for value in ("off", "file/below"):
-        monkeypatch.setenv(cache.VARIABLE, value)
+        monkeypatch.setenv(kept.VARIABLE, value)
         assert [anew(), anew()] == [True, True]
     assert [file.name for file in tmp_path.iterdir()] == ["file"]
 

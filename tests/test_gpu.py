@@ -60,3 +60,21 @@ def test_runs_on_a_gpu_repeat_resume_and_agree_with_float64(kind, simulated, tmp
     np.testing.assert_allclose(-result.fitness[:200], errors, rtol=1e-5)
     table = ne.sweep(algorithm, train, 20, seeds=4).table
     np.testing.assert_allclose(-table.best_fitness, table.train_error, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("chosen", "wanted"), [(None, "HIGHEST"), ("default", "DEFAULT")])
+def test_a_users_products_are_float32_unless_they_ask_otherwise(chosen, wanted):
+    helper = jax.jit(lambda outputs: outputs @ np.ones((1, 5), "f4"))
+
+    def fitness(network, key, generation):
+        outputs = helper(network(np.ones((7, 1), "f4")))
+        return jax.numpy.matmul(outputs, np.ones((5, 11), "f4"), precision="high").sum()
+
+    def score(genome):
+        return ne.evaluate(genome, ne.Objective(fitness, 1, 1))
+
+    with jax.default_matmul_precision(chosen):
+        found = equations(jax.make_jaxpr(score)(ne.MatrixGenome([[0], [0], [2]], 1)))
+    products = (equation for equation in found if equation.primitive.name == "dot_general")
+    precisions = {each.outvars[0].aval.shape[-1]: each.params["precision"] for each in products}
+    assert (precisions[5][0].name, precisions[11][0].name) == (wanted, "HIGH")

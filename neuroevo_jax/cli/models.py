@@ -86,7 +86,7 @@ def export(
     """Write a model as ONNX or as a readable formula, with its scaling."""
     from neuroevo_jax.cli import output
     from neuroevo_jax.core.settings import check_choice
-    from neuroevo_jax.storage.paths import replacing
+    from neuroevo_jax.files.paths import replacing
 
     kind = kind or ("onnx" if out and out.suffix.lower() == ".onnx" else "formula")
     if check_choice("--format", kind, ("onnx", "formula")) == "onnx":

@@ -57,7 +57,7 @@ def _as_text(cell: Any) -> Any:
 
 def write_csv(table: Any, path: Path) -> None:
     """Write a DataFrame."""
-    from neuroevo_jax.storage.paths import replacing
+    from neuroevo_jax.files.paths import replacing
 
     texts = {name: table[name].map(_as_text) for name in table.select_dtypes(exclude="number")}
     with replacing(path) as file:
@@ -68,7 +68,7 @@ def write_figure(figure: Any, path: Path) -> None:
     """Write a matplotlib figure as PNG."""
     from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-    from neuroevo_jax.storage.paths import replacing
+    from neuroevo_jax.files.paths import replacing
 
     figure.set_dpi(110)
     with replacing(path) as file:

@@ -3,6 +3,7 @@
 A CPU has the native kernels if they were built. Everything else has XLA's, in tiles that suit it.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
@@ -26,7 +27,26 @@ COMPILER_OPTIONS: dict[str, Any] = {
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
     # YNNPACK gets lone matrix products only: it has miscompiled sums that were fused with them.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+    # On a card it would try out a large population's fusions for minutes.
+    "xla_gpu_experimental_enable_fusion_autotuner": False,
 }
+
+
+@functools.cache
+def _accepts(platform: str, *options: tuple[str, Any]) -> bool:
+    number = jax.device_put(0, jax.local_devices(backend=platform)[0])
+    try:
+        jax.jit(lambda same: same).lower(number).compile(dict(options))
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
+
+
+def known_compiler_options(platform: str) -> dict[str, Any]:
+    """Those of `COMPILER_OPTIONS` that this version of XLA has. Any other would be an error."""
+    if _accepts(platform, *COMPILER_OPTIONS.items()):
+        return COMPILER_OPTIONS
+    return dict(option for option in COMPILER_OPTIONS.items() if _accepts(platform, option))
 
 
 def by_platform(function: Callable[[Form], T]) -> T:

@@ -20,6 +20,14 @@ def default_float() -> np.dtype:
     return np.dtype(np.float64 if jax.enable_x64.value else np.float32)
 
 
+def full_products() -> Any:
+    """A context in which `@` is float32 on a card too, unless the user has chosen a precision.
+
+    The default there, TF32, moves a fitness in its third digit.
+    """
+    return jax.default_matmul_precision(jax.default_matmul_precision.value or "highest")
+
+
 def too_fine(name: str, remedy: str) -> ValueError:
     """The error for numbers that float32 would spoil."""
     return ValueError(

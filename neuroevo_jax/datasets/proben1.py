@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from neuroevo_jax.storage.paths import PathLike, as_path
+from neuroevo_jax.files.paths import PathLike, as_path
 
 _COLUMN_KEYS = ("bool_in", "real_in", "bool_out", "real_out")
 _ROW_KEYS = ("training_examples", "validation_examples", "test_examples")

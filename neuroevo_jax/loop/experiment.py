@@ -14,6 +14,7 @@ from neuroevo_jax.algorithms.islands import num_islands
 from neuroevo_jax.core.precision import default_float
 from neuroevo_jax.core.pytree import concatenate
 from neuroevo_jax.core.settings import check_choice, check_count, check_number
+from neuroevo_jax.files.paths import PathLike, as_path
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.loop.drivers import CompiledDriver, HostDriver
 from neuroevo_jax.loop.finalists import Judge
@@ -30,7 +31,6 @@ from neuroevo_jax.results import parts
 from neuroevo_jax.results.result import Result
 from neuroevo_jax.storage import archive
 from neuroevo_jax.storage.description import Description, describe
-from neuroevo_jax.storage.paths import PathLike, as_path
 
 Start = Model | Genome | Result | PathLike
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from neuroevo_jax.algorithms.base import Algorithm
 from neuroevo_jax.algorithms.islands import Islands, num_islands
+from neuroevo_jax.files.paths import PathLike, as_path, claimed
 from neuroevo_jax.host.workers import end_workers
 from neuroevo_jax.loop import checkpoint as checkpoints
 from neuroevo_jax.loop import memory, placement, reporting
@@ -31,7 +32,6 @@ from neuroevo_jax.refinement.descent import Refinement
 from neuroevo_jax.results.result import Result, StopReason
 from neuroevo_jax.runtime.devices import DeviceGroup, Devices
 from neuroevo_jax.runtime.signals import Interrupted, StopRequests, restore_termination
-from neuroevo_jax.storage.paths import PathLike, as_path, claimed
 
 Callback = Callable[[Result], Any]
 

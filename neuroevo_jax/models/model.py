@@ -17,6 +17,7 @@ from neuroevo_jax.core.pytree import Pytree, is_traced, static
 from neuroevo_jax.core.settings import check_choice
 from neuroevo_jax.core.tracing import holds_user_code
 from neuroevo_jax.core.words import network_size
+from neuroevo_jax.files.paths import PathLike, replacing
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.losses import Loss
 from neuroevo_jax.genomes.network import Network, check_inputs
@@ -32,7 +33,6 @@ from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.models.spaces import flat_observation
 from neuroevo_jax.runtime.compiling import kernel
 from neuroevo_jax.storage import archive
-from neuroevo_jax.storage.paths import PathLike, replacing
 
 
 @kernel

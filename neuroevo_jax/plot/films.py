@@ -9,13 +9,13 @@ import numpy as np
 from PIL import Image
 
 from neuroevo_jax.core.settings import check_count, check_number
+from neuroevo_jax.files.paths import PathLike, replacing
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.plot.networks import as_model
 from neuroevo_jax.problems.base import Problem
 from neuroevo_jax.problems.evaluation import check_problem
 from neuroevo_jax.results.result import Result
-from neuroevo_jax.storage.paths import PathLike, replacing
 
 # A GIF counts in hundredths of a second, and viewers slow down one that is much faster than this.
 _MIN_MILLISECONDS = 40

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from neuroevo_jax.core.evaluation import Evaluation
-from neuroevo_jax.core.precision import check_survives_jax
+from neuroevo_jax.core.precision import check_survives_jax, full_products
 from neuroevo_jax.core.pytree import Pytree, static, take
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.models.model import Model
@@ -131,7 +131,7 @@ class Problem(Pytree, abc.ABC):
 def _on_host(generation: Any) -> Iterator[None]:
     """Python may take hours, so a request to stop does not wait for it."""
     try:
-        with interruptible():
+        with interruptible(), full_products():
             yield
     except Exception as error:
         error.add_note(f"This happened while scoring generation {generation}.")

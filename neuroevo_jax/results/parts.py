@@ -14,9 +14,9 @@ import numpy as np
 from neuroevo_jax.algorithms.islands import num_islands
 from neuroevo_jax.core.pytree import take
 from neuroevo_jax.core.ring import joined, parted
+from neuroevo_jax.files.paths import PathLike, as_path
 from neuroevo_jax.results.result import Result
 from neuroevo_jax.storage import archive
-from neuroevo_jax.storage.paths import PathLike, as_path
 
 _NAME = r"\d+-\d+-of-\d+\.npz"
 

@@ -13,6 +13,7 @@ from neuroevo_jax.algorithms.tradeoffs import Tradeoffs
 from neuroevo_jax.core.evaluation import Evaluation
 from neuroevo_jax.core.pytree import Pytree, static, take
 from neuroevo_jax.core.words import network_size
+from neuroevo_jax.files.paths import PathLike
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.scaling import Scaling
@@ -25,7 +26,6 @@ from neuroevo_jax.results.front import Front
 from neuroevo_jax.results.records import Records
 from neuroevo_jax.results.verdict import Fresh, Verdict
 from neuroevo_jax.storage import archive
-from neuroevo_jax.storage.paths import PathLike
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,45 +1,42 @@
-"""Compiled programs, kept between processes in the user's cache folder.
+"""Compiled programs, kept between processes.
 
-A program's name is a hash of its trace and of all that its machine code depends on, so unlike
-machines can share the folder. `NEUROEVO_JAX_CACHE` names another folder, or is "off".
+A program is known by its trace and by all that its machine code depends on, so unlike machines can
+share a folder.
 """
 
 import contextlib
+import copyreg
 import functools
-import hashlib
 import os
 import platform
 import re
 import tempfile
 import threading
-import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import jax
 import jaxlib
-import platformdirs
 from jax.experimental import serialize_executable
 
 from neuroevo_jax.core.tracing import digest
+from neuroevo_jax.files import kept
 from neuroevo_jax.runtime.limits import num_cores
-from neuroevo_jax.storage.paths import as_path, replacing
 
-VARIABLE = "NEUROEVO_JAX_CACHE"
-_LAYOUT = 2  # of a file, so that releases can share the folder
-MAX_BYTES = 2**28
+_LAYOUT = 3  # of an entry, so that releases can share the folder
 _PROCESSOR_FIELDS = ("model name", "flags", "Features", "CPU implementer", "CPU part")
 _FOREIGN_CALL = re.compile(r"custom_call @(?!neuroevo_)")
 _stderr_lock = threading.Lock()
 
 
-def folder() -> Path | None:
-    """Where programs are kept. None if that is turned off, or left to JAX's own cache."""
-    chosen = os.environ.get(VARIABLE)
-    if (chosen or "").lower() in ("off", "0") or jax.config.values["jax_compilation_cache_dir"]:
-        return None
-    return as_path(chosen) if chosen else platformdirs.user_cache_path("neuroevo_jax") / "programs"
+def _default_layout() -> Any:
+    return getattr(jax.typeof(0.0), "layout", None)
+
+
+# From JAX 0.12 on an array's type holds this singleton, and a pickled copy of it is unequal to it.
+if _default_layout() is not None:
+    copyreg.pickle(type(_default_layout()), lambda _: (_default_layout, ()))
 
 
 @functools.cache
@@ -53,12 +50,11 @@ def _processor() -> list[str]:
     return [platform.system(), platform.machine(), *(known or [platform.node()])]
 
 
-def _name(traced: Any, device: Any, details: Any) -> str:
+def _identity(traced: Any, device: Any, details: Any) -> Any:
     versions = jax.__version__, jaxlib.__version__, device.client.platform_version
     machine = _processor(), num_cores(), device.device_kind, device.id
     settings = sorted(jax.config.values.items()), os.environ.get("XLA_FLAGS")
-    everything = _LAYOUT, digest(traced.jaxpr).text, versions, machine, settings, details
-    return hashlib.sha256(repr(everything).encode()).hexdigest()[:40] + ".program"
+    return _LAYOUT, digest(traced.jaxpr).text, versions, machine, settings, details
 
 
 @contextlib.contextmanager
@@ -76,47 +72,34 @@ def _without_false_alarms() -> Iterator[None]:
             os.write(2, b"".join(line for line in log if b"feature +prefer-no-" not in line))
 
 
-def _load(path: Path, traced: Any, device: Any) -> Any:
-    # A program is machine code, so only the user's own will do.
-    if hasattr(os, "getuid") and path.stat().st_uid != os.getuid():
-        raise PermissionError(path)
-    payload = zlib.decompress(path.read_bytes())  # which also checks that it is whole
+def _unpacked(payload: bytes, traced: Any, device: Any) -> Any:
     if payload[0]:
         traced.lower()  # JAX sets up libraries such as LAPACK only when it lowers a call to them
     with _without_false_alarms():
-        program = serialize_executable.deserialize_and_load(
+        return serialize_executable.deserialize_and_load(
             payload[1:], traced.in_tree, traced.out_tree, device.client, [device]
         )
-    with contextlib.suppress(OSError):
-        path.touch()
-    return program
 
 
-def _store(path: Path, lowered: Any, program: Any) -> None:
-    calls_libraries = bytes([_FOREIGN_CALL.search(lowered.as_text()) is not None])
-    payload = zlib.compress(calls_libraries + serialize_executable.serialize(program)[0], 1)
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with replacing(path) as file:
-        file.write(payload)
-    entries = [(each.stat(), each) for each in path.parent.glob("*.program*")]
-    room = MAX_BYTES
-    for status, each in sorted(entries, key=lambda entry: -entry[0].st_mtime):
-        if (room := room - status.st_size) < 0:
-            each.unlink()
+def _packed(lowered: Any, program: Any) -> bytes:
+    calls_libraries = _FOREIGN_CALL.search(lowered.as_text()) is not None
+    return bytes([calls_libraries]) + serialize_executable.serialize(program)[0]
 
 
-def compiled(traced: Any, device: Any, details: Any) -> Any:
+def compiled(traced: Any, device: Any, details: Any, compile_: Callable[[Any], Any]) -> Any:
     """The program of a trace for one device: the one that was kept, or a new one, now kept.
 
-    `details` are whatever else it was traced with. Trouble with the cache only costs a compile.
+    `details` are whatever else it was traced with, and `compile_` takes its lowered form.
     """
-    if (place := folder()) is None or traced.jaxpr.effects or digest(traced.jaxpr).callbacks:
-        return traced.lower().compile()
-    path = place / _name(traced, device, details)
-    with contextlib.suppress(OSError, zlib.error, jax.errors.JaxRuntimeError):
-        return _load(path, traced, device)
+    is_ours_to_keep = kept.is_on() and not jax.config.values["jax_compilation_cache_dir"]
+    if not is_ours_to_keep or traced.jaxpr.effects or digest(traced.jaxpr).callbacks:
+        return compile_(traced.lower())
+    identity = _identity(traced, device, details)
+    if payload := kept.load(identity):
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            return _unpacked(payload, traced, device)
     lowered = traced.lower()
-    program = lowered.compile()
-    with contextlib.suppress(OSError, ValueError, NotImplementedError, jax.errors.JaxRuntimeError):
-        _store(path, lowered, program)
+    program = compile_(lowered)
+    with contextlib.suppress(ValueError, NotImplementedError, jax.errors.JaxRuntimeError):
+        kept.store(identity, _packed(lowered, program))
     return program

@@ -14,7 +14,14 @@ from typing import Any, TypeVar
 
 import jax
 
-from neuroevo_jax.core.platform import COMPILER_OPTIONS, device_form, forced_form, inside_trace
+from neuroevo_jax.core.platform import (
+    COMPILER_OPTIONS,
+    device_form,
+    forced_form,
+    inside_trace,
+    known_compiler_options,
+)
+from neuroevo_jax.core.precision import full_products
 from neuroevo_jax.core.pytree import is_traced
 from neuroevo_jax.core.tracing import afresh, digest, holds_user_code, reading
 from neuroevo_jax.runtime import cache
@@ -88,17 +95,23 @@ def _compile(
 ) -> Program:
     """`flat` with the options that JAX allows on the outermost jit alone."""
     owners = [index for index, argument in enumerate(arguments) for _ in jax.tree.leaves(argument)]
+    leaves, device = jax.tree.leaves(arguments), min(devices, key=lambda each: each.id)
     options: dict[str, Any] = {
-        "compiler_options": COMPILER_OPTIONS,
-        "donate_argnums": tuple(place for place, owner in enumerate(owners) if owner == donate),
-        "keep_unused": True,  # they may be all that decides the device
+        "donate_argnums": tuple(place for place, owner in enumerate(owners) if owner == donate)
     }
-    jitted, leaves = jax.jit(flat, **options), jax.tree.leaves(arguments)
+    if len(devices) == 1 and any(getattr(leaf, "committed", False) for leaf in leaves):
+        # JAX drops unused arguments, which may be all that decides the device. Told to keep them,
+        # it keeps the program too, for good.
+        options["out_shardings"] = jax.device_put(0, device).sharding
+
+    def known() -> dict[str, Any]:
+        return known_compiler_options(device.platform)
+
     is_debugging = any(getattr(jax.config, name) for name in _DEBUGGING)
     if len(devices) > 1 or jax.process_count() > 1 or is_debugging:
-        return jitted
-    committed = [getattr(leaf, "committed", False) for leaf in leaves]
-    return cache.compiled(jitted.trace(*leaves), next(iter(devices)), (options, any(committed)))
+        return jax.jit(flat, **options, compiler_options=known())
+    traced, details = jax.jit(flat, **options).trace(*leaves), (options, COMPILER_OPTIONS)
+    return cache.compiled(traced, device, details, lambda lowered: lowered.compile(known()))
 
 
 def _with_known_traces(program: Program, *leaves: Any) -> Any:
@@ -127,7 +140,7 @@ def _program(
         return _outermost.get(key, lambda: _compile(flat, arguments, devices, donate))
 
     def on_leaves(*flat: Any) -> Any:
-        with forced_form(form):
+        with forced_form(form), full_products():
             return function(*jax.tree.unflatten(structure, flat), **statics)
 
     if not holds_user_code(structure):

@@ -12,8 +12,8 @@ import numpy as np
 
 from neuroevo_jax.core.pytree import TAGGED, Node, field_values, key_data
 from neuroevo_jax.core.settings import Settings
+from neuroevo_jax.files.paths import PathLike, as_path, replacing
 from neuroevo_jax.storage.migrations import MIGRATIONS
-from neuroevo_jax.storage.paths import PathLike, as_path, replacing
 
 FORMAT = "neuroevo-jax"
 VERSION = 2

@@ -12,10 +12,10 @@ import numpy as np
 from neuroevo_jax.algorithms.base import Algorithm
 from neuroevo_jax.core.pytree import Pytree, static
 from neuroevo_jax.core.words import counted
+from neuroevo_jax.files.paths import PathLike
 from neuroevo_jax.results.continuation import CodeDigests
 from neuroevo_jax.results.result import Result, StopReason
 from neuroevo_jax.storage import archive
-from neuroevo_jax.storage.paths import PathLike
 from neuroevo_jax.sweeps.arms import shown_settings, varied_settings
 
 if TYPE_CHECKING:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from neuroevo_jax.core.settings import check_count
+from neuroevo_jax.files.paths import PathLike, as_path, claimed
 from neuroevo_jax.host.workers import end_workers
 from neuroevo_jax.loop import memory, reporting
 from neuroevo_jax.loop.checkpoint import Schedule
@@ -18,7 +19,6 @@ from neuroevo_jax.problems.base import Problem
 from neuroevo_jax.refinement.descent import Refinement
 from neuroevo_jax.runtime.devices import DeviceGroup, Devices
 from neuroevo_jax.runtime.signals import StopRequests, restore_termination
-from neuroevo_jax.storage.paths import PathLike, as_path, claimed
 from neuroevo_jax.sweeps.arms import Arms, name_arms
 from neuroevo_jax.sweeps.ledger import Ledger
 from neuroevo_jax.sweeps.scheduler import Scheduler

@@ -1,0 +1,1 @@
+"""Writing files safely, and the folder in which compiled code is kept."""
