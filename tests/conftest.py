@@ -7,8 +7,8 @@ import matplotlib
 import pytest
 
 import neuroevo_jax as ne
-from neuroevo_jax.core.platform import forced_form
-from support import data_file
+from neuroevo_jax.kernels.choice import forced_form
+from support import NO_EMULATOR, data_file, has_emulator
 
 matplotlib.use("Agg")
 # The tests' subprocesses share the card with this one.
@@ -42,11 +42,13 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.exhaustive)
 
 
-@pytest.fixture(params=["cpu", "gpu"])
+@pytest.fixture(params=["cpu", "gpu", "emulator"])
 def form(request):
-    """Run the test with each form of the kernels, whatever the device."""
-    if request.param == "cpu" and jax.default_backend() != "cpu":
-        pytest.skip("the native kernels need a CPU")
+    """Run the test in each form. Without a card, "gpu" has the plain definitions."""
+    if request.param != "gpu" and jax.default_backend() != "cpu":
+        pytest.skip("needs a CPU")
+    if request.param == "emulator" and not has_emulator():
+        pytest.skip(NO_EMULATOR)
     with forced_form(request.param):
         yield request.param
 

@@ -16,8 +16,16 @@ from scipy import special
 
 import neuroevo_jax as ne
 from neuroevo_jax.cli import main
+from neuroevo_jax.kernels import build
 
 ROOT = Path(__file__).parents[1]
+
+
+NO_EMULATOR = "the emulator needs Linux and a build: run python neuroevo_jax/kernels/build.py"
+
+
+def has_emulator():
+    return build.library_path(build.LAUNCHER).exists()
 
 
 def data_file(name):

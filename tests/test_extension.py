@@ -15,9 +15,9 @@ from matplotlib.figure import Figure
 
 import neuroevo_jax as ne
 import third_party
-from neuroevo_jax.core.platform import forced_form
 from neuroevo_jax.core.pytree import TAGGED
 from neuroevo_jax.core.settings import rate
+from neuroevo_jax.kernels.choice import forced_form
 from support import (
     ROOT,
     assert_same_bits,

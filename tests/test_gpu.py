@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import neuroevo_jax as ne
-from neuroevo_jax.core.platform import forced_form
+from neuroevo_jax.kernels.choice import forced_form
 from neuroevo_jax.loop import step
 from neuroevo_jax.loop.experiment import make_experiment
 from neuroevo_jax.problems.keys import seed_data

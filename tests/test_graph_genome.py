@@ -8,7 +8,7 @@ import pytest
 
 import neuroevo_jax as ne
 from neuroevo_jax.core import tiling
-from neuroevo_jax.core.platform import device_form, forced_form
+from neuroevo_jax.kernels.choice import device_form, forced_form
 from support import genes, graph_outputs, grown_population
 
 

@@ -11,8 +11,10 @@ import pytest
 from scipy import special
 
 import neuroevo_jax as ne
-from neuroevo_jax.core.platform import forced_form
-from neuroevo_jax.native import library
+from neuroevo_jax.genomes import native
+from neuroevo_jax.kernels import choice
+from neuroevo_jax.kernels.choice import forced_form
+from neuroevo_jax.kernels.cpu import library
 from neuroevo_jax.problems.episodes import Simulator, Transition, mean_returns
 from support import (
     graph_outputs,
@@ -25,8 +27,8 @@ from support import (
 
 KEY = jax.random.key(0)
 needs_native = pytest.mark.skipif(
-    jax.default_backend() != "cpu" or library.build_in_use() is None,
-    reason="needs the native kernels: run python neuroevo_jax/native/build.py",
+    jax.default_backend() != "cpu" or choice.cpu_build() is None,
+    reason="needs the native kernels: run python neuroevo_jax/kernels/build.py",
 )
 
 
@@ -35,8 +37,8 @@ def rows(num_rows, num_columns, seed=0):
 
 
 def test_the_kernels_that_were_asked_for_are_in_use():
-    wanted = os.environ.get(library.VARIABLE) or ["xla", *library.usable_builds()][-1]
-    assert (library.build_in_use() or "xla") == wanted
+    wanted = os.environ.get(choice.VARIABLE) or ["xla", *library.usable_builds()][-1]
+    assert (choice.cpu_build() or "xla") == wanted
 
 
 @pytest.mark.parametrize("most_hidden", [2, 8, 16, 21])
@@ -382,14 +384,10 @@ def test_breeding_has_a_gradient(form):
     assert (gradient[population.present] == 1).all()
 
 
+@needs_native
 @pytest.mark.parametrize("activation", ["tanh", "sigmoid", "relu"])
 @pytest.mark.parametrize("classify", [False, True])
 def test_the_native_gradient_matches_differences_in_float64(activation, classify):
-    from neuroevo_jax.core.platform import device_form, is_native
-    from neuroevo_jax.genomes import native
-
-    if not is_native(device_form(jax.devices()[0])):
-        pytest.skip("needs the native kernels")
     random, genomes = np.random.default_rng(0), random_layers(0, 6, activation=activation)
     x, y, shares = random.normal(size=(77, 3)), random.normal(size=(77, 2)), random.random(77)
     problem = ne.Classification(x, y[:, 0] > 0) if classify else ne.Regression(x, y)
@@ -403,7 +401,7 @@ def test_the_native_gradient_matches_differences_in_float64(activation, classify
 
     def total(weights):
         arguments = rows.x, rows.y, shares, rows.row_loss
-        return native.summed_loss(genomes.with_weights(weights), *arguments).sum()
+        return native.summed_loss(library.run, genomes.with_weights(weights), *arguments).sum()
 
     for genome, gradient in zip(genomes, jax.grad(total)(genomes.weights), strict=True):
         weights = np.asarray(genome.weights, np.float64)

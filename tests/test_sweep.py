@@ -11,7 +11,7 @@ import pytest
 from scipy import stats
 
 import neuroevo_jax as ne
-from neuroevo_jax.core.platform import forced_form
+from neuroevo_jax.kernels.choice import forced_form
 from neuroevo_jax.loop.flight import Flight
 from neuroevo_jax.sweeps import statistics
 from support import assert_same_run, command, compilations, small_regression

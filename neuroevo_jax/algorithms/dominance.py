@@ -12,14 +12,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from neuroevo_jax.core.platform import Form, by_platform, is_native
 from neuroevo_jax.core.selection import descending_order, in_own_order, stable_order
-from neuroevo_jax.native import library
+from neuroevo_jax.kernels import choice
+from neuroevo_jax.kernels.calls import Call, Run, shaped
 
 # More than two objectives compare every point with every other.
 MAX_COMPARED = 2**17
 # Blocks follow one another, so a card wants few of them.
-_BLOCK = {"cpu": 8, "gpu": 120}
+_BLOCK_ON_A_CPU, _BLOCK_ON_A_CARD = 8, 120
 _COMPARED_AT_ONCE = 120
 _NO_CHAIN = -128
 
@@ -69,25 +69,32 @@ def _with_chains(lowest: Array, chains: Array) -> Array:
     return jnp.where(chains >= 0, lowest[:, None] + chains, 0).max(axis=0)
 
 
-def _ranks_of_two(points: Array, form: Form) -> Array:
-    """Each front so far is known by its highest second objective, and found by bisection."""
-    # One number that says which of two points dominates, if it comes first.
-    order = descending_order(points[:, -1])
-    levels = in_own_order(-jnp.cumsum(~_repeats(points[order]), dtype=jnp.int32), order)
-    if is_native(form):
-        return library.call("chain_ranks", jax.ShapeDtypeStruct(levels.shape, "int32"), [levels])
-    blocks = _in_blocks(levels[:, None], _BLOCK[form])
+def _chain_ranks_natively(run: Run, levels: Array) -> Array:
+    return run(Call("chain_ranks", None, [levels], [shaped(len(levels), dtype=jnp.int32)]))[0]
+
+
+def _chain_ranks(levels: Array) -> Array:
+    """Each front so far is known by its highest level, and found by bisection."""
+    size = _BLOCK_ON_A_CPU if choice.is_on_cpu() else _BLOCK_ON_A_CARD
+    blocks = _in_blocks(levels[:, None], size)
 
     def rank(highest: Array, block: Any) -> tuple[Array, Array]:
         own, chains = block
         lowest = jnp.zeros_like(own)
-        for bit in reversed(range(len(points).bit_length())):
+        for bit in reversed(range(len(levels).bit_length())):
             lowest += 2**bit * (highest.at[lowest + 2**bit - 1].get(mode="clip") > own)
         ranks = _with_chains(lowest, chains)
         return highest.at[ranks].max(own), ranks
 
-    empty = jnp.full(len(points) + 1, -len(points) - 1, jnp.int32)
-    return lax.scan(rank, empty, (blocks[..., 0], _chains(blocks)))[1]
+    empty = jnp.full(len(levels) + 1, -len(levels) - 1, jnp.int32)
+    return lax.scan(rank, empty, (blocks[..., 0], _chains(blocks)))[1].ravel()[: len(levels)]
+
+
+def _ranks_of_two(points: Array) -> Array:
+    # One number that says which of two points dominates, if it comes first.
+    order = descending_order(points[:, -1])
+    levels = in_own_order(-jnp.cumsum(~_repeats(points[order]), dtype=jnp.int32), order)
+    return choice.either("chain_ranks", _chain_ranks_natively, _chain_ranks, levels)
 
 
 def _ranks_of_many(points: Array) -> Array:
@@ -109,7 +116,7 @@ def _ranks_of_many(points: Array) -> Array:
 def _ranks_and_copies(points: Array) -> tuple[Array, Array]:
     order = functools.reduce(_then_by, points.T[::-1], jnp.arange(len(points), dtype=jnp.int32))
     if points.shape[1] <= 2:
-        ranks = by_platform(lambda form: _ranks_of_two(points[order], form).ravel()[: len(points)])
+        ranks = _ranks_of_two(points[order])
     else:
         ranks = _ranks_of_many(points[order]).ravel()[: len(points)]
     return in_own_order(ranks, order), in_own_order(_repeats(points[order]), order)

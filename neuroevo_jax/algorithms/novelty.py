@@ -12,12 +12,11 @@ from neuroevo_jax.algorithms.base import Algorithm, Info
 from neuroevo_jax.algorithms.wrapper import Wrapper
 from neuroevo_jax.core import selection, sums
 from neuroevo_jax.core.evaluation import Evaluation
-from neuroevo_jax.core.platform import Form, by_platform
 from neuroevo_jax.core.precision import default_float
 from neuroevo_jax.core.pytree import Pytree
 from neuroevo_jax.core.random import jax_keys
 from neuroevo_jax.core.settings import choice, count, rate
-from neuroevo_jax.core.tiling import map_tiles, tile_size
+from neuroevo_jax.core.tiling import in_tiles
 from neuroevo_jax.genomes.base import Genome
 
 # Of a larger population, a random sample of this size stands for the neighbours.
@@ -46,10 +45,7 @@ def _mean_gaps(points: Array, others: Array, places: Array, number: int) -> Arra
         nearest = -lax.top_k(jnp.where(counts, -squares, -jnp.inf), min(number, len(others)))[0]
         return jnp.nan_to_num(sums.masked_mean(jnp.sqrt(nearest), jnp.isfinite(nearest)))
 
-    def in_form(form: Form) -> Array:
-        return map_tiles(on_tile, (points, jnp.arange(len(points))), tile_size(form, others.size))
-
-    return by_platform(in_form)
+    return in_tiles(on_tile, (points, jnp.arange(len(points))), others.size)
 
 
 class Novelty(Wrapper, tag="novelty"):

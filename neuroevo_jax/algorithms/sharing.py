@@ -11,12 +11,11 @@ from jax import Array
 from neuroevo_jax.algorithms.base import Info
 from neuroevo_jax.algorithms.genetic import PopulationState, RankedAlgorithm, unchanged
 from neuroevo_jax.algorithms.seeds import SeededAlgorithm
-from neuroevo_jax.core.platform import Form, by_platform
 from neuroevo_jax.core.pytree import where
 from neuroevo_jax.core.random import split
 from neuroevo_jax.core.selection import rank_scores
 from neuroevo_jax.core.settings import count, number
-from neuroevo_jax.core.tiling import map_tiles, tile_size
+from neuroevo_jax.core.tiling import in_tiles
 from neuroevo_jax.genomes.base import Genome
 
 
@@ -49,12 +48,8 @@ class FitnessSharing(RankedAlgorithm, tag="fitness-sharing"):
             shares = jnp.maximum(1 - self.operators.all_distances(genomes, population) / radius, 0)
             return (shares if own is None else shares * (own[:, None] == species)).sum(axis=1)
 
-        def size(form: Form) -> int:
-            return max(128, tile_size(form, len(population)))
-
-        return jnp.maximum(
-            by_platform(lambda form: map_tiles(on_tile, (population, species), size(form))), 1
-        )
+        counts = in_tiles(on_tile, (population, species), len(population), min_tile=128)
+        return jnp.maximum(counts, 1)
 
     def next_state(
         self, key: Array, state: PopulationState, fitness: Array

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from neuroevo_jax import __version__
-from neuroevo_jax.native.library import build_in_use
+from neuroevo_jax.kernels.choice import describe
 from neuroevo_jax.runtime.limits import num_cores
 
 
@@ -83,7 +83,7 @@ def machine() -> dict[str, Any]:
         "device": device.device_kind,
         "processor": names[0] if names else platform.machine(),
         "cores": num_cores(),
-        "kernels": (device.platform == "cpu" and build_in_use()) or "xla",
+        "kernels": describe(device),
         "system": f"{platform.system()} {platform.machine()}",
         "python": platform.python_version(),
         "neuroevo_jax": __version__,

@@ -79,11 +79,10 @@ def describe_devices() -> str:
     """The devices that JAX uses."""
     import jax
 
-    from neuroevo_jax.native.library import build_in_use
+    from neuroevo_jax.kernels.choice import describe
     from neuroevo_jax.runtime.limits import num_cores
 
     device = jax.local_devices()[0]
-    kernels = f"native {name} kernels" if (name := build_in_use()) else "XLA's kernels"
-    kind = f"{num_cores()} cores, {kernels}" if device.platform == "cpu" else device.device_kind
+    kind = f"{num_cores()} cores" if device.platform == "cpu" else device.device_kind
     number = f"{jax.device_count()} x " if jax.device_count() > 1 else ""
-    return f"{number}{device.platform} ({kind})"
+    return f"{number}{device.platform} ({kind}, {describe(device)})"

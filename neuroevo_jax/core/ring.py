@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from neuroevo_jax.core.platform import Form, by_platform
 from neuroevo_jax.core.pytree import take
 from neuroevo_jax.core.tiling import DEVICE_AXIS, map_tiles
+from neuroevo_jax.kernels.choice import by_platform, is_on_cpu
 
 # Inside a `shard_map` over DEVICE_AXIS, `with dealt_to(num_devices):` makes each hold its own.
 dealt_to = jax.make_user_context(1)
@@ -85,8 +85,8 @@ class Ring(NamedTuple):
         On a CPU an island gets the same bits, whichever others share its device.
         """
 
-        def in_form(form: Form) -> Any:
-            if form == "cpu":
+        def on_platform() -> Any:
+            if is_on_cpu():
                 return _in_turn(function, islands, self.num_own)
             if self.num_own == 1:
                 return take(function(take(islands, 0)), None)
@@ -94,7 +94,7 @@ class Ring(NamedTuple):
                 return lax.map(function, islands)
             return map_tiles(jax.vmap(function), islands, _GENOMES_AT_ONCE // size)
 
-        return by_platform(in_form)
+        return by_platform(on_platform)
 
     def from_devices(self, tree: Any) -> Any:
         """Every device's arrays, stacked."""

@@ -6,13 +6,12 @@ Species are contiguous blocks of one sorted array, so that all are handled at on
 from typing import NamedTuple
 
 import chex
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from neuroevo_jax.core.platform import Form, by_platform, is_native
 from neuroevo_jax.core.random import random_bits, uniforms
-from neuroevo_jax.native import library
+from neuroevo_jax.kernels import choice
+from neuroevo_jax.kernels.calls import Call, Run, shaped
 
 
 class Blocks(NamedTuple):
@@ -56,14 +55,14 @@ def finite_or_worst(fitness: Array) -> Array:
 def stable_order(values: Array) -> Array:
     """A stable argsort, int32, of flags or of whole numbers that fit uint32."""
     chex.assert_rank(values, 1)
-    keys = values.astype(jnp.uint32)
 
-    def in_form(form: Form) -> Array:
-        if is_native(form):
-            return library.call("stable_order", jax.ShapeDtypeStruct(keys.shape, "int32"), [keys])
+    def natively(run: Run, keys: Array) -> Array:
+        return run(Call("stable_order", None, [keys], [shaped(len(keys), dtype=jnp.int32)]))[0]
+
+    def plainly(keys: Array) -> Array:
         return jnp.argsort(keys, stable=True).astype(jnp.int32)
 
-    return by_platform(in_form)
+    return choice.either("stable_order", natively, plainly, values.astype(jnp.uint32))
 
 
 def group(order: Array, species: Array, num_species: int) -> tuple[Array, Blocks]:

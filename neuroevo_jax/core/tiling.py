@@ -1,21 +1,23 @@
 """Sending populations and rows through a function in tiles, so that scratch memory is bounded."""
 
-import functools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from neuroevo_jax.core.platform import Form, by_platform, highest
+from neuroevo_jax.core.loops import highest
 from neuroevo_jax.core.pytree import take
 from neuroevo_jax.core.selection import stable_order
 from neuroevo_jax.core.tracing import jaxprs_in
+from neuroevo_jax.kernels.choice import by_platform, is_on_cpu
+from neuroevo_jax.kernels.derivatives import with_derivatives_of
+
+T = TypeVar("T")
 
 # Values in a tile's largest scratch array: a megabyte or two of cache, or enough to fill a card.
 TILE_VALUES = {"cpu": 400_000, "gpu": 2**27}
-MAX_TILE_ROWS = 2048
 WHOLE_VECTORS = 32
 
 # Inside a `shard_map` over DEVICE_AXIS in which every device holds everything,
@@ -26,9 +28,9 @@ spread_over = jax.make_user_context(1)
 lone_genomes = jax.make_user_context(False)
 
 
-def tile_size(form: Form, values_per_genome: int) -> int:
-    """How many genomes go in one tile."""
-    return max(1, TILE_VALUES[form] // max(1, values_per_genome))
+def tile_size(values_per_genome: int) -> int:
+    """How many genomes go in one tile. Only inside `by_platform`."""
+    return max(1, TILE_VALUES["cpu" if is_on_cpu() else "gpu"] // max(1, values_per_genome))
 
 
 def exact_tile_size(total: int, jaxpr: Any) -> int:
@@ -37,19 +39,11 @@ def exact_tile_size(total: int, jaxpr: Any) -> int:
     XLA rounds differently in the odd lanes at a loop's end, so a tile is whole vectors or one
     genome. It may for another shape too. A chaotic task would tell, so a long one has one shape.
     """
-    limit = tile_size("cpu", largest_array(jaxpr))
+    limit = tile_size(largest_array(jaxpr))
     if limit < WHOLE_VECTORS or _is_long(jaxpr):
         return next(size for size in (WHOLE_VECTORS, 16, 1) if size <= limit)
     size = equal_tiles(total, limit)
     return size + -size % WHOLE_VECTORS
-
-
-def on_narrowest(
-    function: Callable[..., Any], widths: Sequence[int], needed: Array, *operands: Any
-) -> Any:
-    """`function(width, *operands)` for the first of the rising `widths` that holds `needed`."""
-    branches = [functools.partial(function, width) for width in widths]
-    return lax.switch(sum(needed > width for width in widths[:-1]), branches, *operands)
 
 
 def share_of_devices(total: int) -> int:
@@ -127,20 +121,97 @@ def map_population(
         return map_tiles(function, items, max_tile, order, num_devices, full)
 
 
+def _a_few_at_a_time(function: Callable[..., list[Array]], room: int) -> Callable[..., list[Array]]:
+    """`function` of arrays, of which a `vmap` makes at most `room` calls side by side."""
+    limited = jax.custom_batching.custom_vmap(function)
+
+    @limited.def_vmap
+    def batch(size: int, is_batched: list[bool], *arrays: Array) -> Any:
+        few = equal_tiles(size, room)
+        axes = [0 if has_it else None for has_it in is_batched]
+
+        def in_turn(*arrays: Array) -> list[Array]:
+            def on_tile(own: list[Any]) -> list[Array]:
+                given = (a if mine is None else mine for a, mine in zip(arrays, own, strict=True))
+                return jax.vmap(function, axes)(*given)
+
+            batched = [a if has_it else None for a, has_it in zip(arrays, is_batched, strict=True)]
+            return map_tiles(on_tile, batched, few)
+
+        results = _a_few_at_a_time(in_turn, room // few)(*arrays)
+        return results, [True] * len(results)
+
+    return limited
+
+
+def bounded(function: Callable[[], T], num_values: int) -> T:
+    """`function()`, whose scratch has so many values. Only inside `by_platform`.
+
+    On a card, the runs or islands of any `vmap` around it then share one tile's memory.
+    """
+    if is_on_cpu():  # whose tiles are small, and whose runs are not stacked
+        return function()
+    traced, shapes = jax.make_jaxpr(function, return_shape=True)()
+
+    def replay(*constants: Array) -> list[Array]:
+        return jax.core.eval_jaxpr(traced.jaxpr, constants)
+
+    limited = with_derivatives_of(replay, _a_few_at_a_time(replay, tile_size(num_values)))
+    results = (replay if traced.effects else limited)(*map(jnp.asarray, traced.consts))
+    return jax.tree.unflatten(jax.tree.structure(shapes), results)
+
+
+def in_tiles(
+    function: Callable[[Any], Any],
+    items: Any,
+    num_values: int,
+    order: Array | None = None,
+    *,
+    is_spread: bool = False,
+    min_tile: int = 1,
+) -> Any:
+    """`map_tiles`, or `map_population` if it `is_spread`, for items with so much scratch each."""
+
+    def on_platform() -> Any:
+        size = min(max(min_tile, tile_size(num_values)), len(jax.tree.leaves(items)[0]))
+        mapping = map_population if is_spread else map_tiles
+        return bounded(lambda: mapping(function, items, size, order), size * num_values)
+
+    return by_platform(on_platform)
+
+
 def map_each(function: Callable[[Any], Any], items: Any) -> Any:
     """`vmap` in tiles that suit the scratch memory which `function` needs for one item."""
     single = jax.jit(lambda item: function(item))
-    scratch = largest_array(single.trace(take(items, 0)).jaxpr)
-    return by_platform(lambda form: map_tiles(jax.vmap(single), items, tile_size(form, scratch)))
+    return in_tiles(jax.vmap(single), items, largest_array(single.trace(take(items, 0)).jaxpr))
 
 
-def update_where(form: Form, mask: Array, function: Callable[[Any, Array], Any], items: Any) -> Any:
+def map_alike(
+    function: Callable[..., Any], items: tuple[Any, ...], order: Array | None = None
+) -> Any:
+    """`function(*item)` for a population's `items`. Only inside `by_platform`.
+
+    On a CPU each genome gets the bits that it would get alone.
+    """
+    single = jax.jit(lambda item: function(*item))
+    jaxpr = single.trace(take(items, 0)).jaxpr
+    if not is_on_cpu() or lone_genomes.value:
+        return in_tiles(jax.vmap(single), items, largest_array(jaxpr), order, is_spread=True)
+    size = exact_tile_size(len(jax.tree.leaves(items)[0]), jaxpr)
+    return map_population(jax.vmap(single), items, size, order, full=True)
+
+
+def update_where(mask: Array, function: Callable[[Any, Array], Any], items: Any) -> Any:
     """Replace the few items in `mask` [P] by `function(those items, their indices)`.
 
     They are picked out in tiles, which others fill up, so those must come out unchanged.
     """
+    return by_platform(lambda: _update_where(mask, function, items))
+
+
+def _update_where(mask: Array, function: Callable[[Any, Array], Any], items: Any) -> Any:
     total = len(mask)
-    size = max(16, total // 32) if form == "cpu" else max(4096, total // 8)
+    size = max(16, total // 32) if is_on_cpu() else max(4096, total // 8)
     if size >= total:
         return function(items, jnp.arange(total))
     order = stable_order(~mask)
@@ -155,48 +226,6 @@ def update_where(form: Form, mask: Array, function: Callable[[Any, Array], Any],
         )
 
     return lax.fori_loop(0, -(-highest(mask.sum(dtype=jnp.int32)) // size), update, items)
-
-
-def tile_rows(x: Array, y: Array) -> tuple[Array, Array, Array]:
-    """Cut x [rows, I] and y [rows, Y] into K tiles with their rows on the last axis.
-
-    Returns x [K, I + 1, R] with a last row of ones for the bias, y [K, Y, R], and a mask [K, R]
-    of the real rows. Padding repeats the last row, so it is valid for any loss.
-    """
-    num_rows = len(x)
-    num_tiles, size = _divide(num_rows, MAX_TILE_ROWS)
-    if size > 16:
-        size += -size % 16  # whole vectors
-
-    def cut(table: Array) -> Array:
-        padded = jnp.pad(table, ((0, num_tiles * size - num_rows), (0, 0)), mode="edge")
-        return padded.reshape(num_tiles, size, -1).transpose(0, 2, 1)
-
-    real = jnp.arange(num_tiles * size).reshape(num_tiles, size) < num_rows
-    return cut(jnp.pad(x, ((0, 0), (0, 1)), constant_values=1)), cut(y), real
-
-
-def mean_row_loss(
-    form: Form,
-    forward: Callable[[Array], Array],
-    loss: Callable[[Array, Array], Array],
-    rows: tuple[Array, Array, Array],
-) -> Array:
-    """The mean loss [T] of a tile of genomes over `rows` from `tile_rows`.
-
-    `forward` maps x [I + 1, R] to outputs [O, T, R]; `loss` maps one row's outputs and targets
-    to a scalar.
-    """
-    all_losses = jax.vmap(jax.vmap(loss, in_axes=(1, 1)), in_axes=(1, None))
-
-    def total(tile: tuple[Array, Array, Array]) -> Array:
-        x, y, real = tile
-        losses = all_losses(forward(x), y)
-        if form == "cpu":  # XLA vectorises this product, but not a sum along the last axis
-            return losses @ real.astype(losses.dtype)
-        return jnp.where(real, losses, 0).sum(axis=-1)
-
-    return lax.map(total, rows).sum(axis=0) / rows[2].sum(dtype=jnp.int32)
 
 
 def _equations(jaxpr: Any) -> Iterator[Any]:

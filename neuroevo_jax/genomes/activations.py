@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from neuroevo_jax.core.settings import label, setting
-from neuroevo_jax.genomes.expression import Expression
+from neuroevo_jax.genomes.expression import Expression, bits_of
+from neuroevo_jax.kernels import layouts
+from neuroevo_jax.kernels.layouts import MAX_CHOICES
 
-# In the order of `Function` in network.h.
 FUNCTIONS: dict[str, Callable[[Array], Array]] = {
     "identity": lambda z: z,
     "tanh": jnp.tanh,
@@ -20,8 +20,6 @@ FUNCTIONS: dict[str, Callable[[Array], Array]] = {
     "abs": jnp.abs,
     "gauss": lambda z: jnp.exp(-z * z),
 }
-# As in genomes.h.
-MAX_CHOICES = 16
 
 
 class Activation(NamedTuple):
@@ -48,11 +46,6 @@ def function_of(choice: Choice) -> Activation | Expression:
     return ACTIVATIONS[choice] if isinstance(choice, str) else choice
 
 
-def are_built_in(*choices: Choice) -> bool:
-    """Whether the native kernels have all of these."""
-    return all(isinstance(choice, str) for choice in choices)
-
-
 def is_bounded(choice: Choice) -> bool:
     """Whether a node with this activation cannot overflow."""
     return isinstance(choice, str) and ACTIVATIONS[choice].function not in (
@@ -62,10 +55,18 @@ def is_bounded(choice: Choice) -> bool:
     )
 
 
-def native_sizes(choice: Choice) -> tuple[int, int]:
-    """`Activation` of network.h as whole numbers. Kernels that compute nothing may be given any."""
-    function, gain = ACTIVATIONS[choice if isinstance(choice, str) else "identity"]
-    return list(FUNCTIONS).index(function), int(np.float32(gain).view(np.int32))
+def for_kernels(*choices: Choice) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """An `Activation` for each choice, and the `Programs` of users' own; see activations.h."""
+    own = list(dict.fromkeys(each for each in choices if isinstance(each, Expression)))
+
+    def code(choice: Choice) -> tuple[int, int]:
+        if isinstance(choice, Expression):
+            return layouts.FUNCTIONS.index("own") + own.index(choice), bits_of(1)
+        function, gain = ACTIVATIONS[choice]
+        return layouts.FUNCTIONS.index(function), bits_of(gain)
+
+    codes = tuple(word for choice in choices for word in code(choice))
+    return codes, tuple(word for each in own for word in each.program)
 
 
 def check_activation(name: str, value: Any) -> Choice:

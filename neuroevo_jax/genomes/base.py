@@ -4,7 +4,6 @@ Axes: P genomes, T genomes in a tile, R rows, I inputs, O outputs, H hidden node
 """
 
 import abc
-import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,14 +14,17 @@ import numpy as np
 from jax import Array
 
 from neuroevo_jax.core import sums, tiling
-from neuroevo_jax.core.platform import Form, by_platform, highest, is_native
+from neuroevo_jax.core.precision import full_products
 from neuroevo_jax.core.pytree import Pytree, take
 from neuroevo_jax.core.selection import stable_order
 from neuroevo_jax.core.tracing import is_ours
+from neuroevo_jax.genomes import scoring
 from neuroevo_jax.genomes.links import FixedLinks, Links
-from neuroevo_jax.genomes.losses import BUILT_IN, Loss, ScaledLoss
-from neuroevo_jax.genomes.native import NativeNetwork
-from neuroevo_jax.genomes.network import FastNetwork, Network, WeightTable, Wiring
+from neuroevo_jax.genomes.losses import Loss
+from neuroevo_jax.genomes.native import PackedNetwork
+from neuroevo_jax.genomes.network import Network, WeightTable, Wiring
+from neuroevo_jax.kernels import choice
+from neuroevo_jax.kernels.calls import Packet, Shape
 
 
 class Genome(Pytree, abc.ABC):
@@ -94,24 +96,28 @@ class Genome(Pytree, abc.ABC):
         """A population that a user's function made, as the type's own operators would leave it."""
         return self
 
-    def narrowed(self, max_hidden: int) -> Self:
-        """A population that is cheaper to compute, given that none has more hidden nodes."""
-        return self
-
     def has_network_of(self, kind: type["Genome"]) -> bool:
         """Whether that type's kernels apply, as they do not to a subclass with its own network."""
         return type(self).network is kind.network
 
     @property
     def has_native_network(self) -> bool:
-        """Whether the native kernels can compute the network from its `packet`."""
+        """Whether the kernels can compute the network, from `network_shape` and `packet`."""
         return False
 
-    def fast_network(self, form: Form, depth: Array) -> Network:
-        """`network` for a tile, given a bound on `num_hidden` that all of the tile share."""
-        if is_native(form) and self.has_native_network:
-            return FastNetwork(self, NativeNetwork(self))
-        return self.network()
+    @property
+    def network_shape(self) -> Shape:
+        """What the kernels must know of any network of this type."""
+        raise NotImplementedError
+
+    def packet(self) -> Packet:
+        """A population as the kernels read it."""
+        raise NotImplementedError
+
+    def fast_network(self) -> Network:
+        """`network`, in the kernels if they can take it. Only inside `choice.by_platform`."""
+        run = choice.runner("step", self.network_shape) if self.has_native_network else None
+        return self.network() if run is None else PackedNetwork.of(run, self)
 
     def weight_table(self, inputs: list[str], outputs: list[str]) -> WeightTable:
         """One genome's weights with a row for each source and a column for each target."""
@@ -131,7 +137,10 @@ class Genome(Pytree, abc.ABC):
 
     def mean_loss(self, x: Array, y: Array, loss: Loss) -> Array:
         """Each genome's mean [P] of `loss(outputs [O], targets [Y])` over x [R, I], y [R, Y]."""
-        return self.map(lambda network, _: _network_loss(network, x, y, loss))
+        if self.recurrent or not self.has_native_network:
+            return self.map(lambda network, _: sums.mean(jax.vmap(loss)(network(x), y)))
+        with full_products():
+            return scoring.mean_loss(self, x, y, loss)
 
     @classmethod
     def from_file(cls, fields: dict[str, Any]) -> Self:
@@ -186,71 +195,12 @@ class Genome(Pytree, abc.ABC):
         """`function(network, argument)` for each genome and its row of `arguments`, in tiles."""
         chex.assert_tree_shape_prefix((self, arguments), (len(self),))
 
-        def in_form(form: Form) -> Any:
-            @jax.jit
-            def single(genome: Genome, argument: Any, depth: Array) -> Any:
-                return function(genome.fast_network(form, depth), argument)
+        def with_own_network(genome: Genome, argument: Any) -> Any:
+            return function(genome.fast_network(), argument)
 
-            def on_tile(tile: tuple[Genome, Any]) -> Any:
-                depth = highest(tile[0].num_hidden.astype(jnp.int32))
-                return jax.vmap(single, in_axes=(0, 0, None))(*tile, depth)
+        def on_platform() -> Any:
+            order = None if choice.runner("step") else self.narrow_first()
+            return tiling.map_alike(with_own_network, (self, arguments), order)
 
-            jaxpr = single.trace(*take((self, arguments), 0), np.int32(0)).jaxpr
-            if exact := form == "cpu" and not tiling.lone_genomes.value:
-                size = tiling.exact_tile_size(len(self), jaxpr)
-            else:
-                size = tiling.tile_size(form, tiling.largest_array(jaxpr))
-            order = None if is_native(form) or len(self) <= size else self.narrow_first()
-            return tiling.map_population(on_tile, (self, arguments), size, order, full=exact)
-
-        return by_platform(in_form)
-
-
-def _network_loss(network: Network, x: Array, y: Array, loss: Loss) -> Array:
-    return sums.mean(jax.vmap(loss)(network(x), y))
-
-
-def _traced_loss(loss: Loss, num_outputs: int, y: Array) -> tuple[Any, Callable[[Any], Loss]]:
-    """The values that `loss` closes over, and the loss as a function of those."""
-    outputs = jax.ShapeDtypeStruct((num_outputs,), jnp.float32)
-    target = jax.ShapeDtypeStruct(y.shape[1:], y.dtype)
-    traced = jax.make_jaxpr(lambda *row: loss(*row))(outputs, target)
-
-    def loss_with(constants: Any) -> Loss:
-        return lambda *row: jax.core.eval_jaxpr(traced.jaxpr, constants, *row)[0]
-
-    return traced.consts, loss_with
-
-
-def fused_mean_loss(
-    fused: Callable[..., Array], population: Genome, x: Array, y: Array, loss: Loss
-) -> Array:
-    """`fused(form, population, x, y, loss)`, a type's own kernel for `Genome.mean_loss`.
-
-    Such a kernel has loops that stop at the live part, and so no gradient. This gives it that of
-    the plain network.
-    """
-    chex.assert_shape([x, y], (len(x), None))
-    chex.assert_axis_dimension(x, 1, population.arity[0])
-    chex.assert_type([population.weights, x], float)
-    x = x.astype(jnp.float32)
-    # A rule for derivatives may not close over traced values, so the loss hands its own over.
-    if isinstance(loss, ScaledLoss) and loss.function in BUILT_IN:
-        constants, structure = jax.tree.flatten(loss)
-        loss_with: Callable[[Any], Loss] = functools.partial(jax.tree.unflatten, structure)
-    else:
-        constants, loss_with = _traced_loss(loss, population.arity[1], y)
-
-    @jax.custom_jvp
-    def fast(population: Genome, x: Array, y: Array, constants: Any) -> Array:
-        return by_platform(lambda form: fused(form, population, x, y, loss_with(constants)))
-
-    def plain(population: Genome, x: Array, y: Array, constants: Any) -> Array:
-        def single(genome: Genome) -> Array:
-            return _network_loss(genome.network(), x, y, loss_with(constants))
-
-        size = tiling.tile_size("cpu", len(x) * (population.max_hidden + sum(population.arity)))
-        return tiling.map_tiles(jax.checkpoint(jax.vmap(single)), population, size)
-
-    fast.defjvp(lambda primals, tangents: jax.jvp(plain, primals, tangents))
-    return fast(population, x, y, constants)
+        with full_products():
+            return choice.by_platform(on_platform)

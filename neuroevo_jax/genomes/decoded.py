@@ -7,7 +7,6 @@ import jax
 from jax import Array
 
 from neuroevo_jax.core import tiling
-from neuroevo_jax.core.platform import by_platform
 from neuroevo_jax.core.pytree import static, take
 from neuroevo_jax.core.settings import Settings
 from neuroevo_jax.genomes.base import Genome
@@ -111,6 +110,4 @@ class DecodedGenome(Genome, tag="decoded-genome"):
         def on_tile(tile: "DecodedGenome") -> Array:
             return tile.decoded().mean_loss(x, y, loss)
 
-        return by_platform(
-            lambda form: tiling.map_population(on_tile, self, tiling.tile_size(form, scratch))
-        )
+        return tiling.in_tiles(on_tile, self, scratch, is_spread=True)

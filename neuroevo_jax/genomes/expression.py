@@ -12,6 +12,7 @@ from jax.extend.core import Literal
 from neuroevo_jax.core.pytree import static
 from neuroevo_jax.core.settings import Settings, label
 from neuroevo_jax.core.tracing import afresh, jaxprs_in
+from neuroevo_jax.kernels import layouts
 
 # A constant, or "v0" for the argument, "v1" for the first step's result, and so on.
 Operand = float | str
@@ -57,7 +58,14 @@ _ON_TRUTH_VALUES: dict[str, Callable[..., Operand]] = {
 }
 _LOGICAL = ("gt", "lt", "ge", "le", "eq", "ne", *_ON_TRUTH_VALUES)
 _CALLS = ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call")
-_MAX_STEPS = 200
+# Whole powers up to this one are products, which take no call of `pow` for each number.
+_MAX_WHOLE_POWER = 8
+
+
+def bits_of(number: float) -> int:
+    """A float32 as the int32 in which it crosses to a kernel."""
+    with np.errstate(over="ignore"):
+        return int(np.float32(number).view(np.int32))
 
 
 def _rule(equation: Any) -> Callable[..., Operand]:
@@ -117,8 +125,10 @@ class Expression(Settings, tag="expression"):
     steps: tuple[Step, ...] = static()
 
     def __post_init__(self) -> None:
-        if not 0 < len(self.steps) <= _MAX_STEPS:
-            raise ValueError(f"it has {len(self.steps)} steps, and the limit is {_MAX_STEPS}")
+        if not 0 < len(self.steps) <= layouts.MAX_STEPS:
+            raise ValueError(
+                f"it has {len(self.steps)} steps, and the limit is {layouts.MAX_STEPS}"
+            )
         for number, (operation, *operands) in enumerate(self.steps):
             earlier = {f"v{place}" for place in range(number + 1)}
             are_known = all(isinstance(each, float) or each in earlier for each in operands)
@@ -145,6 +155,18 @@ class Expression(Settings, tag="expression"):
             read = (values[each] if isinstance(each, str) else each for each in operands)
             values[f"v{len(values)}"] = apply(operation, *read)
         return values[f"v{len(self.steps)}"]
+
+    @property
+    def program(self) -> list[int]:
+        """The steps as `Programs` of activations.h has them."""
+        words = [len(self.steps)]
+        for operation, *operands in self.steps:
+            if operation == "pow" and operands[1] in range(-_MAX_WHOLE_POWER, _MAX_WHOLE_POWER + 1):
+                operation = "whole_power"
+            words.append(layouts.OPERATIONS.index(operation))
+            for each in (*operands, "v0", "v0", "v0")[:3]:
+                words += (int(each[1:]), 0) if isinstance(each, str) else (-1, bits_of(each))
+        return words
 
     def __call__(self, z: Array) -> Array:
         result = self.fold(lambda operation, *operands: OPERATIONS[operation](*operands), z)

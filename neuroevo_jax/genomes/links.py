@@ -7,15 +7,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from neuroevo_jax.core.platform import Form, by_platform, is_native
 from neuroevo_jax.core.sums import matmul, total
-from neuroevo_jax.core.tiling import map_tiles
-from neuroevo_jax.native import library
+from neuroevo_jax.kernels import choice
+from neuroevo_jax.kernels.calls import Call, Run, shaped
 
 # The level of a link that is not enabled, in `count_distinct`.
 ABSENT = np.iinfo(np.int32).max
@@ -81,10 +79,9 @@ def _count_bits(words: Array) -> Array:
 
 
 def _packed(flags: Array) -> Array:
-    bits = jnp.pad(flags.astype(jnp.float32), ((0, 0), (0, -flags.shape[1] % 16)))
-    # A product with the powers of two is exact, and XLA vectorises it, unlike shifts.
-    powers = np.exp2(np.arange(16, dtype=np.float32))
-    return matmul(bits.reshape(len(bits), -1, 16), powers).astype(jnp.uint16)
+    bits = jnp.pad(flags, ((0, 0), (0, -flags.shape[1] % 16))).reshape(len(flags), -1, 16)
+    powers = (2 ** np.arange(16)).astype(np.uint16)
+    return jnp.where(bits, powers, 0).sum(axis=-1, dtype=jnp.uint16)
 
 
 class FixedLinks(Links):
@@ -101,17 +98,18 @@ class FixedLinks(Links):
     def _bit_sets(self) -> Array:
         """Each genome's enabled links, packed 16 to a word: uint16 [P, words]."""
 
-        def in_form(form: Form) -> Array:
-            def flags(genomes: Any) -> Array:
-                return genomes.enabled.reshape(len(genomes), -1).astype(bool)
+        def flags(genomes: Any) -> Array:
+            return genomes.enabled.reshape(len(genomes), -1).astype(bool)
 
-            if not is_native(form):
-                return map_tiles(lambda tile: _packed(flags(tile)), self.population, self._tile)
-            size, num_loci = (every := flags(self.population)).shape
-            words = jax.ShapeDtypeStruct((size, -(-num_loci // 16)), jnp.uint16)
-            return library.call("pack_bits", words, [every])
+        def natively(run: Run, genomes: Any) -> Array:
+            size, num_loci = (every := flags(genomes)).shape
+            words = shaped(size, -(-num_loci // 16), dtype=jnp.uint16)
+            return run(Call("pack_bits", None, [every], [words]))[0]
 
-        return by_platform(in_form)
+        def plainly(genomes: Any) -> Array:
+            return _packed(flags(genomes))
+
+        return choice.either("pack_bits", natively, plainly, self.population)
 
     def _counts(self) -> Array:
         """For each locus, the genomes with that link: float32 [loci]."""

@@ -22,7 +22,7 @@ def cross_entropy(scores: Array, one_hot: Array) -> Array:
     return -(jax.nn.log_softmax(scores) * one_hot).sum()
 
 
-# In the order of `Loss` in forward.h.
+# Kernels know them by their names, which `layouts.LOSSES` has.
 BUILT_IN = (squared_error, cross_entropy)
 
 

@@ -60,6 +60,11 @@ class Network(Pytree, abc.ABC):
     def step(self, state: Array, x: Array) -> tuple[Array, Array]:
         """One time step: the next state, and outputs [..., O] for inputs [..., I]."""
 
+    def steps(self, state: Array, x: Array) -> tuple[Array, Array]:
+        """A whole sequence: the last state, and outputs [..., steps, O] for x [..., steps, I]."""
+        state, outputs = jax.lax.scan(self.step, state, jnp.moveaxis(x, -2, 0))
+        return state, jnp.moveaxis(outputs, 0, -2)
+
     def __call__(self, x: Any) -> Array:
         """Outputs [..., O] for inputs [..., I].
 
@@ -68,39 +73,8 @@ class Network(Pytree, abc.ABC):
         x = jnp.asarray(x)
         if not self.genome.recurrent or x.ndim < 2:
             return self.step(self.initial_state(x.shape[:-1]), x)[1]
-        sequence = jnp.moveaxis(x, -2, 0)
         state = self.initial_state(x.shape[:-2]).astype(jnp.result_type(x, "float32"))
-        return jnp.moveaxis(jax.lax.scan(self.step, state, sequence)[1], 0, -2)
-
-
-class FastNetwork(Network):
-    """A `kernel` that stops at the live part of a genome, and so has neither gradient nor float64.
-
-    Those go through the genome's plain network.
-    """
-
-    kernel: Network
-
-    def initial_state(self, batch_shape: tuple[int, ...] = ()) -> Array:
-        return self.kernel.initial_state(batch_shape)
-
-    def step(self, state: Array, x: Array) -> tuple[Array, Array]:
-        x = jnp.asarray(x)
-        if jnp.result_type(x, state, "float32") != jnp.float32:
-            return _plain_step(self, state, x)
-        return _fast_step(self, state, x.astype(jnp.float32))
-
-
-def _plain_step(network: FastNetwork, state: Array, x: Array) -> tuple[Array, Array]:
-    return network.genome.network().step(state, x)
-
-
-@jax.custom_jvp
-def _fast_step(network: FastNetwork, state: Array, x: Array) -> tuple[Array, Array]:
-    return network.kernel.step(state, x)
-
-
-_fast_step.defjvp(lambda primals, tangents: jax.jvp(_plain_step, primals, tangents))
+        return self.steps(state, x)[1]
 
 
 def check_inputs(x: Any, num_inputs: int) -> None:

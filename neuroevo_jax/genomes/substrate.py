@@ -5,7 +5,7 @@ import functools
 import itertools
 from collections.abc import Callable
 from dataclasses import KW_ONLY
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,6 @@ import numpy as np
 from jax import Array
 
 from neuroevo_jax.core.arrays import as_table
-from neuroevo_jax.core.platform import Form
 from neuroevo_jax.core.pytree import static
 from neuroevo_jax.core.settings import check_choice, check_count, check_number
 from neuroevo_jax.core.sums import matmul
@@ -228,15 +227,10 @@ class SubstrateGenome(DecodedGenome, tag="substrate-genome"):
 
     decoder: Substrate = static()
 
-    def _network(self, pattern: Network, form: Form | None = None) -> Network:
-        substrate = self.decoder
+    def _network(self, network_of: Callable[[Genome], Network]) -> Network:
+        substrate, pattern = self.decoder, network_of(self.code)
         if substrate.recurrent:
-            graph = substrate.layers.genomes(substrate.flat_weights(pattern)[None])[0]
-            return (
-                graph.network()
-                if form is None
-                else graph.fast_network(form, jnp.int32(graph.max_hidden))
-            )
+            return network_of(substrate.layers.genomes(substrate.flat_weights(pattern)[None])[0])
         weights = [
             substrate.map_weights(pattern, links)
             if len(links.sources) * len(links.targets) <= _MAX_HELD_LINKS
@@ -247,10 +241,10 @@ class SubstrateGenome(DecodedGenome, tag="substrate-genome"):
         return SubstrateNetwork(self, pattern, weights, biases)
 
     def network(self) -> Network:
-        return self._network(self.code.network())
+        return self._network(lambda genome: genome.network())
 
-    def fast_network(self, form: Form, depth: Array) -> Network:
-        return self._network(self.code.fast_network(form, depth), form)
+    def fast_network(self) -> Network:
+        return self._network(lambda genome: genome.fast_network())
 
     def decoded(self) -> Genome:
         if not self.is_population:
@@ -261,9 +255,6 @@ class SubstrateGenome(DecodedGenome, tag="substrate-genome"):
     @property
     def recurrent(self) -> bool:
         return self.decoder.recurrent
-
-    def narrowed(self, max_hidden: int) -> Self:
-        return self.replace(code=self.code.narrowed(max_hidden))
 
     def mean_loss(self, x: Array, y: Array, loss: Loss) -> Array:
         return Genome.mean_loss(self, x, y, loss)

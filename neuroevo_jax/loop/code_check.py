@@ -13,10 +13,10 @@ import jax
 import numpy as np
 
 from neuroevo_jax.algorithms.base import Algorithm
-from neuroevo_jax.core.platform import forced_form, is_native
 from neuroevo_jax.core.pytree import take
 from neuroevo_jax.core.tracing import holds_user_code, live_digest, shapes_of
 from neuroevo_jax.genomes.base import Genome
+from neuroevo_jax.kernels.choice import cpu_build, forced_form
 from neuroevo_jax.loop import step
 from neuroevo_jax.loop.experiment import Experiment
 from neuroevo_jax.loop.flight import Flight
@@ -43,7 +43,7 @@ def _environment() -> str:
         jax.config.values[f"jax_{name}"] for name in ("enable_x64", "threefry_partitionable")
     ]
     versions = f"JAX {jax.__version__}, NumPy {np.__version__}, library {_library()}"
-    return f"{versions}, {settings}, native kernels {is_native('cpu')}"
+    return f"{versions}, {settings}, native kernels {cpu_build() is not None}"
 
 
 def _problem_code(scorer: Scorer, population: Genome, key: Any, generation: Any) -> Any:

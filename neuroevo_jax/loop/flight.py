@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from neuroevo_jax.algorithms.islands import Islands, num_islands
-from neuroevo_jax.core.platform import device_form, forced_form
 from neuroevo_jax.core.pytree import is_key, take
 from neuroevo_jax.core.ring import Ring, resized
 from neuroevo_jax.core.tiling import DEVICE_AXIS
+from neuroevo_jax.kernels.choice import forced_form
 from neuroevo_jax.loop import placement
 from neuroevo_jax.loop.drivers import MAX_CHUNK, Layout
 from neuroevo_jax.loop.experiment import Experiment
@@ -64,7 +64,7 @@ class Flight:
         def own_shape(leaf: Any) -> Any:
             return jax.ShapeDtypeStruct(leaf.shape[self._layout.stacked :], leaf.dtype)
 
-        with forced_form(device_form(devices[0])):
+        with forced_form("cpu"):  # in whose trace it shows what each result reads
             shapes = jax.tree.map(own_shape, self._state)
             if is_dealt:  # as it would be on one device
                 held = len(devices) * Ring(self._num_islands, len(devices)).num_own

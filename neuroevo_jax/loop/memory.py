@@ -1,16 +1,18 @@
 """How much memory a run needs."""
 
+import bisect
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 
 from neuroevo_jax.algorithms.islands import num_islands
-from neuroevo_jax.core.platform import device_form, forced_form
 from neuroevo_jax.core.pytree import num_bytes
 from neuroevo_jax.core.ring import Ring
 from neuroevo_jax.core.tiling import TILE_VALUES
 from neuroevo_jax.core.tracing import shapes_of
+from neuroevo_jax.kernels import choice
 from neuroevo_jax.loop.step import Constants, first_algorithm_state
 from neuroevo_jax.results.front import empty_front
 from neuroevo_jax.runtime.limits import available_bytes
@@ -22,34 +24,43 @@ _COMPILER_BYTES = 3e8
 def _large_parts(constants: Constants) -> Any:
     state = first_algorithm_state(constants, jax.random.key(0), None)
     population = constants.algorithm.ask(state)
-    return state, population, empty_front(population)
+    scratch = choice.scratch(population.packet()) if population.has_native_network else []
+    return (state, population, empty_front(population)), [jnp.zeros_like(a) for a in scratch]
 
 
-def state_bytes(constants: Constants, device: Any) -> int:
-    """The size of a run's state, which holds the last population and the next."""
-    with forced_form(device_form(device)):
-        return num_bytes(shapes_of(_large_parts, constants))
+class Needs(NamedTuple):
+    """The bytes that a run takes on one kind of device."""
 
+    state: int  # which holds the last population and the next
+    scratch: int  # of the kernels
+    tile: int  # at most; runs that are stacked share theirs
 
-def _peak_bytes(state: float, device: Any, copies: float = 2) -> float:
-    return copies * state + 3 * 4 * min(TILE_VALUES[device_form(device)], 64 * state)
+    @classmethod
+    def of(cls, constants: Constants, device: Any) -> "Needs":
+        with choice.forced_form(form := choice.device_form(device)):
+            state, scratch = map(num_bytes, shapes_of(_large_parts, constants))
+        return cls(state, scratch, 4 * TILE_VALUES["cpu" if form == "cpu" else "gpu"])
+
+    def peak(self, number: float = 1, copies: float = 2) -> float:
+        """Of a `number` of runs: their states, as much again for breeding, and a few tiles."""
+        state = number * self.state
+        return copies * state + number * self.scratch + 3 * min(self.tile, 256 * state)
 
 
 def run_bytes(constants: Constants, device: Any) -> float:
-    """An estimate of one run's peak: its state, as much again for breeding, and a few tiles."""
-    return _peak_bytes(state_bytes(constants, device), device)
+    """An estimate of one run's peak."""
+    return Needs.of(constants, device).peak()
 
 
 def check_fits(constants: Constants, devices: Sequence[Any]) -> None:
     """Refuse a run that cannot fit on `devices`, each of which has all of it or its own islands."""
     local = [device for device in devices if device.process_index == jax.process_index()]
     device, ring = local[0], Ring(num_islands(constants.algorithm), len(devices))
-    share = ring.num_own / ring.num_islands
+    share, needs = ring.num_own / ring.num_islands, Needs.of(constants, device)
     if device.platform == "cpu":  # whose devices have one memory between them
-        share = min(1, share * len(local))
-        needed = _peak_bytes(share * state_bytes(constants, device), device) + _COMPILER_BYTES
+        needed = needs.peak(min(1, share * len(local))) + _COMPILER_BYTES
     else:  # a card that runs out gives an error and not a kill, so the least that may do is let by
-        needed = _peak_bytes(share * state_bytes(constants, device), device, copies=1)
+        needed = needs.peak(share, copies=1)
     if needed > (available := available_bytes(device)):
         islands = f" on each of {ring.num_islands:,} islands" * (ring.num_islands > 1)
         raise ValueError(
@@ -60,4 +71,7 @@ def check_fits(constants: Constants, devices: Sequence[Any]) -> None:
 
 def num_fitting(constants: Constants, device: Any) -> int:
     """How many such runs fit on `device` at once, in half its memory."""
-    return int(min(available_bytes(device) / 2 / run_bytes(constants, device), 2**20))
+    needs, room = Needs.of(constants, device), available_bytes(device) / 2
+    if choice.device_form(device) == "cpu":  # where each has a thread, and tiles of its own
+        return int(min(room / needs.peak(), 2**20))
+    return bisect.bisect(range(1, 2**20 + 1), room, key=needs.peak)

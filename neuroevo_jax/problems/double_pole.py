@@ -8,20 +8,21 @@ from collections.abc import Generator
 from typing import Any, ClassVar, NamedTuple
 
 import chex
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from neuroevo_jax.core.platform import Form, highest, in_either_form
+from neuroevo_jax.core.loops import highest
 from neuroevo_jax.core.pytree import where
 from neuroevo_jax.core.settings import Settings, choice
 from neuroevo_jax.core.tiling import lone_genomes, map_population, share_of_devices
+from neuroevo_jax.genomes.native import packed
 from neuroevo_jax.genomes.network import Network
+from neuroevo_jax.kernels.calls import Call, Run, shaped
+from neuroevo_jax.kernels.choice import either
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.scaling import Affine, Scaling
 from neuroevo_jax.models.schema import Schema
-from neuroevo_jax.native import library
 from neuroevo_jax.problems import poles
 from neuroevo_jax.problems.base import Problem, Scene
 
@@ -44,7 +45,7 @@ class _Trial(NamedTuple):
     unrest: Array  # of the last `_CALM` states that it survived
 
 
-def _balance_natively(starts: Any, models: Model, limit: Array) -> tuple[Array, Array]:
+def _balance_natively(starts: Any, run: Run, models: Model, limit: Array) -> tuple[Array, Array]:
     """`DoublePole._trials`, each of them whole in one call; see poles.h."""
     num_inputs, known = models.genome.arity[0], models.scaling.inputs
     scaling = (known.offset, known.scale) if known else ([0] * num_inputs, [1] * num_inputs)
@@ -52,9 +53,11 @@ def _balance_natively(starts: Any, models: Model, limit: Array) -> tuple[Array, 
     chex.assert_shape(task, [(num_inputs,), (num_inputs,), (), (None, len(START))])
 
     def on_tile(genomes: Any) -> tuple[Array, Array]:
-        (kind, arrays, sizes), shape = genomes.packet(), (len(genomes), len(starts))
-        results = [jax.ShapeDtypeStruct(shape, dtype) for dtype in (jnp.int32, jnp.float32)]
-        return tuple(library.call(f"{kind}_balance", results, (*arrays, *task), sizes))
+        results = [shaped(len(genomes), len(starts), dtype=each) for each in ("int32", "float32")]
+        survived, unrest = run(
+            Call("balance", packed(run, genomes), task, results, (), (len(starts),))
+        )
+        return survived, unrest
 
     return map_population(on_tile, models.genome, share_of_devices(len(models)))
 
@@ -132,7 +135,7 @@ class DoublePole(Settings, Problem):
         """The actions [P, R] survived from `starts` [R, 6], and for a lone start the unrest."""
         models.genome.matching(*self.arity)
 
-        def in_xla(_: Form | None, models: Model, limit: Array) -> Any:
+        def plainly(models: Model, limit: Array) -> Any:
             def play(network: Network, _: None) -> tuple[Array, Array]:
                 trial = self._balance(network, np.squeeze(starts), limit, fewest)
                 return trial.survived.reshape(-1), jnp.full(len(starts), trial.unrest.sum())
@@ -140,8 +143,9 @@ class DoublePole(Settings, Problem):
             return models.map(play)
 
         if not models.genome.has_native_network or models.scaling.outputs:
-            return in_xla(None, models, limit)
-        return in_either_form(functools.partial(_balance_natively, starts), in_xla, models, limit)
+            return plainly(models, limit)
+        natively, shape = functools.partial(_balance_natively, starts), models.genome.network_shape
+        return either("balance", natively, plainly, models, limit, shape=shape)
 
     def score(self, population: Model, key: Array, generation: Array, state: Any) -> Array:
         survived, unrest = self._trials(population, [START], GOAL if self.velocities else _SHORT)

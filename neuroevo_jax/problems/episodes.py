@@ -12,10 +12,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from neuroevo_jax.core import tiling
-from neuroevo_jax.core.platform import Form, by_platform, highest
+from neuroevo_jax.core.loops import highest
 from neuroevo_jax.core.pytree import num_bytes, take
 from neuroevo_jax.core.selection import stable_order
 from neuroevo_jax.genomes.network import Network
+from neuroevo_jax.kernels.choice import by_platform, is_on_cpu
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.spaces import flat_observation
 
@@ -70,6 +71,7 @@ def _play_group(
     simulator: Simulator, group: Model, first: _Episode, phases: Any, tile: int
 ) -> Array:
     """The returns [G, E] of a group that is a whole number of tiles, from `first` [E]."""
+    networks = group.map(lambda network, _: network)  # made once, for all phases
 
     def in_tiles(tree: Any) -> Any:
         return jax.tree.map(lambda a: a.reshape(len(a) // tile, tile, *a.shape[1:]), tree)
@@ -82,7 +84,7 @@ def _play_group(
             members, episodes = members_and_episodes
             return lax.cond(
                 highest(episodes.running),
-                lambda: take(group, members).map(play_all, episodes),
+                lambda: tiling.map_alike(play_all, (take(networks, members), episodes)),
                 lambda: episodes,
             )
 
@@ -110,20 +112,26 @@ def mean_returns(simulator: Simulator, population: Model, keys: Array) -> Array:
     memory, size = take(population, 0).initial_state(), len(population)
     first, phases = jax.vmap(lambda key: _start(simulator, memory, key), out_axes=(0, 1))(keys)
 
-    def in_form(form: Form) -> Array:
-        limit = tiling.tile_size(form, num_bytes(first) // 4)
-        if form == "cpu" and not tiling.lone_genomes.value:
+    def on_platform() -> Array:
+        network = jax.eval_shape(lambda: take(population.genome, 0).fast_network())
+        num_values = max(num_bytes(first), num_bytes(network) - num_bytes(network.genome)) // 4
+        limit = tiling.tile_size(num_values)
+        if is_on_cpu() and not tiling.lone_genomes.value:
             tile = tiling.WHOLE_VECTORS  # whatever the population; see `tiling.exact_tile_size`
         else:
             tile = tiling.equal_tiles(size, min(limit, max(1, _EPISODES_ON_A_CARD // len(keys))))
         group = tiling.equal_tiles(size, min(max(limit, tile), tiling.share_of_devices(size)))
+        group += -group % tile
 
         def on_group(genomes: Model) -> Array:
             return _play_group(simulator, genomes, first, phases, tile)
 
-        return tiling.map_population(on_group, population, group + -group % tile, full=True)
+        def on_all() -> Array:
+            return tiling.map_population(on_group, population, group, full=True)
 
-    returns = by_platform(in_form)
+        return tiling.bounded(on_all, group * num_values)
+
+    returns = by_platform(on_platform)
     # In order, since XLA's own sum would round differently in another shape.
     return lax.scan(
         lambda total, own: (total + own, None), jnp.zeros(size, jnp.float32), returns.T

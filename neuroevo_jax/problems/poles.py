@@ -4,13 +4,12 @@ import math
 from typing import Any
 
 import chex
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from neuroevo_jax.core.platform import Form, in_either_form
-from neuroevo_jax.native import library
+from neuroevo_jax.kernels.calls import Call, Run, shaped
+from neuroevo_jax.kernels.choice import either
 from neuroevo_jax.runtime.compiling import kernel
 
 NAMES = "x", "speed", "long angle", "long spin", "short angle", "short spin"
@@ -40,7 +39,7 @@ def _rates(states: Array, force: Array) -> Array:
     return lax.optimization_barrier(jnp.stack(rates, axis=-1))
 
 
-def _push_in_xla(form: Form, state: Array, force: Array) -> Array:
+def _push_plainly(state: Array, force: Array) -> Array:
     def step(_: Array, start: Array) -> Array:
         first = _rates(start, force)
         second = _rates(start + _SECONDS / 2 * first, force)
@@ -51,15 +50,16 @@ def _push_in_xla(form: Form, state: Array, force: Array) -> Array:
     return lax.fori_loop(0, _SUBSTEPS, step, state)
 
 
-def _push_natively(state: Array, force: Array) -> Array:
-    result = jax.ShapeDtypeStruct(state.shape, jnp.float32)
-    return library.call("push_poles", result, (state, force), takes_batches=True)
+def _push_natively(run: Run, state: Array, force: Array) -> Array:
+    return run(Call("push_poles", None, (state, force), [shaped(*state.shape)]))[0]
 
 
 def push(state: Array, force: Array) -> Array:
     """States [..., 6], in the order of `NAMES`, after one action. See also poles.h."""
     chex.assert_shape(state, (*force.shape, len(NAMES)))
-    return in_either_form(_push_natively, _push_in_xla, state.astype("f4"), force.astype("f4"))
+    return either(
+        "push_poles", _push_natively, _push_plainly, state.astype("f4"), force.astype("f4")
+    )
 
 
 compiled_push = kernel(push)

@@ -9,21 +9,20 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from neuroevo_jax.core.platform import Form, by_platform, is_native
 from neuroevo_jax.core.pytree import Pytree, static, take, where
 from neuroevo_jax.core.random import below, split, uniforms
 from neuroevo_jax.core.settings import Settings, count, number
-from neuroevo_jax.core.tiling import map_population, on_narrowest, tile_size
+from neuroevo_jax.core.tiling import bounded, map_population, tile_size
 from neuroevo_jax.genomes import native
 from neuroevo_jax.genomes.base import Genome
+from neuroevo_jax.kernels import choice
+from neuroevo_jax.kernels.calls import Run
 from neuroevo_jax.problems.base import Scorer
 from neuroevo_jax.problems.evaluation import replay_state
 from neuroevo_jax.problems.rows import RowProblem, ScaledRows, has_own_score
 from neuroevo_jax.runtime.compiling import kernel
 
 _TINY = 1e-36
-# On a CPU a tile of narrow genomes is computed with only this many hidden slots.
-_NARROW_WIDTHS = (4, 12)
 
 
 class Refinement(Settings):
@@ -62,15 +61,14 @@ def check_refinable(problem: Any) -> None:
 
 
 class _Descent(NamedTuple):
-    """Gradient descent on tiles in which no genome has more than `width` hidden nodes."""
+    """Gradient descent on tiles of genomes."""
 
     settings: Refinement
     scorer: Scorer
     num_rows: Any  # the rows after these are padding
     key: Array
     noise: Array | None
-    is_native: bool
-    width: int
+    run: Run | None  # of the kernel that has the gradient
 
     @property
     def rows(self) -> ScaledRows:
@@ -98,11 +96,11 @@ class _Descent(NamedTuple):
         x, y, shares = self.batch(step, genomes.recurrent)
         if x.ndim == 3:
             losses = jax.vmap(lambda genome: self.rows.losses(genome.network(), x, y))
-            return (losses(genomes.narrowed(self.width)) * shares).sum(axis=1)
-        if self.is_native:
-            return native.summed_loss(genomes, x, y, shares, self.rows.row_loss)
+            return (losses(genomes) * shares).sum(axis=1)
+        if self.run:
+            return native.summed_loss(self.run, genomes, x, y, shares, self.rows.row_loss)
         by_genome_and_row = jax.vmap(jax.vmap(self.rows.row_loss, (1, 0)), (1, None))
-        return (by_genome_and_row(genomes.narrowed(self.width).outputs(x), y) * shares).sum(axis=1)
+        return (by_genome_and_row(genomes.outputs(x), y) * shares).sum(axis=1)
 
     def loss_and_prior(
         self, tile: Genome, weights: Array, decay: Array, step: Any
@@ -182,36 +180,32 @@ def refine_population(
     Only the first `num_rows` of the scorer's rows count, if that is given. `noise` [N, I] has more
     rows than a batch, and each step adds another stretch of it to the inputs.
     """
-    size, capacity = len(population), population.max_hidden
+    size = len(population)
     rows: ScaledRows = scorer.problem.scaled_rows  # type: ignore[attr-defined]
     num_rows = len(rows.x) if num_rows is None else num_rows
     descent = functools.partial(_Descent, settings, scorer, num_rows, split(key)[0], noise)
     same = Budgets(jnp.full(size, settings.steps), jnp.full(size, settings.weight_decay))
 
-    def descend(width: int, tile: Genome, own: Budgets) -> Array:
-        return descent(False, width).descend(tile, own)
+    is_known = population.has_native_gradient(rows.x, rows.y, rows.row_loss)
 
-    def in_form(form: Form) -> Array:
+    def on_platform() -> Array:
+        run = choice.runner("gradient") if is_known and not has_own_score(scorer.problem) else None
         items = population, budgets or same
-        is_plain = not has_own_score(scorer.problem)
-        if (
-            is_native(form)
-            and is_plain
-            and population.has_native_gradient(rows.x, rows.y, rows.row_loss)
-        ):
-            limit = max(64, tile_size(form, 8 * population.weights[0].size))
-            return map_population(lambda tile: descent(True, capacity).descend(*tile), items, limit)
-        narrow = [w for w in _NARROW_WIDTHS if 4 * w <= capacity and form == "cpu"]
 
         def on_tile(tile: tuple[Genome, Budgets]) -> Array:
-            return on_narrowest(descend, (*narrow, capacity), tile[0].num_hidden.max(), *tile)
+            return descent(run).descend(*tile)
 
+        if run:
+            return map_population(
+                on_tile, items, max(64, tile_size(8 * population.weights[0].size))
+            )
         num_steps = min(len(rows.x), settings.batch_size) * math.prod(rows.x.shape[1:-1])
-        num_values = num_steps * (capacity + population.arity[1])
-        if form == "cpu":
-            limit = min(tile_size(form, num_values), 8 + size // 64)
-        else:  # the backward pass keeps the values of every node that the forward pass went through
-            limit = tile_size(form, 4 * capacity * num_values)
-        return map_population(on_tile, items, limit, population.narrow_first())
+        num_values = num_steps * (population.max_hidden + population.arity[1])
+        if choice.is_on_cpu():  # small tiles, so that narrow genomes have their own
+            limit = min(tile_size(num_values), 8 + size // 64)
+        else:  # the backward pass keeps a few values of every node
+            limit = min(tile_size(num_values := 8 * num_values), size)
+        order = population.narrow_first()
+        return bounded(lambda: map_population(on_tile, items, limit, order), limit * num_values)
 
-    return population.with_weights(by_platform(in_form))
+    return population.with_weights(choice.by_platform(on_platform))

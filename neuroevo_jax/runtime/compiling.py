@@ -16,14 +16,13 @@ import jax
 
 from neuroevo_jax.core.platform import (
     COMPILER_OPTIONS,
-    device_form,
-    forced_form,
     inside_trace,
     known_compiler_options,
 )
 from neuroevo_jax.core.precision import full_products
 from neuroevo_jax.core.pytree import is_traced
 from neuroevo_jax.core.tracing import afresh, digest, holds_user_code, reading
+from neuroevo_jax.kernels.choice import device_form, forced_form
 from neuroevo_jax.runtime import cache
 
 T = TypeVar("T")

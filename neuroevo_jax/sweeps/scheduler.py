@@ -15,8 +15,8 @@ from typing import Any
 
 import jax
 
-from neuroevo_jax.core.platform import device_form, forced_form
 from neuroevo_jax.core.words import own_notes
+from neuroevo_jax.kernels.choice import device_form, forced_form
 from neuroevo_jax.loop import memory
 from neuroevo_jax.loop.checkpoint import Schedule
 from neuroevo_jax.loop.experiment import Experiment, shape_of

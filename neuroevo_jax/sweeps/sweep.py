@@ -147,7 +147,7 @@ def sweep(
         experiment.starting_genomes(algorithm)
         constants = experiment.constants(algorithm)
         memory.check_fits(constants, group.local[:1])
-        population_bytes += memory.state_bytes(constants, group.local[0]) // 2 * len(all_seeds)
+        population_bytes += memory.Needs.of(constants, group.local[0]).state // 2 * len(all_seeds)
     keep = population_bytes < _MAX_KEPT_BYTES if keep_populations is None else keep_populations
 
     pairs = itertools.product(named.values(), all_seeds)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from neuroevo_jax.core.pytree import static
-from neuroevo_jax.genomes.activations import Choice, are_built_in, function_of
+from neuroevo_jax.genomes.activations import Choice
 from neuroevo_jax.genomes.base import Genome
 
 # The arrays that have an entry for each gene, with their types.
@@ -73,30 +73,10 @@ class Genes(Genome):
         return each if isinstance(each, tuple) else (each,)
 
     @property
-    def is_built_in(self) -> bool:
-        """Whether the native kernels can compute the network."""
-        return are_built_in(*self.choices, self.output_activation)
-
-    @property
     def node_arrays(self) -> dict[str, Array]:
         """The arrays that have an entry for each hidden slot."""
         arrays = {"hidden_ids": self.hidden_ids, "activations": self.activations}
         return {name: array for name, array in arrays.items() if array is not None}
-
-    def activate(self, node: Any, total: Array) -> Array:
-        """The value of one genome's hidden node with this number."""
-        first, *others = map(function_of, self.choices)
-        if not others:
-            value = first(total)
-        else:
-            own = jnp.asarray(self.activations).at[node].get(mode="clip").clip(0, len(others))
-            # Each gets a total of its own, so that another's NaN cannot reach the gradient.
-            value = first(jnp.where(own == 0, total, 0))
-            for number, function in enumerate(others, 1):
-                is_own = own == number
-                value = jnp.where(is_own, function(jnp.where(is_own, total, 0)), value)
-        # A user's function may not be finite at zero, which is the total of an empty slot.
-        return value if self.is_built_in else jnp.where(node < self.num_hidden, value, 0)
 
     @property
     def state_size(self) -> int:

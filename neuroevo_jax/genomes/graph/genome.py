@@ -7,17 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from neuroevo_jax.core.platform import Form, is_native
 from neuroevo_jax.core.pytree import is_traced
 from neuroevo_jax.genomes.activations import check_activation, check_activations
-from neuroevo_jax.genomes.base import fused_mean_loss
 from neuroevo_jax.genomes.graph import forward, native, structure
 from neuroevo_jax.genomes.graph.genes import ARRAY_TYPES, GENE_ARRAYS, Genes
 from neuroevo_jax.genomes.graph.links import MarkedLinks
 from neuroevo_jax.genomes.links import Links
-from neuroevo_jax.genomes.losses import Loss
-from neuroevo_jax.genomes.native import Packet
-from neuroevo_jax.genomes.network import FastNetwork, Network, Wiring
+from neuroevo_jax.genomes.network import Network, Wiring
+from neuroevo_jax.kernels.calls import Packet, Shape
 
 
 def _check_structure(genome: Genes) -> None:
@@ -113,27 +110,14 @@ class GraphGenome(Genes, tag="graph-genome"):
 
     @property
     def has_native_network(self) -> bool:
-        return self.is_built_in and self.has_network_of(GraphGenome)
+        return self.has_network_of(GraphGenome)
 
-    def fast_network(self, form: Form, depth: Array) -> Network:
-        if not self.has_network_of(GraphGenome) or (is_native(form) and self.is_built_in):
-            return super().fast_network(form, depth)
-        live = forward.LiveNetwork(self, forward.dense_matrix(self), depth, form)
-        return FastNetwork(self, live)
+    @property
+    def network_shape(self) -> Shape:
+        return native.network_shape(self)
 
     def packet(self) -> Packet:
-        """A population for the native kernels."""
         return native.packet(self)
-
-    def mean_loss(self, x: Array, y: Array, loss: Loss) -> Array:
-        if self.recurrent:
-            return self.map(lambda network, _: forward.sequence_loss(network, x, y, loss))
-        if not self.has_network_of(GraphGenome):
-            return super().mean_loss(x, y, loss)
-        return fused_mean_loss(forward.mean_loss, self, x, y, loss)
-
-    def narrowed(self, max_hidden: int) -> Self:
-        return self.resized(max_hidden, self.max_links)
 
     def without(self, links: Any) -> Self:
         return self.replace(active=self.active & ~links)

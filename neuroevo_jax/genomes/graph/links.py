@@ -6,12 +6,13 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from neuroevo_jax.core.platform import Form, by_platform, highest, is_native
+from neuroevo_jax.core.loops import highest
 from neuroevo_jax.core.random import mix
 from neuroevo_jax.core.selection import stable_order
 from neuroevo_jax.core.sums import total
 from neuroevo_jax.genomes.graph import native
 from neuroevo_jax.genomes.links import Links, count_runs
+from neuroevo_jax.kernels import choice
 
 # A sketch holds so many links. More are estimated from those, with a standard error of 0.55%.
 SKETCH_SIZE = 2**15
@@ -24,46 +25,48 @@ def _starts_of_runs(markings: Array) -> Array:
 
 def _lowest_distinct(hashes: Array, room: int) -> Array:
     """The `room` lowest of the uint32 `hashes` that are not 0, once each, padded with 0."""
-    hashes = hashes[stable_order(hashes)]
+    hashes = _in_order(hashes)
     is_first = _starts_of_runs(hashes)
     places = jnp.where(is_first, jnp.cumsum(is_first, dtype=jnp.int32) - 1, room)
     return jnp.zeros(room, jnp.uint32).at[places].set(hashes, mode="drop")
 
 
+def _counted(population: Any, members: Any = True) -> Array:
+    """The markings [P, L] of the links of the `members` [P], padded with 0."""
+    return jnp.where(jnp.asarray(members)[..., None] & population.enabled, population.markings, 0)
+
+
+def _in_order(markings: Array) -> Array:
+    """Sorted as uint32."""
+    flat = markings.ravel().astype(jnp.uint32)
+    return flat[stable_order(flat)]
+
+
+def _count_links(population: Any, members: Array) -> tuple[Array, Array]:
+    distinct = _starts_of_runs(_in_order(_counted(population, members))).sum(dtype="int32")
+    return distinct, jnp.where(members, population.num_links, 0)
+
+
 class MarkedLinks(Links):
-    """Counting takes a sort, since a link may be at any place in a genome."""
-
-    def _on_sorted(self, function: Callable[[Array], Array], members: Any = True) -> Array:
-        return self._on_markings(lambda every: function(jnp.sort(every, stable=False)), members)
-
-    def _on_markings(self, function: Callable[[Array], Array], members: Any) -> Array:
-        """`function` of the markings of the links of `members` [P], padded with 0."""
-        population = self.population
-        counted = jnp.asarray(members)[..., None] & population.enabled
-        markings = jnp.where(counted, population.markings, 0)
-
-        def on_first(width: int) -> Array:
-            return function(markings[:, :width].ravel())
-
-        # Most slots are empty for most of a run.
-        short = population.max_links // 4 + 1
-        fits = highest(population.num_genes) <= short
-        return lax.cond(fits, lambda: on_first(short), lambda: on_first(population.max_links))
+    """Counting takes a set or a sort, since a link may be at any place in a genome."""
 
     def count(self, members: Array) -> tuple[Array, Array]:
-        def in_form(form: Form) -> tuple[Array, Array]:
-            if is_native(form):
-                return native.count_links(self.population, members)
-            distinct = self._on_sorted(lambda m: _starts_of_runs(m).sum(dtype="int32"), members)
-            return distinct, jnp.where(members, self.population.num_links, 0)
-
-        distinct, each = by_platform(in_form)
+        arguments = lax.stop_gradient(self.population), members
+        distinct, each = choice.either("count_links", native.count_links, _count_links, *arguments)
         return distinct, total(each)
 
     def sketch(self, members: Array) -> tuple[Array, Array]:
-        room = min(SKETCH_SIZE, self.population.markings.size)
-        lowest = self._on_markings(lambda m: _lowest_distinct(mix(m.astype("u4")), room), members)
-        return lowest, self.population.num_links
+        population, room = self.population, min(SKETCH_SIZE, self.population.markings.size)
+        # Most slots are empty for most of a run.
+        markings, size = _counted(population, members), -(-population.max_links // 3)
+
+        def add_block(block: Array, lowest: Array) -> Array:
+            own = lax.dynamic_slice_in_dim(markings, block * size, size, axis=1)
+            return _lowest_distinct(jnp.concatenate([lowest, mix(own.astype("u4")).ravel()]), room)
+
+        num_blocks = -(-highest(population.num_genes.clip(0, population.max_links)) // size)
+        lowest = lax.fori_loop(0, num_blocks, add_block, jnp.zeros(room, jnp.uint32))
+        return lowest, population.num_links
 
     def count_sketched(self, sketches: Array) -> Array:
         room = min(SKETCH_SIZE, sketches.size)
@@ -73,13 +76,11 @@ class MarkedLinks(Links):
         return jnp.where(number < SKETCH_SIZE, number, estimate)
 
     def sum_over_loci(self, term: Callable[[Array], Array]) -> Array:
-        def add_up(markings: Array) -> Array:
-            place = jnp.arange(len(markings), dtype=jnp.int32)
-            start = lax.cummax(jnp.where(_starts_of_runs(markings), place, 0))
-            is_last = _starts_of_runs(markings[::-1])[::-1]
-            return total(term(jnp.where(is_last, place - start + 1, 0).astype(jnp.float32)))
-
-        return self._on_sorted(add_up)
+        markings = _in_order(_counted(self.population))
+        place = jnp.arange(len(markings), dtype=jnp.int32)
+        start = lax.cummax(jnp.where(_starts_of_runs(markings), place, 0))
+        is_last = _starts_of_runs(markings[::-1])[::-1]
+        return total(term(jnp.where(is_last, place - start + 1, 0).astype(jnp.float32)))
 
     def num_loci(self) -> Array:
         return self.sum_over_loci(lambda count: count > 0)
@@ -88,14 +89,11 @@ class MarkedLinks(Links):
         return total(self.population.num_links)
 
     def differences_from(self, pivot: Any) -> Array:
-        def differences(markings: Array) -> Array:
-            first = jnp.searchsorted(markings, pivot.markings, "left")
-            end = jnp.searchsorted(markings, pivot.markings, "right")
-            counts = jnp.where(pivot.enabled, end - first, 0)
-            lacking = total(jnp.where(pivot.enabled, len(self.population) - counts, 0))
-            return lacking + (total(self.population.num_links) - total(counts))
-
-        return self._on_sorted(differences)
+        markings, own = _in_order(_counted(self.population)), pivot.markings.astype(jnp.uint32)
+        first, end = (jnp.searchsorted(markings, own, side) for side in ("left", "right"))
+        counts = jnp.where(pivot.enabled, end - first, 0)
+        lacking = total(jnp.where(pivot.enabled, len(self.population) - counts, 0))
+        return lacking + (total(self.population.num_links) - total(counts))
 
     def count_distinct(self, levels: Array) -> Array:
         return count_runs(*lax.sort((levels.ravel(), self.population.markings.ravel()), num_keys=2))

@@ -4,23 +4,18 @@ A link's marking is a hash of its nodes' ids, and a new node's id is a hash of t
 link that it splits. So one innovation has one marking in every genome, generation and device.
 """
 
-import functools
-import operator
-from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from neuroevo_jax.core.platform import Form, by_platform, highest
+from neuroevo_jax.core.loops import highest
 from neuroevo_jax.core.random import mix, redraw
-from neuroevo_jax.core.tiling import on_narrowest
-from neuroevo_jax.genomes.graph.genes import GENE_ARRAYS, Genes
+from neuroevo_jax.genomes.graph.genes import Genes
 
 _GENES_AT_ONCE = 32
 # Up to here, comparing all pairs of genes in vector registers beats searching.
 _MAX_COMPARED_GENES = 512
-_PAIRED_WIDTHS = (32, 64, 96, 128, 192)
 
 
 def _hash_pair(first: Array, second: Array) -> Array:
@@ -74,7 +69,7 @@ def look_up(markings: Array, other: Genes, values: Array, missing: Any) -> Array
     return lax.fori_loop(0, num_blocks, compare, jnp.full(markings.shape, missing, values.dtype))
 
 
-def _shared_by_look_up(population: Genes, other: Genes) -> tuple[Array, Array]:
+def _shared(population: Genes, other: Genes) -> tuple[Array, Array]:
     """For each genome, the number of genes that `other` has too, and the sum of their gaps."""
     width = population.max_links
     block = width if other.max_links > _MAX_COMPARED_GENES else min(width, 2 * _GENES_AT_ONCE)
@@ -98,45 +93,12 @@ def _shared_by_look_up(population: Genes, other: Genes) -> tuple[Array, Array]:
     return num_shared.sum(axis=1), gaps.sum(axis=1)
 
 
-def _shared_by_pairs(population: Genes, other: Genes) -> tuple[Array, Array]:
-    """The same without a loop, from all pairs of genes."""
-    known = jnp.where(other.present, other.weights, jnp.inf)[:, None]
-    matches = population.markings[:, :, None] == other.markings[:, None]
-    theirs = jnp.where(matches, known, jnp.inf).min(axis=-1)
-    shared = (theirs < jnp.inf) & population.present
-    gaps = jnp.where(shared, jnp.abs(population.weights - theirs), 0)
-    return shared.sum(axis=1, dtype=jnp.float32), gaps.sum(axis=1)
-
-
-def with_distance(
-    function: Callable[..., Any], weight_coefficient: Array | float, *populations: Genes
-) -> Any:
-    """`function(distance, *populations)`, with those cut to their live genes just once."""
-    capacity = max(each.max_links for each in populations)
-
-    def measure(shared: Any, population: Genes, other: Genes) -> Array:
-        num_shared, difference = shared(population, other)
-        unmatched = population.num_genes + other.num_genes - 2 * num_shared
-        return unmatched + weight_coefficient * difference / jnp.maximum(num_shared, 1)
-
-    def on_width(width: int, *whole: Genes) -> Any:
-        cut = (g.replace(**{n: getattr(g, n)[:, :width] for n in GENE_ARRAYS}) for g in whole)
-        return function(functools.partial(measure, _shared_by_pairs), *cut)
-
-    def in_form(form: Form) -> Any:
-        if form == "cpu" or capacity > _MAX_COMPARED_GENES:
-            return function(functools.partial(measure, _shared_by_look_up), *populations)
-        widths = [*(width for width in _PAIRED_WIDTHS if width < capacity), capacity]
-        longest = jnp.stack([highest(each.num_genes) for each in populations]).max()
-        return on_narrowest(on_width, widths, longest, *populations)
-
-    return by_platform(in_form)
-
-
 def distance(population: Genes, other: Genes, weight_coefficient: Array | float) -> Array:
     """The compatibility distance [P] of each genome from `other`, with a leading axis of P or 1.
 
     It is the number of genes that only one of the two has, plus `weight_coefficient` times the
     mean difference in weight of those that both have.
     """
-    return with_distance(operator.call, weight_coefficient, population, other)
+    num_shared, difference = _shared(population, other)
+    unmatched = population.num_genes + other.num_genes - 2 * num_shared
+    return unmatched + weight_coefficient * difference / jnp.maximum(num_shared, 1)

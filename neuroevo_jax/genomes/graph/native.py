@@ -3,17 +3,15 @@
 from typing import Any
 
 import chex
-import jax
 import jax.numpy as jnp
 from jax import Array
 
-from neuroevo_jax.genomes.activations import native_sizes
+from neuroevo_jax.genomes.activations import for_kernels
 from neuroevo_jax.genomes.graph.genes import ARRAY_TYPES, GENE_ARRAYS, Genes
-from neuroevo_jax.genomes.native import Packet
-from neuroevo_jax.native import library
+from neuroevo_jax.kernels.calls import Call, Packet, Run, Shape, shaped
+from neuroevo_jax.kernels.layouts import GraphRates
 
 _OF_NETWORK = ("weights", "num_hidden", "num_genes", "sources", "targets", "active", "activations")
-NUM_RATES = 14
 _MARKED = ("weights", "num_genes", "markings")
 
 
@@ -31,72 +29,65 @@ def _arrays(population: Genes, names: tuple[str, ...]) -> tuple[Array, ...]:
     return tuple(map(jnp.asarray, arrays, (ARRAY_TYPES[name] for name in names)))
 
 
+def network_shape(genomes: Genes) -> Shape:
+    _, programs = for_kernels(genomes.output_activation, *genomes.choices)
+    slots = genomes.num_inputs, genomes.max_hidden, genomes.num_outputs
+    return Shape(*slots, genomes.max_links, programs)
+
+
 def packet(population: Genes) -> Packet:
     """See `Graphs` in genomes.h."""
-    slots = population.num_inputs, population.max_hidden, population.num_outputs
-    functions = population.output_activation, *population.choices
-    codes = (size for each in functions for size in native_sizes(each))
-    sizes = population.max_links, *slots, int(population.recurrent), len(population.choices), *codes
-    return Packet("graph", _arrays(population, _OF_NETWORK), sizes)
+    codes, _ = for_kernels(population.output_activation, *population.choices)
+    sizes = int(population.recurrent), len(population.choices), *codes
+    return Packet("graph", network_shape(population), _arrays(population, _OF_NETWORK), sizes)
 
 
-def breed(
-    population: Any,
-    rates: Array,
-    pairs: tuple[Array, Array],
-    mutation: tuple[Array, Array, Array],
-    seeds: Array,
-) -> tuple[Any, Array]:
-    """The children, and whether each capacity held each back [P, 2]. See breeding.h.
+def breed(run: Run, population: Any, rates: GraphRates, orders: Any) -> tuple[Any, Array]:
+    """The children, and whether each capacity held each back [P, 2]; see `BreedTask`."""
+    size, parents, names = len(orders.seeds), packet(population), ("markings", "hidden_ids")
+    each = orders.parents, orders.mates, orders.mutable, orders.gene_rate, orders.step
+    chex.assert_shape([*each, orders.seeds], [*[(size,)] * len(each), (size, 4, 2)])
+    types = "int32", "int32", "bool", "float32", "float32", "uint32"
+    own = jnp.array(rates, jnp.float32), *map(jnp.asarray, (*each, orders.seeds), types)
+    more = _arrays(population, names)
+    results = [shaped(size, *a.shape[1:], dtype=a.dtype) for a in (*parents.arrays, *more)]
+    results.append(shaped(size, 2, dtype=bool))
+    *genes, held_back = run(Call("breed", parents, (*more, *own), results, counts=(size,)))
+    return population.replace(**dict(zip(_OF_NETWORK + names, genes, strict=True))), held_back
 
-    Args:
-        population: The parents' generation.
-        rates: The members of `Rates`.
-        pairs: Each child's parent and mate.
-        mutation: Whether it may mutate, the chance that each weight changes, and their step.
-        seeds: uint32 [P, 4, 2], the members of `Seeds`.
-    """
-    size, names = len(seeds), (*_OF_NETWORK, "markings", "hidden_ids")
-    chex.assert_shape([*pairs, *mutation], (size,))
-    chex.assert_shape([rates, seeds], [(NUM_RATES,), (size, 4, 2)])
-    types = "float32", "int32", "int32", "bool", "float32", "float32", "uint32"
-    own = map(jnp.asarray, (rates, *pairs, *mutation, seeds), types)
-    arrays = _arrays(population, names)
-    results = [jax.ShapeDtypeStruct((size, *array.shape[1:]), array.dtype) for array in arrays]
-    results.append(jax.ShapeDtypeStruct((size, 2), bool))
-    *genes, held_back = library.call(
-        "graph_breed", results, (*arrays, *own), packet(population).sizes
-    )
-    return population.replace(**dict(zip(names, genes, strict=True))), held_back
+
+def _on_marked(kernel: str, populations: list[Genes], arrays: Any, results: Any) -> Call:
+    """A call that begins with `MarkedGenes` of each of the `populations`."""
+    marked = [array for each in populations for array in _arrays(each, _MARKED)]
+    sizes, counts = tuple(each.max_links for each in populations), tuple(map(len, populations))
+    return Call(kernel, None, (*marked, *arrays), results, sizes, counts)
 
 
 def add_difference(
-    children: Genes, population: Genes, plus: Array, minus: Array, scale: Array
+    run: Run, children: Genes, donors: Genes, plus: Array, minus: Array, scale: Array, limit: Array
 ) -> Array:
     """The children's weights after `Operators.add_difference`."""
-    chex.assert_shape([plus, minus, scale], (len(children),))
-    own = plus.astype(jnp.int32), minus.astype(jnp.int32), scale.astype(jnp.float32)
-    arrays = *_arrays(children, _MARKED), *_arrays(population, _MARKED), *own
-    weights = jax.ShapeDtypeStruct(children.weights.shape, jnp.float32)
-    return library.call("graph_difference", weights, arrays)
+    chex.assert_shape([plus, minus, scale, limit], [*[(len(children),)] * 3, ()])
+    own = map(jnp.asarray, (plus, minus, scale, limit), ("int32", "int32", "float32", "float32"))
+    call = _on_marked("add_difference", [children, donors], own, [shaped(*children.weights.shape)])
+    return run(call._replace(is_in_place=True))[0]
 
 
 def assign_species(
-    population: Genes, representatives: Genes, num_old: Any, threshold: Any, coefficient: Any
+    run: Run, population: Genes, old: Genes, num_old: Any, threshold: Any, coefficient: Any
 ) -> tuple[Array, Array]:
     """`Operators.assign_species` for the compatibility distance."""
     scalars = jnp.int32(num_old), jnp.float32(threshold), jnp.float32(coefficient)
     chex.assert_rank(scalars, 0)
-    results = [jax.ShapeDtypeStruct((len(population),), dtype) for dtype in (jnp.int32, bool)]
-    arrays = *_arrays(population, _MARKED), *_arrays(representatives, _MARKED), *scalars
-    slots, placed = library.call("graph_species", results, jax.lax.stop_gradient(arrays))
+    results = [shaped(len(population), dtype=dtype) for dtype in (jnp.int32, bool)]
+    slots, placed = run(_on_marked("assign_species", [population, old], scalars, results))
     return slots, placed
 
 
-def count_links(population: Genes, members: Array) -> tuple[Array, Array]:
+def count_links(run: Run, population: Genes, members: Array) -> tuple[Array, Array]:
     """The distinct enabled links of the `members` [P], and each one's number [P] of them."""
     chex.assert_shape(members, (len(population),))
-    results = [jax.ShapeDtypeStruct(shape, jnp.int32) for shape in ((), members.shape)]
-    arrays = *_arrays(population, (*_MARKED, "active")), members.astype(bool)
-    distinct, each = library.call("graph_count", results, jax.lax.stop_gradient(arrays))
+    own = *_arrays(population, ("active",)), members.astype(bool)
+    results = [shaped(*shape, dtype=jnp.int32) for shape in ((), members.shape)]
+    distinct, each = run(_on_marked("count_links", [population], own, results))
     return distinct, each

@@ -1,5 +1,6 @@
 """The graph genome's operators."""
 
+import functools
 from dataclasses import KW_ONLY
 from typing import Any, NamedTuple
 
@@ -8,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from neuroevo_jax.core.platform import Form, by_platform, in_either_form, is_native
 from neuroevo_jax.core.pytree import is_traced
 from neuroevo_jax.core.random import (
     below,
@@ -22,12 +22,14 @@ from neuroevo_jax.core.random import (
     unit,
 )
 from neuroevo_jax.core.settings import check_count, choice, count, number, rate
-from neuroevo_jax.core.tiling import map_tiles, tile_size, update_where
+from neuroevo_jax.core.tiling import in_tiles
 from neuroevo_jax.genomes.activations import activation
 from neuroevo_jax.genomes.graph import markings, native, structure, variation
 from neuroevo_jax.genomes.graph.first import first_links, unweighted
 from neuroevo_jax.genomes.graph.genome import GraphGenome
 from neuroevo_jax.genomes.operators import Operators, Overflows, first_near
+from neuroevo_jax.kernels.choice import either
+from neuroevo_jax.kernels.layouts import GraphRates
 
 
 class _Orders(NamedTuple):
@@ -39,6 +41,40 @@ class _Orders(NamedTuple):
     gene_rate: Array  # [P], the chance that each of its weights changes
     step: Array  # [P], the standard deviation of such a change
     seeds: Array  # [P, 4, 2], for crossing, weights, toggling and growth
+
+
+def _breed_tile(population: Any, rates: GraphRates, orders: _Orders) -> tuple[Any, Array]:
+    for_crossing, for_weights, for_toggling, for_growth = jnp.unstack(orders.seeds, axis=1)
+    pairs = population[orders.parents], population[orders.mates]
+    children = variation.mutate_weights(
+        for_weights,
+        variation.cross(for_crossing, *pairs, rates.inherit_disabled_rate),
+        gene_rate=orders.gene_rate,
+        step=orders.step,
+        redraw_rate=rates.redraw_rate,
+        deviation=rates.initial_deviation,
+        limit=rates.max_weight,
+    )
+    toggling = orders.mutable * rates.enable_rate, orders.mutable * rates.disable_rate
+    children = variation.toggle_links(for_toggling, children, *toggling)
+    # A number of 1 is below no rate.
+    draws = jnp.where(orders.mutable[:, None], unit(gene_bits(for_growth, structure.NUM_DRAWS)), 1)
+    return jax.vmap(structure.change, (0, 0, None))(children, draws, rates)
+
+
+def _breed(population: Any, rates: GraphRates, orders: _Orders) -> tuple[Any, Array]:
+    """The plain form of `native.breed`."""
+    on_tile = functools.partial(_breed_tile, population, rates)
+    return in_tiles(on_tile, orders, 4 * population.max_links)
+
+
+def _assign_species(population: Any, old: Any, num_old: Any, threshold: Any, weight: Any) -> Any:
+    """The plain form of `native.assign_species`."""
+
+    def distance_from(each: Any, one: Any) -> Array:
+        return markings.distance(each, one[None], weight)
+
+    return first_near(distance_from, population, old, num_old, threshold)
 
 
 def _with_choices(genomes: GraphGenome, choices: Any) -> GraphGenome:
@@ -161,61 +197,10 @@ class GraphOperators(Operators, tag="graph-operators"):
         seeds = jax.vmap(genome_seeds, (0, None), out_axes=1)(keys, size)
         return _Orders(parents, mates, mutable, changes_weights * self.weight_rate, step, seeds)
 
-    @property
-    def _rates(self) -> Array:
-        weights = self.redraw_rate, self.initial_deviation, self.max_weight
-        growth = self.add_node_rate, self.add_link_rate, self.bias_deviation, self.link_deviation
-        rates = self.inherit_disabled_rate, *weights, self.enable_rate, self.disable_rate, *growth
-        others = (
-            self.beside_rate,
-            self.delete_node_rate,
-            self.delete_link_rate,
-            self.activation_rate,
-        )
-        return jnp.array([*rates, *others], jnp.float32)
-
-    def _make_tile(self, form: Form, population: Any, orders: _Orders) -> tuple[Any, Array]:
-        """The XLA form of `native.breed`."""
-        for_crossing, for_weights, for_toggling, for_growth = jnp.unstack(orders.seeds, axis=1)
-        pairs = population[orders.parents], population[orders.mates]
-        children = variation.mutate_weights(
-            for_weights,
-            variation.cross(for_crossing, *pairs, self.inherit_disabled_rate),
-            gene_rate=orders.gene_rate,
-            step=orders.step,
-            redraw_rate=self.redraw_rate,
-            deviation=self.initial_deviation,
-            limit=self.max_weight,
-        )
-        rates = orders.mutable * self.enable_rate, orders.mutable * self.disable_rate
-        children = variation.toggle_links(for_toggling, children, *rates)
-        return self._grow(form, children, orders.mutable, for_growth)
-
-    def _grow(self, form: Form, children: Any, mutable: Array, seeds: Array) -> tuple[Any, Array]:
-        numbers = unit(gene_bits(seeds, structure.NUM_DRAWS))
-        rates = structure.Rates(*(getattr(self, name) for name in structure.Rates._fields))
-        # A number of 1 is below no rate.
-        numbers = jnp.where(mutable[:, None], numbers, 1)
-
-        def change_some(items: tuple[Any, Array], rows: Array) -> tuple[Any, Array]:
-            return jax.vmap(structure.change, (0, 0, None))(items[0], numbers[rows], rates)
-
-        wanted = jax.vmap(structure.may_change, (0, 0, None))(children, numbers, rates)
-        return update_where(
-            form, wanted, change_some, (children, jnp.zeros((len(wanted), 2), bool))
-        )
-
     def _make(self, population: Any, orders: _Orders) -> tuple[Any, Overflows]:
         """Cross and mutate in one pass."""
-
-        def natively(own: GraphOperators, population: Any, orders: _Orders) -> tuple[Any, Array]:
-            return native.breed(population, own._rates, orders[:2], orders[2:5], orders.seeds)
-
-        def in_tiles(form: Form, own: GraphOperators, population: Any, orders: _Orders) -> Any:
-            size = tile_size(form, 4 * population.max_links)
-            return map_tiles(lambda tile: own._make_tile(form, population, tile), orders, size)
-
-        children, held_back = in_either_form(natively, in_tiles, self, population, orders)
+        rates = GraphRates(*(getattr(self, name) for name in GraphRates._fields))
+        children, held_back = either("breed", native.breed, _breed, population, rates, orders)
         nodes, links = held_back.sum(axis=0, dtype=jnp.int32)
         return children, {"max_hidden": nodes, "max_links": links}
 
@@ -248,10 +233,9 @@ class GraphOperators(Operators, tag="graph-operators"):
     def add_difference(
         self, children: Any, population: Any, plus: Array, minus: Array, scale: Array
     ) -> Any:
-        arguments = children, population, plus, minus, scale
-        weights = in_either_form(native.add_difference, variation.add_difference, *arguments)
-        limit = jnp.maximum(self.max_weight, jnp.abs(children.weights))
-        return children.with_weights(weights.clip(-limit, limit))
+        arguments = children, population, plus, minus, scale, self.max_weight
+        forms = native.add_difference, variation.add_difference
+        return children.with_weights(either("add_difference", *forms, *arguments))
 
     @property
     def _has_other_distance(self) -> bool:
@@ -271,19 +255,7 @@ class GraphOperators(Operators, tag="graph-operators"):
         self, population: Any, representatives: Any, num_old: Array, threshold: Array
     ) -> tuple[Array, Array]:
         arguments = population, representatives, num_old, threshold
-
         if type(self) is not GraphOperators or self.distance_fn:
             return super().assign_species(*arguments)
-
-        def assign(distance: Any, members: Any, known: Any) -> tuple[Array, Array]:
-            def from_one(each: Any, one: Any) -> Array:
-                return distance(each, one[None])
-
-            return first_near(from_one, members, known, num_old, threshold)
-
-        def in_form(form: Form) -> tuple[Array, Array]:
-            if is_native(form):
-                return native.assign_species(*arguments, self.weight_coefficient)
-            return markings.with_distance(assign, self.weight_coefficient, *arguments[:2])
-
-        return by_platform(in_form)
+        numbers = jax.lax.stop_gradient((*arguments, self.weight_coefficient))
+        return either("assign_species", native.assign_species, _assign_species, *numbers)

@@ -9,25 +9,12 @@ from jax import Array
 from neuroevo_jax.core.random import below, mix, normal
 from neuroevo_jax.genomes.graph.genes import GENE_ARRAYS, Genes
 from neuroevo_jax.genomes.graph.markings import link_marking, node_ids, split_id
+from neuroevo_jax.kernels.layouts import GraphRates
 
 _LINK_ATTEMPTS = 16
 _SALTS = 4
 # Where the uniform numbers for each purpose begin, as in breeding.h.
 _LINK, _NEW_NODE, _SHRINKING, _ACTIVATING, NUM_DRAWS = 6, 38, 41, 46, 49
-
-
-class Rates(NamedTuple):
-    """The settings of `GraphOperators` that `change` reads."""
-
-    add_node_rate: Any
-    add_link_rate: Any
-    beside_rate: Any
-    bias_deviation: Any
-    link_deviation: Any
-    max_weight: Any
-    delete_node_rate: Any
-    delete_link_rate: Any
-    activation_rate: Any
 
 
 def _insert(genome: Genes, sources: Array, targets: Array, weights: Array, wanted: Array) -> Genes:
@@ -157,7 +144,7 @@ def _add(genome: Any, new: _NewNode, link: _NewLink) -> tuple[Any, Array]:
     return grown, jnp.array(held_back)
 
 
-def _grow(genome: Genes, draws: Array, rates: Rates) -> tuple[Genes, Array]:
+def _grow(genome: Genes, draws: Array, rates: GraphRates) -> tuple[Genes, Array]:
     """Perhaps add a node on an enabled link, and perhaps a link."""
 
     def weight(deviation: Any, draw: Array) -> Array:
@@ -180,7 +167,7 @@ def _grow(genome: Genes, draws: Array, rates: Rates) -> tuple[Genes, Array]:
     )
 
 
-def _losses(genome: Genes, draws: Array, rates: Rates) -> tuple[Array, Array]:
+def _losses(genome: Genes, draws: Array, rates: GraphRates) -> tuple[Array, Array]:
     """Whether to delete a link, and a node. The chances rise with size, which so stays bounded."""
     num_extra = genome.num_genes - genome.first_hidden * genome.num_outputs
     return (
@@ -189,7 +176,7 @@ def _losses(genome: Genes, draws: Array, rates: Rates) -> tuple[Array, Array]:
     )
 
 
-def _shrink(genome: Genes, draws: Array, rates: Rates) -> Genes:
+def _shrink(genome: Genes, draws: Array, rates: GraphRates) -> Genes:
     """Perhaps delete the weaker of two random genes, and perhaps a node with all its links."""
     loses_link, loses_node = _losses(genome, draws, rates)
     rivals = below(draws[_SHRINKING + 1 : _SHRINKING + 3], genome.num_genes)
@@ -219,7 +206,7 @@ def _shrink(genome: Genes, draws: Array, rates: Rates) -> Genes:
     )
 
 
-def _change_activation(genome: Genes, draws: Array, rates: Rates) -> Genes:
+def _change_activation(genome: Genes, draws: Array, rates: GraphRates) -> Genes:
     """Perhaps give a random node another activation."""
     if genome.activations is None:
         return genome
@@ -230,14 +217,7 @@ def _change_activation(genome: Genes, draws: Array, rates: Rates) -> Genes:
     return genome.replace(activations=jnp.where(changes, others, genome.activations))
 
 
-def may_change(genome: Genes, draws: Array, rates: Rates) -> Array:
-    """Whether `change` has anything to do."""
-    loses_link, loses_node = _losses(genome, draws, rates)
-    grows = (draws[0] < rates.add_node_rate) | (draws[1] < rates.add_link_rate)
-    return grows | loses_link | loses_node | (draws[_ACTIVATING] < rates.activation_rate)
-
-
-def change(genome: Genes, draws: Array, rates: Rates) -> tuple[Genes, Array]:
+def change(genome: Genes, draws: Array, rates: GraphRates) -> tuple[Genes, Array]:
     """One genome's structural mutations, which uniform `draws` [NUM_DRAWS] decide.
 
     Returns the genome, and whether `max_hidden` and whether `max_links` held it back: bool [2].

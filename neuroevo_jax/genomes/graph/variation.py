@@ -7,13 +7,18 @@ import chex
 import jax.numpy as jnp
 from jax import Array
 
-from neuroevo_jax.core.platform import Form
 from neuroevo_jax.core.random import gene_bits, normal, redraw, unit
-from neuroevo_jax.core.tiling import map_tiles, tile_size
+from neuroevo_jax.core.tiling import in_tiles
 from neuroevo_jax.genomes.graph.genes import Genes
 from neuroevo_jax.genomes.graph.markings import look_up
 
 Rate = Array | float
+
+
+def _limited(old: Array, changed: Array, limit: Rate) -> Array:
+    """A weight that gradient descent took past the limit is not pulled back to it."""
+    bound = jnp.maximum(jnp.float32(limit), jnp.abs(old))
+    return jnp.clip(changed, -bound, bound)
 
 
 def cross(seeds: Array, fitter: Genes, other: Genes, disabled_rate: Rate) -> Genes:
@@ -37,7 +42,7 @@ def cross(seeds: Array, fitter: Genes, other: Genes, disabled_rate: Rate) -> Gen
 
 
 def add_difference(
-    form: Form, children: Genes, population: Genes, plus: Array, minus: Array, scale: Array
+    children: Genes, population: Genes, plus: Array, minus: Array, scale: Array, limit: Rate
 ) -> Array:
     """The children's weights after `Operators.add_difference`, with genes matched by marking."""
 
@@ -48,10 +53,11 @@ def add_difference(
             for donor in (population[index] for index in donors)
         )
         moves = own.present & (added < jnp.inf) & (taken < jnp.inf) & (scale[:, None] != 0)
-        return own.weights + scale[:, None] * jnp.where(moves, added - taken, 0)
+        steps = scale[:, None] * jnp.where(moves, added - taken, 0)
+        return _limited(own.weights, own.weights + steps, limit)
 
     items = children, plus, minus, scale.astype(jnp.float32)
-    return map_tiles(on_tile, items, tile_size(form, 4 * children.max_links))
+    return in_tiles(on_tile, items, 4 * children.max_links)
 
 
 def mutate_weights(
@@ -73,10 +79,8 @@ def mutate_weights(
     chance, noise, gene_rate = unit(bits), normal(unit(redraw(bits))), gene_rate[:, None]
     moved = weights + step[:, None] * noise
     changed = jnp.where(chance < gene_rate * redraw_rate, deviation * noise, moved)
-    # A weight that gradient descent took past the limit is not pulled back to it.
-    bound = jnp.maximum(limit, jnp.abs(weights))
     chosen = population.present & (chance < gene_rate)
-    return population.replace(weights=jnp.where(chosen, jnp.clip(changed, -bound, bound), weights))
+    return population.replace(weights=jnp.where(chosen, _limited(weights, changed, limit), weights))
 
 
 def toggle_links(seeds: Array, population: Genes, enable_rate: Array, disable_rate: Array) -> Genes:

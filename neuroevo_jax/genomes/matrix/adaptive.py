@@ -6,7 +6,6 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from neuroevo_jax.core.platform import by_platform
 from neuroevo_jax.core.pytree import where
 from neuroevo_jax.core.random import (
     below,
@@ -24,6 +23,7 @@ from neuroevo_jax.genomes.matrix.operators import MatrixOperators
 from neuroevo_jax.genomes.matrix.stepping import per_matrix
 from neuroevo_jax.genomes.matrix.variation import chance_and_noise
 from neuroevo_jax.genomes.operators import Overflows
+from neuroevo_jax.kernels.layouts import StepRates
 
 
 class AdaptiveOperators(MatrixOperators, tag="adaptive-operators"):
@@ -70,9 +70,14 @@ class AdaptiveOperators(MatrixOperators, tag="adaptive-operators"):
         weights = jnp.where(genomes.enabled, self._fresh(genomes, noise, outgoing), 0)
         return genomes.replace(weights=weights, activation=self.activation)
 
-    def _rates(self, genomes: Any) -> stepping.Rates:
+    def _rates(self, genomes: Any) -> StepRates:
         incoming = self.initial_deviation / genomes.arity[0] ** 0.5
-        return stepping.Rates(self.enable_rate, self.disable_rate, self.link_deviation, incoming)
+        return StepRates(
+            enable=self.enable_rate,
+            disable=self.disable_rate,
+            link_deviation=self.link_deviation,
+            new_deviation=incoming,
+        )
 
     def _steps(self, own: Array) -> tuple[Array, Array]:
         """For each child, the share of its weights that move and how far."""
@@ -106,7 +111,7 @@ class AdaptiveOperators(MatrixOperators, tag="adaptive-operators"):
         def shrink(some: Any, rows: Array) -> Any:
             return where(shrinks[rows], reshaping.without_weakest(some, layer[rows]), some)
 
-        mutants = by_platform(lambda form: update_where(form, shrinks, shrink, mutants))
+        mutants = update_where(shrinks, shrink, mutants)
         return self._with_new_depths(depth_key, mutants)
 
     def mutate(self, key: Array, children: Any, mutable: Array) -> tuple[Any, Overflows]:

@@ -8,9 +8,9 @@ import numpy as np
 from jax import Array
 
 from neuroevo_jax.core.pytree import static
-from neuroevo_jax.genomes.activations import are_built_in, function_of, native_sizes
+from neuroevo_jax.genomes.activations import for_kernels
 from neuroevo_jax.genomes.base import Genome
-from neuroevo_jax.genomes.native import Packet
+from neuroevo_jax.kernels.calls import Packet, Shape
 
 
 class Columns(Genome):
@@ -48,21 +48,16 @@ class Columns(Genome):
         return ((flat != 0) & (self.num_hidden[..., None] > column)).reshape(self.weights.shape)
 
     @property
-    def is_built_in(self) -> bool:
-        """Whether the native kernels can compute the network."""
-        return are_built_in(self.activation)
-
-    def activate(self, sums: Array, live: Array) -> Array:
-        """The hidden nodes' values. A user's function may not be finite in the padding."""
-        values = function_of(self.activation)(sums)
-        return values if self.is_built_in else jnp.where(live, values, 0)
+    def network_shape(self) -> Shape:
+        (num_inputs, num_outputs), (_, programs) = self.arity, for_kernels(self.activation)
+        max_links = self.max_hidden * (num_inputs + num_outputs)
+        return Shape(num_inputs, self.max_hidden, num_outputs, max_links, programs)
 
     def packet(self) -> Packet:
-        """A population for the native kernels; see `Matrices` in genomes.h."""
+        """See `Matrices` in genomes.h."""
         chex.assert_shape([self.weights, self.num_hidden], [(len(self), None, None), (len(self),)])
         arrays = jnp.asarray(self.weights, jnp.float32), jnp.asarray(self.num_hidden, jnp.int32)
-        slots = self.arity[0], self.max_hidden, self.arity[1]
-        return Packet("matrix", arrays, (*slots, 1, *native_sizes(self.activation)))
+        return Packet("matrix", self.network_shape, arrays, (1, *for_kernels(self.activation)[0]))
 
     def layers(self) -> tuple[Array, Array]:
         """Weights into the hidden nodes [..., I + 1, H] and out of them [..., O, H], unpadded."""

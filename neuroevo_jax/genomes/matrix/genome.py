@@ -10,7 +10,6 @@ from neuroevo_jax.core.pytree import is_traced
 from neuroevo_jax.core.settings import check_count
 from neuroevo_jax.genomes import native
 from neuroevo_jax.genomes.activations import check_activation
-from neuroevo_jax.genomes.base import fused_mean_loss
 from neuroevo_jax.genomes.losses import Loss
 from neuroevo_jax.genomes.matrix import forward
 from neuroevo_jax.genomes.matrix.columns import Columns
@@ -60,24 +59,13 @@ class MatrixGenome(Columns, tag="matrix-genome"):
 
     @property
     def has_native_network(self) -> bool:
-        return self.is_built_in and self.has_network_of(MatrixGenome)
+        return self.has_network_of(MatrixGenome)
 
     def has_native_gradient(self, x: Array, y: Array, loss: Loss) -> bool:
-        return self.has_network_of(MatrixGenome) and native.has_gradient(self, x, y, loss)
-
-    def mean_loss(self, x: Array, y: Array, loss: Loss) -> Array:
-        if not self.has_network_of(MatrixGenome):
-            return super().mean_loss(x, y, loss)
-        return fused_mean_loss(forward.mean_loss, self, x, y, loss)
-
-    def outputs(self, x: Array) -> Array:
-        return forward.outputs(self, x) if self.has_network_of(MatrixGenome) else super().outputs(x)
+        return native.has_gradient(self, x, y, loss)
 
     def tidied(self) -> Self:
         return self.replace(weights=jnp.where(self.live, self.weights, 0))
-
-    def narrowed(self, max_hidden: int) -> Self:
-        return self.replace(weights=self.weights[..., :max_hidden])
 
     def without(self, links: Any) -> Self:
         """Nodes that are left without a link to an output go too, but one always stays."""

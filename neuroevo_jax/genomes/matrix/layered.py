@@ -1,4 +1,4 @@
-"""The matrix genome with several hidden layers, and its forward pass in XLA."""
+"""The matrix genome with several hidden layers, and its plain forward pass."""
 
 import functools
 from typing import Any, Self
@@ -6,49 +6,49 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from neuroevo_jax.core.platform import Form, highest, is_native
+from neuroevo_jax.core.loops import fold_live
 from neuroevo_jax.core.pytree import is_traced
 from neuroevo_jax.core.selection import stable_order
 from neuroevo_jax.core.settings import check_count
 from neuroevo_jax.core.sums import matmul
-from neuroevo_jax.core.tiling import (
-    map_population,
-    mean_row_loss,
-    on_narrowest,
-    tile_rows,
-    tile_size,
-)
 from neuroevo_jax.genomes import native
-from neuroevo_jax.genomes.activations import check_activation
-from neuroevo_jax.genomes.base import Genome, fused_mean_loss
+from neuroevo_jax.genomes.activations import Choice, check_activation
+from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.losses import Loss
+from neuroevo_jax.genomes.matrix.forward import activated
 from neuroevo_jax.genomes.matrix.genome import MatrixGenome
 from neuroevo_jax.genomes.matrix.stack import Block, Stack
 from neuroevo_jax.genomes.network import Network, Wiring, check_inputs
 
 
-def last_layer(genomes: Stack, blocks: list[Block], x: Array, depth: Any) -> Array:
-    """The values [..., H, R] of each genome's last layer within `depth`, for x [I, R]."""
-    first, *later = blocks
-    values = genomes.activate(matmul(first.sources.mT, x) + first.bias.mT, 0)
+def _through_layer(activation: Choice, values: Array, layer: Any) -> Array:
+    sources, bias, is_live = layer
+    return activated(activation, matmul(sources.mT, values) + bias.mT, is_live)
+
+
+def _through_if_live(activation: Choice, values: Array, layer: Any, _: None) -> Array:
+    is_live = layer[2].any(axis=-1)[..., None, None]
+    return jnp.where(is_live, _through_layer(activation, values, layer), values)
+
+
+def last_layer(genomes: Stack, blocks: list[Block], x: Array) -> Array:
+    """The values [..., H, R] of each genome's last layer, for x [I, R]."""
+    masks = jnp.unstack(jnp.arange(genomes.max_width) < genomes.widths[..., None], axis=-2)
+    first, *later = ((*block[:2], mask) for block, mask in zip(blocks, masks, strict=True))
+    values = _through_layer(genomes.activation, x, first)
     if not later:
         return values
-    sources, biases, _ = map(jnp.stack, zip(*later, strict=True))
-
-    def compute(layer: Array, values: Array) -> Array:
-        sums = matmul(sources[layer - 1].mT, values) + biases[layer - 1].mT
-        is_live = (layer < genomes.num_layers)[..., None, None]
-        return jnp.where(is_live, genomes.activate(sums, layer), values)
-
-    return lax.fori_loop(1, depth, compute, values, unroll=isinstance(depth, int) or None)
+    layers = jax.tree.map(lambda *parts: jnp.stack(parts), *later)
+    through = functools.partial(_through_if_live, genomes.activation)
+    return fold_live(through, values, layers, None, genomes.num_layers - 1)
 
 
-def propagate(genomes: Stack, blocks: list[Block], x: Array, depth: Any) -> Array:
-    """Outputs [..., O, R] for x [I, R], given a `depth` that no genome exceeds."""
+def propagate(genomes: Stack, blocks: list[Block], x: Array) -> Array:
+    """Outputs [..., O, R] for x [I, R]."""
     outgoing = functools.reduce(jnp.add, (block.outputs for block in blocks))
-    return matmul(outgoing, last_layer(genomes, blocks, x, depth))
+    return matmul(outgoing, last_layer(genomes, blocks, x))
 
 
 class LayeredNetwork(Network):
@@ -59,30 +59,8 @@ class LayeredNetwork(Network):
     def step(self, state: Array, x: Array) -> tuple[Array, Array]:
         x, (num_inputs, num_outputs) = jnp.asarray(x), self.genome.arity
         check_inputs(x, num_inputs)
-        columns = x.reshape(-1, num_inputs).T
-        outputs = propagate(self.genome, self.blocks, columns, self.genome.max_layers)
+        outputs = propagate(self.genome, self.blocks, x.reshape(-1, num_inputs).T)
         return state, outputs.T.reshape(*x.shape[:-1], num_outputs)
-
-
-def _mean_loss(form: Form, population: Stack, x: Array, y: Array, loss: Loss) -> Array:
-    if is_native(form) and population.is_built_in:
-        return native.mean_loss(population, x, y, loss)
-    rows, capacity = tile_rows(x, y), population.max_width
-
-    def on_columns(width: int, tile: Stack) -> Array:
-        tile = tile.resized(tile.max_layers, width)
-        blocks, depth = tile.blocks(), highest(tile.num_layers)
-        return mean_row_loss(
-            form, lambda x: propagate(tile, blocks, x[:-1], depth).swapaxes(0, 1), loss, rows
-        )
-
-    def on_tile(tile: Stack) -> Array:
-        widths = sorted({-(-capacity // 2), capacity})
-        return on_narrowest(on_columns, widths, highest(tile.widths), tile)
-
-    size = tile_size(form, rows[0].shape[-1] * max(capacity, population.num_outputs))
-    size = min(size, max(1024, len(population) // 8))  # so that small ones have tiles of their own
-    return map_population(on_tile, population, size, population.narrow_first())
 
 
 class LayeredGenome(Stack, tag="layered-genome"):
@@ -125,15 +103,10 @@ class LayeredGenome(Stack, tag="layered-genome"):
 
     @property
     def has_native_network(self) -> bool:
-        return self.is_built_in and self.has_network_of(LayeredGenome)
+        return self.has_network_of(LayeredGenome)
 
     def has_native_gradient(self, x: Array, y: Array, loss: Loss) -> bool:
-        return self.has_network_of(LayeredGenome) and native.has_gradient(self, x, y, loss)
-
-    def mean_loss(self, x: Array, y: Array, loss: Loss) -> Array:
-        if not self.has_network_of(LayeredGenome):
-            return super().mean_loss(x, y, loss)
-        return fused_mean_loss(_mean_loss, self, x, y, loss)
+        return native.has_gradient(self, x, y, loss)
 
     def without(self, links: Any) -> Self:
         """Nodes that are left without a link out go too, but one always stays in each layer."""
@@ -150,9 +123,6 @@ class LayeredGenome(Stack, tag="layered-genome"):
 
     def narrow_first(self) -> Array:
         return stable_order(self.num_layers * (self.max_width + 1) + self.widths.max(axis=-1))
-
-    def narrowed(self, max_hidden: int) -> Self:
-        return self.resized(self.max_layers, min(max_hidden, self.max_width))
 
     def wiring(self) -> Wiring:
         (num_inputs, num_outputs), host = self.arity, jax.device_get(self)

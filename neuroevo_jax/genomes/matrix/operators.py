@@ -152,11 +152,11 @@ class MatrixOperators(Operators, tag="matrix-operators"):
     def add_difference(
         self, children: Any, population: Any, plus: Array, minus: Array, scale: Array
     ) -> Any:
-        def in_xla(_: Any, *arguments: Any) -> Array:
+        def plainly(*arguments: Any) -> Array:
             return Operators().add_difference(*arguments).weights
 
         arguments = children, population, plus, minus, scale
-        return children.with_weights(native.if_plain(native.add_difference, in_xla, *arguments))
+        return children.with_weights(native.either(native.subtract, plainly, *arguments))
 
     def distance(self, first: Any, second: Any) -> Array:
         if self.distance_fn:

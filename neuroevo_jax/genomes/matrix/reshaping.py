@@ -10,7 +10,6 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import ndtri
 
-from neuroevo_jax.core.platform import by_platform
 from neuroevo_jax.core.pytree import where
 from neuroevo_jax.core.sums import matmul
 from neuroevo_jax.core.tiling import update_where
@@ -123,10 +122,10 @@ def flattened(genomes: LayeredGenome) -> LayeredGenome:
     blocks, depth = genomes.blocks(), genomes.max_layers
     is_kept = jnp.arange(depth) < genomes.num_layers[:, None] - 1
     shorter = genomes.replace(widths=genomes.widths * is_kept)
-    values = last_layer(shorter, blocks, probes, depth)
+    values = last_layer(shorter, blocks, probes)
     products = matmul(values, values.mT)
     ridge = _RIDGE * _each(products.diagonal(axis1=1, axis2=2).max(axis=1)) + 1e-12
-    wanted = matmul(values, propagate(genomes, blocks, probes, depth).mT)
+    wanted = matmul(values, propagate(genomes, blocks, probes).mT)
     outputs = _solved(products + ridge * np.eye(genomes.max_width, dtype="f4"), wanted).mT
     weights = stacked([block._replace(outputs=jnp.nan_to_num(outputs)) for block in blocks])
     return shorter.replace(weights=weights).tidied()
@@ -141,4 +140,4 @@ def change_depth(genomes: Any, adds: Array, deletes: Array, noise: Array) -> Lay
         shorter = where(deletes[rows], flattened(some), some)
         return where(adds[rows], deepened(some, noise[rows]), shorter)
 
-    return by_platform(lambda form: update_where(form, adds | deletes, change, genomes))
+    return update_where(adds | deletes, change, genomes)

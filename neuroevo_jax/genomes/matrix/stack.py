@@ -12,9 +12,9 @@ import numpy as np
 from jax import Array
 
 from neuroevo_jax.core.pytree import static
-from neuroevo_jax.genomes.activations import are_built_in, function_of, native_sizes
+from neuroevo_jax.genomes.activations import for_kernels
 from neuroevo_jax.genomes.base import Genome
-from neuroevo_jax.genomes.native import Packet
+from neuroevo_jax.kernels.calls import Packet, Shape
 
 MAX_LAYERS = 8
 
@@ -184,20 +184,17 @@ class Stack(Genome):
         widths = fitted(self.widths, -1, max_layers).clip(0, max_width)
         return self.replace(weights=weights, widths=widths)
 
-    def activate(self, sums: Array, layer: Any) -> Array:
-        """A layer's values [..., H, R]. A user's function may not be finite in the padding."""
-        live = jnp.arange(self.max_width) < jnp.asarray(self.widths)[..., layer, None]
-        return jnp.where(live[..., None], function_of(self.activation)(sums), 0)
-
     @property
-    def is_built_in(self) -> bool:
-        """Whether the native kernels can compute the network."""
-        return are_built_in(self.activation)
+    def network_shape(self) -> Shape:
+        (num_inputs, num_outputs), (_, programs) = self.arity, for_kernels(self.activation)
+        num_sources = num_inputs + (self.max_layers - 1) * self.max_width
+        max_links = self.max_width * (num_sources + num_outputs)
+        return Shape(num_inputs, self.max_hidden, num_outputs, max_links, programs)
 
     def packet(self) -> Packet:
-        """A population for the native kernels; see `Matrices` in genomes.h."""
+        """See `Matrices` in genomes.h."""
         chex.assert_shape([self.weights, self.widths], [(len(self), None, None), (len(self), None)])
         chex.assert_scalar_positive(self.arity[0])
         arrays = jnp.asarray(self.weights, jnp.float32), jnp.asarray(self.widths, jnp.int32)
-        slots = self.arity[0], self.max_hidden, self.arity[1]
-        return Packet("matrix", arrays, (*slots, self.max_layers, *native_sizes(self.activation)))
+        sizes = self.max_layers, *for_kernels(self.activation)[0]
+        return Packet("matrix", self.network_shape, arrays, sizes)

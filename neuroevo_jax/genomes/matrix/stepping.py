@@ -1,25 +1,15 @@
 """Gaussian steps of a matrix's weights, and a node more or less."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
-from neuroevo_jax.core.platform import Form
 from neuroevo_jax.core.pytree import where
-from neuroevo_jax.core.tiling import update_where
 from neuroevo_jax.genomes.matrix import native
 from neuroevo_jax.genomes.matrix.genome import MatrixGenome
 from neuroevo_jax.genomes.matrix.variation import Rate, chance_and_noise
-
-
-class Rates(NamedTuple):
-    """What is the same for all children. `matrices.h` has them in this order."""
-
-    enable: Rate
-    disable: Rate
-    link_deviation: Rate  # of an enabled link, and of those out of a new node
-    new_deviation: Rate  # of the links into a new node
+from neuroevo_jax.kernels.layouts import StepRates
 
 
 def per_matrix(values: Array) -> Array:
@@ -27,7 +17,7 @@ def per_matrix(values: Array) -> Array:
     return values[:, None, None]
 
 
-def stepped(genomes: Any, rates: Rates, draws: Any, gene_rate: Array, step: Array) -> Array:
+def stepped(genomes: Any, rates: StepRates, draws: Any, gene_rate: Array, step: Array) -> Array:
     """The weights after a `step` [P] for a `gene_rate` [P] of them, with links turned on or off."""
     chance, noise = draws
     moved = genomes.weights + jnp.where(chance < per_matrix(gene_rate), per_matrix(step) * noise, 0)
@@ -51,30 +41,26 @@ def _without_weakest(genomes: MatrixGenome) -> MatrixGenome:
     return genomes.replace(weights=jnp.where(is_weakest, last, genomes.weights))
 
 
-def _move(form: Form, children: MatrixGenome, rates: Rates, seeds: Array, *orders: Array) -> Array:
+def _move(children: MatrixGenome, rates: StepRates, seeds: Array, *orders: Array) -> Array:
     gene_rate, step, widths, mutable = orders
     _, noise = draws = chance_and_noise(seeds, children)
     # The first padded column gets a new node, which counts only if the genome grows.
     new = fresh(children, noise, rates.new_deviation, rates.link_deviation)
     weights = jnp.where(children.live, stepped(children, rates, draws, gene_rate, step), new)
-    shrinks = widths < children.num_hidden
-
-    def shrink(some: MatrixGenome, rows: Array) -> MatrixGenome:
-        return where(shrinks[rows], _without_weakest(some), some)
-
-    mutants = update_where(form, shrinks, shrink, children.with_weights(weights))
+    mutants = children.with_weights(weights)
+    mutants = where(widths < children.num_hidden, _without_weakest(mutants), mutants)
     return where(mutable, mutants.replace(num_hidden=widths).tidied().weights, children.weights)
 
 
 def move(
     children: MatrixGenome,
-    rates: Rates,
+    rates: StepRates,
     seeds: Array,
     steps: tuple[Array, Array],
     widths: Array,
     mutable: Array,
 ) -> MatrixGenome:
     """`children`, of which the `mutable` are `stepped` and get these `widths`, one off at most."""
-    weights = native.if_plain(native.move, _move, children, rates, seeds, *steps, widths, mutable)
+    weights = native.either(native.move, _move, children, rates, seeds, *steps, widths, mutable)
     widths = jnp.where(mutable, widths, children.num_hidden)
     return children.replace(weights=weights, num_hidden=widths)

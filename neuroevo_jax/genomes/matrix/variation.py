@@ -3,14 +3,13 @@
 The operators work on genomes flattened to [P, rows * H], which fills whole vector registers.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import chex
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from neuroevo_jax.core.platform import Form
 from neuroevo_jax.core.random import (
     below,
     gene_bits,
@@ -21,22 +20,13 @@ from neuroevo_jax.core.random import (
     uniforms,
     unit,
 )
-from neuroevo_jax.core.tiling import update_where
 from neuroevo_jax.genomes.matrix import native
 from neuroevo_jax.genomes.matrix.genome import MatrixGenome
 from neuroevo_jax.genomes.matrix.layered import LayeredGenome
 from neuroevo_jax.genomes.matrix.stack import num_rows as num_stacked_rows
+from neuroevo_jax.kernels.layouts import RedrawRates
 
 Rate = Array | float
-
-
-class Rates(NamedTuple):
-    """The chances below which a gene changes. `matrices.h` has them in this order."""
-
-    of_source: Rate  # an enabled link from an input is disabled or redrawn
-    of_other: Rate  # another enabled link is redrawn
-    enable: Rate
-    disable: Rate
 
 
 def _loci(num_rows: int, max_hidden: int) -> tuple[np.ndarray, np.ndarray]:
@@ -68,19 +58,13 @@ def random_population(
     return MatrixGenome(weights.reshape(size, -1, max_hidden), num_hidden, num_outputs)
 
 
-def _splice(
-    form: Form, population: MatrixGenome, left: Array, right: Array, cut: Array, start: Array
-) -> Array:
+def _splice(population: MatrixGenome, left: Array, right: Array, cut: Array, start: Array) -> Array:
     _, num_rows, max_hidden = population.weights.shape
     flat = population.weights.reshape(len(population), -1)
     _, column = _loci(num_rows, max_hidden)
     num_hidden = cut + population.num_hidden[right] - start
-
-    def shift(genomes: Array, rows: Array) -> Array:
-        places = jnp.arange(len(column), dtype=jnp.int32) + (start - cut)[rows, None]
-        return jnp.take_along_axis(genomes, places, axis=1, mode="clip")
-
-    tail = update_where(form, start != cut, shift, flat[right])
+    places = jnp.arange(len(column), dtype=jnp.int32) + (start - cut)[:, None]
+    tail = flat.at[right[:, None], places.clip(0, len(column) - 1)].get()
     weights = jnp.where(column < cut[:, None], flat[left], tail)
     return jnp.where(column < num_hidden[:, None], weights, 0).reshape(-1, num_rows, max_hidden)
 
@@ -94,13 +78,13 @@ def splice(
     """
     chex.assert_equal_shape([left, right, cut, start])
     chex.assert_type([left, right, cut, start], int)
-    weights = native.if_plain(native.splice, _splice, population, left, right, cut, start)
+    weights = native.either(native.splice, _splice, population, left, right, cut, start)
     return population.replace(
         weights=weights, num_hidden=cut + population.num_hidden[right] - start
     )
 
 
-def _redraw(_: Form, population: Any, rates: Rates, seeds: Array) -> Array:
+def _redraw(population: Any, rates: RedrawRates, seeds: Array) -> Array:
     size, num_rows, max_hidden = population.weights.shape
     row, column = _loci(num_rows, max_hidden)
     weights, bits = population.weights.reshape(size, -1), gene_bits(seeds, len(row))
@@ -121,10 +105,12 @@ def mutate(
     """Redraw enabled weights, enable disabled links and disable input links, each at its rate."""
     # One number decides both: its range is cut at `disable_rate`, and the rest is shared out again.
     of_source = disable_rate + (1 - disable_rate) * weight_rate
-    rates = Rates(of_source, weight_rate, enable_rate, disable_rate)
+    rates = RedrawRates(
+        of_source=of_source, of_other=weight_rate, enable=enable_rate, disable=disable_rate
+    )
     seeds = genome_seeds(key, len(population))
     return population.replace(
-        weights=native.if_plain(native.redraw, _redraw, population, rates, seeds)
+        weights=native.either(native.redraw, _redraw, population, rates, seeds)
     )
 
 

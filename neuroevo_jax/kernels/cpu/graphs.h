@@ -1,0 +1,113 @@
+// Breeding and comparing graph genomes on a CPU: a thread does the whole of a genome.
+#pragma once
+
+#include <vector>
+
+#include "../shared/breeding.h"
+#include "../shared/species.h"
+#include "threads.h"
+
+// Room for the index of a genome with so many genes.
+struct Table {
+  int64_t room;
+  std::unique_ptr<GeneIndex::Entry[]> entries;
+
+  explicit Table(int size) : room(GeneIndex::BestRoom(size)), entries(new GeneIndex::Entry[room]) {}
+  GeneFinder<Alone> Finder() const { return {entries.get(), room}; }
+};
+
+inline ffi::Future Breed(ffi::ThreadPool pool, Reader call) {
+  const BreedTask task(call);
+  return ShareOut(pool, task.size, 32, task.size * 2.0 * task.parents.max_links, [=] {
+    return [=, table = Table(task.parents.max_links)](int64_t first, int64_t end) {
+      GeneFinder<Alone> finder = table.Finder();
+      for (int64_t i = first; i < end; ++i) task.Inherit(i, finder), task.Restructure(i);
+    };
+  });
+}
+
+inline ffi::Future AddDifferences(ffi::ThreadPool pool, Reader call) {
+  const DifferenceTask task(call);
+  const int64_t size = task.children.size;
+  return ShareOut(pool, size, 32, size * 0.5 * task.children.max_links, [=] {
+    const int most = task.donors.max_links;
+    return [=, one = Table(most), other = Table(most)](int64_t first, int64_t end) {
+      GeneFinder<Alone> added = one.Finder(), taken = other.Finder();
+      for (int64_t child = first; child < end; ++child) task.Move(child, added, taken);
+    };
+  });
+}
+
+class Species : public Speciation {
+ public:
+  explicit Species(Reader& call) : Speciation(call), representatives_(num_slots) {
+    known = representatives_.data();
+    for (int slot = 0; slot < num_old; ++slot) Add(old, slot);
+  }
+
+  // In order, since each genome that matches no species founds one that later genomes can join.
+  void PlaceTheRest() {
+    for (int64_t genome = 0; genome < genes.size; ++genome) {
+      const int count = tables_.size();
+      if (placed[genome] || JoinFirstNear<Alone>(genome, num_old, count)) continue;
+      if (count < num_slots) {
+        Found(genome, count), Add(genes, genome);
+      } else {
+        JoinNearest<Alone>(genome, count);
+      }
+    }
+  }
+
+ private:
+  void Add(const MarkedGenes& among, int64_t genome) {
+    const Table& table = tables_.emplace_back(among.NumGenes(genome));
+    Represent<Alone>(tables_.size() - 1, among, genome, table.entries.get(), table.room);
+  }
+
+  std::vector<Representative> representatives_;
+  std::vector<Table> tables_;
+};
+
+inline ffi::Future AssignSpecies(ffi::ThreadPool pool, Reader call) {
+  auto task = std::make_shared<Species>(call);
+  auto join_old_species = [task](int64_t first, int64_t end) {
+    for (int64_t genome = first; genome < end; ++genome)
+      task->JoinFirstNear<Alone>(genome, 0, task->num_old);
+  };
+  return ShareOut(
+      pool, task->genes.size, 32, task->genes.size * 20.0 * task->num_old,
+      [=] { return join_old_species; }, [task] { task->PlaceTheRest(); });
+}
+
+// A set of markings, of which none is 0.
+class MarkingSet {
+ public:
+  void Insert(int32_t marking) {
+    size_t mask = places_.size() - 1,
+           place = (static_cast<uint32_t>(marking) * 0x9E3779B97F4A7C15 >> 32) & mask;
+    while (places_[place] != marking && places_[place] != 0) place = (place + 1) & mask;
+    if (places_[place] == marking) return;
+    places_[place] = marking;
+    if (++size_ * 4 <= places_.size()) return;
+    std::vector<int32_t> old(4 * places_.size());
+    old.swap(places_);
+    size_ = 0;
+    for (int32_t known : old) Insert(known);
+  }
+
+  size_t size() const { return size_; }
+
+ private:
+  std::vector<int32_t> places_ = std::vector<int32_t>(1024);
+  size_t size_ = 0;
+};
+
+inline ffi::Future CountLinks(ffi::ThreadPool, Reader call) {
+  const CountTask task(call);
+  int32_t *num_distinct = call.Result<int32_t>(), *num_links = call.Result<int32_t>();
+  MarkingSet seen;
+  for (int64_t genome = 0; genome < task.genes.size; ++genome)
+    num_links[genome] = task.Count<Alone>(genome, [&](int32_t marking) { seen.Insert(marking); });
+  *num_distinct = seen.size();
+  return Done();
+}

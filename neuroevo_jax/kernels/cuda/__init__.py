@@ -1,0 +1,1 @@
+"""The kernels on a card, for which NVRTC compiles those in device/."""

@@ -1,1 +1,0 @@
-"""The CPU kernels in C++, behind `jax.ffi`. Where they were not built, XLA's take their place."""
