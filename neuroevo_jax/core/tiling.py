@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from neuroevo_jax.core.loops import highest
+from neuroevo_jax.core.live import highest
 from neuroevo_jax.core.pytree import take
 from neuroevo_jax.core.selection import stable_order
 from neuroevo_jax.core.tracing import jaxprs_in

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from neuroevo_jax.core.loops import highest
+from neuroevo_jax.core.live import highest
 from neuroevo_jax.core.pytree import take, where
 from neuroevo_jax.core.random import jax_keys, split
 from neuroevo_jax.core.settings import Settings, function

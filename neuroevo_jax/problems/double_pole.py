@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from neuroevo_jax.core.loops import highest
+from neuroevo_jax.core.live import highest
 from neuroevo_jax.core.pytree import where
 from neuroevo_jax.core.settings import Settings, choice
 from neuroevo_jax.core.tiling import lone_genomes, map_population, share_of_devices

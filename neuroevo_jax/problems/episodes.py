@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from neuroevo_jax.core import tiling
-from neuroevo_jax.core.loops import highest
+from neuroevo_jax.core.live import highest
 from neuroevo_jax.core.pytree import num_bytes, take
 from neuroevo_jax.core.selection import stable_order
 from neuroevo_jax.genomes.network import Network

@@ -1,12 +1,11 @@
 """The graph genome's plain forward pass, on a dense matrix of its nodes."""
 
 import functools
-from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from neuroevo_jax.core.loops import fold_live
+from neuroevo_jax.core import live
 from neuroevo_jax.core.sums import matmul
 from neuroevo_jax.genomes.activations import Choice, function_of, is_bounded
 from neuroevo_jax.genomes.graph.genes import Genes
@@ -42,14 +41,6 @@ def _totals(choices: tuple[Choice, ...], weights: Array, values: Array) -> Array
     return jnp.where(spoilt, jnp.nan, matmul(weights, jnp.where(finite, values, 0)))
 
 
-class _Node(NamedTuple):
-    number: Array
-    choice: Array  # its place among the activations, or -1 in an empty slot
-    from_inputs: Array  # [I + 1]
-    from_state: Any  # [H + O], or None
-    to_later: Array  # [H + O]
-
-
 def _activate(choices: tuple[Choice, ...], choice: Array, total: Array) -> Array:
     value = jnp.zeros_like(total)
     for number, function in enumerate(map(function_of, choices)):
@@ -58,22 +49,19 @@ def _activate(choices: tuple[Choice, ...], choice: Array, total: Array) -> Array
     return value
 
 
-def _given(choices: tuple[Choice, ...], from_inputs: Array, from_state: Any, sources: Any) -> Array:
-    """The part of a total that comes from the inputs and from the step before."""
-    x, state = sources
-    total = matmul(from_inputs, x)
-    return total if state is None else total + _totals(choices, from_state, state)
+def _in_order(choices: tuple[Choice, ...], own: Array, lateral: Array, totals: Array) -> Array:
+    """A block's values [B, R], from its nodes' choices, links [B, B] and totals so far."""
 
+    def compute(table: Array, node: tuple[Array, Array, Array]) -> tuple[Array, None]:
+        number, choice, weights = node
+        # Or XLA would work the value out again for each node that it feeds.
+        sent = value = lax.optimization_barrier(_activate(choices, choice, table[number]))
+        if _may_overflow(choices):
+            sent = jnp.where(jnp.isfinite(value) | (weights != 0), value, 0)
+        return jnp.where(numbers[:, None] == number, value, table + weights * sent), None
 
-def _compute(choices: tuple[Choice, ...], table: Array, node: _Node, sources: Any) -> Array:
-    """`table` [H + O, R] has the values of earlier nodes, and later ones' totals so far."""
-    total = table[node.number] + _given(choices, node.from_inputs, node.from_state, sources)
-    # Or XLA would work the value out again for each node that it feeds.
-    value = lax.optimization_barrier(_activate(choices, node.choice, total))
-    weights, sent = node.to_later[:, None], value
-    if _may_overflow(choices):
-        sent = jnp.where(jnp.isfinite(value) | (weights != 0), value, 0)
-    return jnp.where(jnp.arange(len(table))[:, None] == node.number, value, table + weights * sent)
+    numbers = jnp.arange(len(own))
+    return lax.scan(compute, totals, (numbers, own, lateral.T[:, :, None]))[0]
 
 
 class GraphNetwork(Network):
@@ -90,21 +78,31 @@ class GraphNetwork(Network):
         from_inputs, from_nodes = jnp.split(self.matrix, [genome.first_hidden], axis=1)
         slots = jnp.arange(len(from_nodes))
         is_forwards = (slots < slots[:, None]) & (slots < capacity)
-        from_state = jnp.where(is_forwards, 0, from_nodes)
-        own = 0 if genome.activations is None else genome.activations.clip(0, len(choices) - 1)
-        nodes = _Node(
-            number=slots[:capacity],
-            choice=jnp.where(slots[:capacity] < genome.num_hidden, own, -1),
-            from_inputs=from_inputs[:capacity],
-            from_state=from_state[:capacity] if genome.recurrent else None,
-            to_later=jnp.where(is_forwards, from_nodes, 0).T[:capacity],
-        )
-        sources = x, state if genome.recurrent else None
-        start = jnp.zeros(state.shape, jnp.result_type(x, state))
-        compute = functools.partial(_compute, choices)
-        table = fold_live(compute, start, nodes, sources, genome.num_hidden)
-        given = _given(choices, from_inputs[capacity:], from_state[capacity:], sources)
-        return table[:capacity], function_of(genome.output_activation)(table[capacity:] + given)
+        forwards, backwards = (jnp.where(it, from_nodes, 0) for it in (is_forwards, ~is_forwards))
+        chosen = 0 if genome.activations is None else genome.activations.clip(0, len(choices) - 1)
+        own = jnp.where(slots[:capacity] < genome.num_hidden, chosen, -1)  # an empty slot has none
+        hidden: list[Array] = []
+
+        def given(targets: slice) -> Array:
+            """What comes from the inputs, and from the step before."""
+            totals = matmul(from_inputs[targets], x)
+            return totals + (_totals(choices, backwards[targets], state) if genome.recurrent else 0)
+
+        def compute(block: slice) -> tuple[Array, Array]:
+            """A block's values, and what it gives the outputs."""
+            totals = given(block)
+            if hidden:
+                totals += _totals(choices, forwards[block, : block.start], jnp.concatenate(hidden))
+            values = _in_order(choices, own[block], forwards[block, block], totals)
+            return values, _totals(choices, forwards[capacity:, block], values)
+
+        totals = given(slice(capacity, None))
+        for block in live.blocks(capacity):
+            values, share = live.if_live(
+                genome.num_hidden, block, functools.partial(compute, block)
+            )
+            hidden, totals = [*hidden, values], totals + share
+        return jnp.concatenate([state[:0], *hidden]), function_of(genome.output_activation)(totals)
 
     def step(self, state: Array, x: Array) -> tuple[Array, Array]:
         genome, x = self.genome, jnp.asarray(x)

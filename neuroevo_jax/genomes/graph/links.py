@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from neuroevo_jax.core.loops import highest
+from neuroevo_jax.core.live import highest
 from neuroevo_jax.core.random import mix
 from neuroevo_jax.core.selection import stable_order
 from neuroevo_jax.core.sums import total

@@ -9,7 +9,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from neuroevo_jax.core.loops import highest
+from neuroevo_jax.core.live import highest
 from neuroevo_jax.core.random import mix, redraw
 from neuroevo_jax.genomes.graph.genes import Genes
 

@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from neuroevo_jax.core.loops import fold_live
+from neuroevo_jax.core import live
 from neuroevo_jax.core.pytree import is_traced
 from neuroevo_jax.core.selection import stable_order
 from neuroevo_jax.core.settings import check_count
 from neuroevo_jax.core.sums import matmul
 from neuroevo_jax.genomes import native
-from neuroevo_jax.genomes.activations import Choice, check_activation
+from neuroevo_jax.genomes.activations import check_activation
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.losses import Loss
 from neuroevo_jax.genomes.matrix.forward import activated
@@ -23,26 +23,21 @@ from neuroevo_jax.genomes.matrix.stack import Block, Stack
 from neuroevo_jax.genomes.network import Network, Wiring, check_inputs
 
 
-def _through_layer(activation: Choice, values: Array, layer: Any) -> Array:
-    sources, bias, is_live = layer
-    return activated(activation, matmul(sources.mT, values) + bias.mT, is_live)
-
-
-def _through_if_live(activation: Choice, values: Array, layer: Any, _: None) -> Array:
-    is_live = layer[2].any(axis=-1)[..., None, None]
-    return jnp.where(is_live, _through_layer(activation, values, layer), values)
-
-
 def last_layer(genomes: Stack, blocks: list[Block], x: Array) -> Array:
     """The values [..., H, R] of each genome's last layer, for x [I, R]."""
-    masks = jnp.unstack(jnp.arange(genomes.max_width) < genomes.widths[..., None], axis=-2)
-    first, *later = ((*block[:2], mask) for block, mask in zip(blocks, masks, strict=True))
-    values = _through_layer(genomes.activation, x, first)
-    if not later:
-        return values
-    layers = jax.tree.map(lambda *parts: jnp.stack(parts), *later)
-    through = functools.partial(_through_if_live, genomes.activation)
-    return fold_live(through, values, layers, None, genomes.num_layers - 1)
+
+    def through(layer: int, values: Array) -> Array:
+        sums = matmul(blocks[layer].sources.mT, values) + blocks[layer].bias.mT
+        is_live = jnp.arange(genomes.max_width) < genomes.widths[..., layer, None]
+        return activated(genomes.activation, sums, is_live)
+
+    values, depth = through(0, x), genomes.num_layers
+    for layer in range(1, genomes.max_layers):
+        new = live.if_live(
+            depth, slice(layer, layer + 1), functools.partial(through, layer, values)
+        )
+        values = jnp.where((layer < depth)[..., None, None], new, values)
+    return values
 
 
 def propagate(genomes: Stack, blocks: list[Block], x: Array) -> Array:

@@ -26,7 +26,13 @@ class Learner {
     for (int64_t row = 0; row < task_.num_rows; row += Block<kWidth>::kRows) {
       LoadRows(task_, slots_, values_, row);
       group_.networks[0].Propagate(values_.values(), genomes_.programs);
-      for (int v = 0; v < kWidth; ++v) loss += OutputErrors(v);
+      const Block<kWidth> losses =
+          task_.RowLosses(values_.at(slots_.first_result()), values_.at(slots_.size()), 1);
+      for (int v = 0; v < kWidth; ++v) {
+        const Floats weight = values_.vectors(slots_.size() + slots_.num_outputs)[v];
+        loss += weight != 0 ? weight * losses.of[v] : Floats{};
+        OutputErrors(v, weight);
+      }
       WorkBack(genome);
     }
     totals[genome] = Total(loss);
@@ -44,12 +50,11 @@ class Learner {
     return total;
   }
 
-  // Returns the weighted losses of the block's vector `v`.
-  Floats OutputErrors(int v) {
+  // Of the block's vector `v`, whose rows have this weight.
+  void OutputErrors(int v, Floats weight) {
     const int count = slots_.num_outputs;
     const Floats *outputs = values_.vectors(slots_.first_result()) + v,
                  *targets = values_.vectors(slots_.size()) + v;
-    const Floats weight = targets[count * kWidth];
     Floats* errors = errors_.vectors(slots_.first_result()) + v;
     auto predicted = [&](int o) { return outputs[o * kWidth] * task_.scale[o] + task_.offset[o]; };
     if (task_.loss == Loss::kSquaredError) {
@@ -69,9 +74,6 @@ class Learner {
             (errors[o * kWidth] * mass / sum - targets[o * kWidth]) * weight * task_.scale[o];
       }
     }
-    const Floats losses =
-        task_.RowLosses(values_.at(slots_.first_result()), values_.at(slots_.size()), 1, v);
-    return weight != 0 ? weight * losses : Floats{};
   }
 
   // The derivative of the activation, from its value. Python sends no other functions.

@@ -104,7 +104,9 @@ template <int kWidth>
 INLINE inline void Activate(Function function, float factor, const Programs& programs,
                             const Block<kWidth>& sums, Block<kWidth>& values) {
   auto store = [&](auto of) INLINE {
-    UNROLL for (int v = 0; v < kWidth; ++v) values.of[v] = of(factor * sums.of[v]);
+    Block<kWidth> results;
+    UNROLL for (int v = 0; v < kWidth; ++v) results.of[v] = of(factor * sums.of[v]);
+    Copy(results.of, values);
   };
   switch (function) {
     case Function::kTanh: store([](Floats z) INLINE { return Tanh(z); }); return;

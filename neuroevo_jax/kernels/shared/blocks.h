@@ -11,6 +11,16 @@ struct alignas(kWidth % 4 == 0 && kLanes == 1 ? 16 : alignof(Floats)) Block {
   Floats of[kWidth];
 };
 
+// Between memory and registers: a card moves a block whole, and a CPU a vector at a time.
+template <int kWidth>
+INLINE inline void Copy(const Floats* from, Block<kWidth>& to) {
+  if constexpr (kLanes == 1) {
+    to = *reinterpret_cast<const Block<kWidth>*>(from);
+  } else {
+    UNROLL for (int v = 0; v < kWidth; ++v) to.of[v] = from[v];
+  }
+}
+
 // `count` numbers, `stride` apart, become the first lanes of vectors. The rest are zero.
 template <typename Vectors>
 INLINE inline void Load(Vectors& vectors, const float* numbers, int64_t stride, int count) {

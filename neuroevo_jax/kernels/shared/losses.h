@@ -29,39 +29,46 @@ struct LossTask : Rows {
         is_weighted(call.Size()),
         num_outputs(shape.slots.num_outputs) {}
 
-  // The losses of the blocks' vector `v`. Targets are `stride` blocks apart.
+  // A block's losses, before any weights. The outputs' targets are `stride` blocks apart.
   template <int kWidth>
-  INLINE Floats RowLosses(const Block<kWidth>* outputs, const Block<kWidth>* targets,
-                          int64_t stride, int v) const {
-    auto predicted = [&](int o) INLINE { return outputs[o].of[v] * scale[o] + offset[o]; };
-    Floats total{};
-    if (loss == Loss::kSquaredError) {
+  INLINE Block<kWidth> RowLosses(const Block<kWidth>* outputs, const Block<kWidth>* targets,
+                                 int64_t stride) const {
+    // Calls `use(v, prediction, target)` for each output and each vector.
+    auto for_each = [&](auto use) INLINE {
       for (int o = 0; o < num_outputs; ++o) {
-        Floats gap = predicted(o) - targets[o * stride].of[v];
-        total += gap * gap;
+        Block<kWidth> own, wanted;
+        Copy(outputs[o].of, own), Copy(targets[o * stride].of, wanted);
+        UNROLL for (int v = 0; v < kWidth; ++v)
+            use(v, own.of[v] * scale[o] + offset[o], wanted.of[v]);
       }
-      return total * (1.f / num_outputs);
+    };
+    Block<kWidth> totals{}, tops, sums{};
+    if (loss == Loss::kSquaredError) {
+      for_each([&](int v, Floats z, Floats y) INLINE { totals.of[v] += (z - y) * (z - y); });
+      UNROLL for (int v = 0; v < kWidth; ++v) totals.of[v] *= 1.f / num_outputs;
+      return totals;
     }
-    Floats top = predicted(0), sum{};
-    for (int o = 1; o < num_outputs; ++o) top = predicted(o) > top ? predicted(o) : top;
-    for (int o = 0; o < num_outputs; ++o) sum += Exp(predicted(o) - top);
-    Floats log_sum = Log(sum);
-    for (int o = 0; o < num_outputs; ++o)
-      total += targets[o * stride].of[v] * (log_sum + (top - predicted(o)));
-    return total;
+    UNROLL for (int v = 0; v < kWidth; ++v) tops.of[v] = Broadcast(-AsFloat(kInfinityBits));
+    for_each([&](int v, Floats z, Floats) INLINE { tops.of[v] = z > tops.of[v] ? z : tops.of[v]; });
+    for_each([&](int v, Floats z, Floats) INLINE { sums.of[v] += Exp(z - tops.of[v]); });
+    UNROLL for (int v = 0; v < kWidth; ++v) sums.of[v] = Log(sums.of[v]);
+    for_each([&](int v, Floats z, Floats y)
+                 INLINE { totals.of[v] += y * (sums.of[v] + (tops.of[v] - z)); });
+    return totals;
   }
 
   // The sum in each lane of a block's weighted losses, of which the first `count` rows are real.
   template <int kWidth>
   INLINE Floats BlockLosses(const Block<kWidth>* outputs, const Block<kWidth>* targets,
                             int64_t stride, const Block<kWidth>* shares, int count) const {
-    Floats sum{};
-    UNROLL_ON_A_CARD
-    for (int v = 0; v < kWidth; ++v) {
-      Floats losses = RowLosses(outputs, targets, stride, v);
-      if (is_weighted) losses *= shares->of[v];
-      sum += Lanes() + v * kLanes < count ? losses : Floats{};
+    Block<kWidth> losses = RowLosses(outputs, targets, stride), factors;
+    if (is_weighted) {
+      Copy(shares->of, factors);
+      UNROLL for (int v = 0; v < kWidth; ++v) losses.of[v] *= factors.of[v];
     }
+    Floats sum{};
+    UNROLL for (int v = 0; v < kWidth; ++v) sum +=
+        Lanes() + v * kLanes < count ? losses.of[v] : Floats{};
     return sum;
   }
 };

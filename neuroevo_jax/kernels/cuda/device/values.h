@@ -14,9 +14,9 @@ struct LocalValues {
   const Block<kWidth>* inputs = nullptr;
   int stride = 1;  // from one input to the next
 
-  const Block<kWidth>& Source(int slot) const {
+  const Floats* Source(int slot) const {
     constexpr int kNumInputs = kSlots.num_inputs;
-    return *(slot < kNumInputs ? inputs + int64_t{slot} * stride : &Own(slot));
+    return (slot < kNumInputs ? inputs + int64_t{slot} * stride : &Own(slot))->of;
   }
 
   Block<kWidth>& Own(int slot) const {
