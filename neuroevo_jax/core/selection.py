@@ -3,6 +3,7 @@
 Species are contiguous blocks of one sorted array, so that all are handled at once.
 """
 
+import functools
 from typing import NamedTuple
 
 import chex
@@ -52,16 +53,27 @@ def finite_or_worst(fitness: Array) -> Array:
     return jnp.where(jnp.isfinite(fitness), fitness, -jnp.inf)
 
 
+def _order_natively(run: Run, keys: Array) -> Array:
+    return run(Call("stable_order", None, [keys], [shaped(len(keys), dtype=jnp.int32)]))[0]
+
+
 def stable_order(values: Array) -> Array:
     """A stable argsort, int32, of flags or of whole numbers that fit uint32."""
     chex.assert_rank(values, 1)
 
-    def natively(run: Run, keys: Array) -> Array:
-        return run(Call("stable_order", None, [keys], [shaped(len(keys), dtype=jnp.int32)]))[0]
-
     def plainly(keys: Array) -> Array:
         return jnp.argsort(keys, stable=True).astype(jnp.int32)
 
+    return choice.either("stable_order", _order_natively, plainly, values.astype(jnp.uint32))
+
+
+def ascending(values: Array) -> Array:
+    """Whole numbers as uint32, sorted."""
+
+    def natively(run: Run, keys: Array) -> Array:
+        return keys[_order_natively(run, keys)]
+
+    plainly = functools.partial(jnp.sort, stable=False)
     return choice.either("stable_order", natively, plainly, values.astype(jnp.uint32))
 
 

@@ -41,6 +41,13 @@ def _totals(choices: tuple[Choice, ...], weights: Array, values: Array) -> Array
     return jnp.where(spoilt, jnp.nan, matmul(weights, jnp.where(finite, values, 0)))
 
 
+def _choices_in(genome: Genes, block: slice) -> Array:
+    """Each node's place among the activations, or -1 in an empty slot."""
+    last, own = len(genome.choices) - 1, genome.activations
+    is_live = jnp.arange(block.start, block.stop) < genome.num_hidden
+    return jnp.where(is_live, 0 if own is None else own[block].clip(0, last), -1)
+
+
 def _activate(choices: tuple[Choice, ...], choice: Array, total: Array) -> Array:
     value = jnp.zeros_like(total)
     for number, function in enumerate(map(function_of, choices)):
@@ -75,26 +82,30 @@ class GraphNetwork(Network):
     def propagate(self, x: Array, state: Array) -> tuple[Array, Array]:
         """The hidden nodes [H, R] and outputs [O, R], for x [I + 1, R] and a state [H + O, R]."""
         genome, capacity, choices = self.genome, self.genome.max_hidden, self.genome.choices
-        from_inputs, from_nodes = jnp.split(self.matrix, [genome.first_hidden], axis=1)
-        slots = jnp.arange(len(from_nodes))
-        is_forwards = (slots < slots[:, None]) & (slots < capacity)
-        forwards, backwards = (jnp.where(it, from_nodes, 0) for it in (is_forwards, ~is_forwards))
-        chosen = 0 if genome.activations is None else genome.activations.clip(0, len(choices) - 1)
-        own = jnp.where(slots[:capacity] < genome.num_hidden, chosen, -1)  # an empty slot has none
-        hidden: list[Array] = []
+        first, hidden = genome.first_hidden, list[Array]()
+
+        def weights(targets: slice, sources: slice) -> Array:
+            return self.matrix[targets, first + sources.start : first + sources.stop]
 
         def given(targets: slice) -> Array:
             """What comes from the inputs, and from the step before."""
-            totals = matmul(from_inputs[targets], x)
-            return totals + (_totals(choices, backwards[targets], state) if genome.recurrent else 0)
+            totals = matmul(self.matrix[targets, :first], x)
+            if not genome.recurrent:
+                return totals
+            later = slice(targets.start, len(state))
+            backwards = weights(targets, later)
+            backwards = backwards if targets.start == capacity else jnp.triu(backwards)
+            return totals + _totals(choices, backwards, state[later])
 
         def compute(block: slice) -> tuple[Array, Array]:
             """A block's values, and what it gives the outputs."""
             totals = given(block)
             if hidden:
-                totals += _totals(choices, forwards[block, : block.start], jnp.concatenate(hidden))
-            values = _in_order(choices, own[block], forwards[block, block], totals)
-            return values, _totals(choices, forwards[capacity:, block], values)
+                earlier = weights(block, slice(0, block.start))
+                totals += _totals(choices, earlier, jnp.concatenate(hidden))
+            lateral = jnp.tril(weights(block, block), -1)
+            values = _in_order(choices, _choices_in(genome, block), lateral, totals)
+            return values, _totals(choices, weights(slice(capacity, None), block), values)
 
         totals = given(slice(capacity, None))
         for block in live.blocks(capacity):

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from neuroevo_jax.core.live import highest
-from neuroevo_jax.core.random import mix
-from neuroevo_jax.core.selection import stable_order
+from neuroevo_jax.core.random import mix, redraw
+from neuroevo_jax.core.selection import ascending
 from neuroevo_jax.core.sums import total
 from neuroevo_jax.genomes.graph import native
 from neuroevo_jax.genomes.links import Links, count_runs
@@ -25,7 +25,7 @@ def _starts_of_runs(markings: Array) -> Array:
 
 def _lowest_distinct(hashes: Array, room: int) -> Array:
     """The `room` lowest of the uint32 `hashes` that are not 0, once each, padded with 0."""
-    hashes = _in_order(hashes)
+    hashes = ascending(hashes)
     is_first = _starts_of_runs(hashes)
     places = jnp.where(is_first, jnp.cumsum(is_first, dtype=jnp.int32) - 1, room)
     return jnp.zeros(room, jnp.uint32).at[places].set(hashes, mode="drop")
@@ -36,19 +36,28 @@ def _counted(population: Any, members: Any = True) -> Array:
     return jnp.where(jnp.asarray(members)[..., None] & population.enabled, population.markings, 0)
 
 
-def _in_order(markings: Array) -> Array:
-    """Sorted as uint32."""
-    flat = markings.ravel().astype(jnp.uint32)
-    return flat[stable_order(flat)]
+def _count_distinct(markings: Array) -> Array:
+    """Those that are not 0. In each round one wins each place of a table, and the rest go on."""
+    size = len(markings)
+
+    def play(loop: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        salt, left, count = loop
+        places = jnp.where(left == 0, size, mix(left ^ salt) % size)
+        table = jnp.zeros_like(left).at[places].max(left, mode="drop")
+        left = jnp.where(table.at[places].get(mode="clip") == left, 0, left)
+        return redraw(salt), left, count + jnp.count_nonzero(table).astype(jnp.int32)
+
+    start = jnp.uint32(0), markings.astype(jnp.uint32), jnp.int32(0)
+    return lax.while_loop(lambda loop: highest(loop[1] != 0), play, start)[2]
 
 
 def _count_links(population: Any, members: Array) -> tuple[Array, Array]:
-    distinct = _starts_of_runs(_in_order(_counted(population, members))).sum(dtype="int32")
+    distinct = _count_distinct(_counted(population, members).ravel())
     return distinct, jnp.where(members, population.num_links, 0)
 
 
 class MarkedLinks(Links):
-    """Counting takes a set or a sort, since a link may be at any place in a genome."""
+    """Counting takes a table or a sort, since a link may be at any place in a genome."""
 
     def count(self, members: Array) -> tuple[Array, Array]:
         arguments = lax.stop_gradient(self.population), members
@@ -76,7 +85,7 @@ class MarkedLinks(Links):
         return jnp.where(number < SKETCH_SIZE, number, estimate)
 
     def sum_over_loci(self, term: Callable[[Array], Array]) -> Array:
-        markings = _in_order(_counted(self.population))
+        markings = ascending(_counted(self.population).ravel())
         place = jnp.arange(len(markings), dtype=jnp.int32)
         start = lax.cummax(jnp.where(_starts_of_runs(markings), place, 0))
         is_last = _starts_of_runs(markings[::-1])[::-1]
@@ -89,7 +98,10 @@ class MarkedLinks(Links):
         return total(self.population.num_links)
 
     def differences_from(self, pivot: Any) -> Array:
-        markings, own = _in_order(_counted(self.population)), pivot.markings.astype(jnp.uint32)
+        markings, own = (
+            ascending(_counted(self.population).ravel()),
+            pivot.markings.astype(jnp.uint32),
+        )
         first, end = (jnp.searchsorted(markings, own, side) for side in ("left", "right"))
         counts = jnp.where(pivot.enabled, end - first, 0)
         lacking = total(jnp.where(pivot.enabled, len(self.population) - counts, 0))

@@ -186,13 +186,15 @@ def _shrink(genome: Genes, draws: Array, rates: GraphRates) -> Genes:
     touches = loses_node & ((genome.sources == node) | (genome.targets == node))
     kept = genome.present & ~touches & ~(loses_link & (slot == gene))
     places = jnp.where(kept, jnp.cumsum(kept) - 1, genome.max_links + slot)
+    beyond = jnp.full_like(slot, genome.max_links)
+    origin = beyond.at[places].set(slot, mode="drop", unique_indices=True)
 
     genes = {name: getattr(genome, name) for name in GENE_ARRAYS}
     for name in ("sources", "targets"):
         genes[name] -= loses_node & (genes[name] > node) & (genes[name] < genome.first_output)
 
     def packed(array: Array) -> Array:
-        return jnp.zeros_like(array).at[places].set(array, mode="drop", unique_indices=True)
+        return array.at[origin].get(mode="fill", fill_value=0)
 
     def without_entry(array: Array) -> Array:
         moves = loses_node & (jnp.arange(genome.max_hidden) >= place)
