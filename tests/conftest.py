@@ -7,7 +7,7 @@ import matplotlib
 import pytest
 
 import neuroevo_jax as ne
-from neuroevo_jax.kernels.choice import forced_form
+from neuroevo_jax.kernels.choice import cpu_build, forced_form, runner
 from support import NO_EMULATOR, data_file, has_emulator
 
 matplotlib.use("Agg")
@@ -42,15 +42,46 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.exhaustive)
 
 
+@pytest.fixture(params=["gpu", "emulator"])
+def other_form(request):
+    """One to compare with the CPU's kernels, by `support.in_form`."""
+    if cpu_build() is None or (request.param == "emulator" and not has_emulator()):
+        pytest.skip("needs the kernels: run python neuroevo_jax/kernels/build.py")
+    return request.param
+
+
+@pytest.fixture
+def emulator():
+    """Run the test on the CUDA kernels, on a CPU."""
+    if not has_emulator():
+        pytest.skip(NO_EMULATOR)
+    with forced_form("emulator"), jax.default_device(jax.devices("cpu")[0]):
+        yield
+
+
+def _in(form):
+    if form != "gpu" and jax.default_backend() != "cpu":
+        pytest.skip("needs a CPU")
+    if form == "emulator" and not has_emulator():
+        pytest.skip(NO_EMULATOR)
+    with forced_form(form):
+        yield form
+
+
 @pytest.fixture(params=["cpu", "gpu", "emulator"])
 def form(request):
     """Run the test in each form. Without a card, "gpu" has the plain definitions."""
-    if request.param != "gpu" and jax.default_backend() != "cpu":
-        pytest.skip("needs a CPU")
-    if request.param == "emulator" and not has_emulator():
-        pytest.skip(NO_EMULATOR)
-    with forced_form(request.param):
-        yield request.param
+    yield from _in(request.param)
+
+
+@pytest.fixture(params=["cpu", "card"])
+def kernels(request):
+    """Run the test on the CPU's kernels, and on the CUDA kernels of a card or the emulator."""
+    on_card = "emulator" if jax.default_backend() == "cpu" else "gpu"
+    for form in _in("cpu" if request.param == "cpu" else on_card):
+        if runner("step") is None:
+            pytest.skip("needs our kernels")
+        yield form
 
 
 @pytest.fixture(scope="session")

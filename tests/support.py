@@ -16,7 +16,7 @@ from scipy import special
 
 import neuroevo_jax as ne
 from neuroevo_jax.cli import main
-from neuroevo_jax.kernels import build
+from neuroevo_jax.kernels import build, choice
 
 ROOT = Path(__file__).parents[1]
 
@@ -26,6 +26,36 @@ NO_EMULATOR = "the emulator needs Linux and a build: run python neuroevo_jax/ker
 
 def has_emulator():
     return build.library_path(build.LAUNCHER).exists()
+
+
+def in_form(form, function, *arguments):
+    """`function`, compiled in this form for the device that suits it; its results on the host."""
+    device = jax.devices(None if form == "gpu" else "cpu")[0]
+    with choice.forced_form(form), jax.default_device(device):
+        return jax.device_get(jax.jit(function)(*jax.device_put(arguments, device)))
+
+
+def equations(jaxpr, around=()):
+    """Each operation, with the names of those that it is inside of."""
+    for equation in jaxpr.eqns:
+        yield equation, around
+        for value in jax.tree.leaves(equation.params):
+            if hasattr(value, "eqns"):
+                yield from equations(value, (*around, equation.primitive.name))
+
+
+def spoilt(tree, seed):
+    """Whole numbers replaced by ones out of range, as only a bug or a damaged file would."""
+    random = np.random.default_rng(seed)
+
+    def spoil(array):
+        wild = random.choice(
+            [-(2**31), -70, -1, 0, 3, 9, 12, 41, 70, 2**20, 2**31 - 1], array.shape
+        )
+        chosen = random.random(array.shape) < random.choice([0, 0.05, 0.5])
+        return np.where(chosen, wild, array).astype("i4") if array.dtype == "i4" else array
+
+    return jax.tree.map(spoil, tree)
 
 
 def data_file(name):

@@ -148,3 +148,18 @@ def test_calm_has_a_derivative():
 
     value, slope = jax.jvp(fitness, *[(model.genome.weights,)] * 2)
     assert value > 0.01 and slope != 0
+
+
+@pytest.mark.parametrize("velocities", [True, False])
+def test_short_trials_match_float64(form, velocities):
+    problem = ne.problems.DoublePole(velocities)
+    algorithm = ne.NEAT(
+        population_size=12, recurrent=not velocities, hidden_activation=("tanh", jax.nn.silu)
+    )
+    genomes = algorithm.ask(algorithm.init(jax.random.key(0), *problem.arity))
+    models = ne.Model(genomes, problem.fit_scaling(), problem.schema)
+    starts = np.random.default_rng(0).uniform(-0.1, 0.1, (19, 6))
+    survived, _ = jax.jit(lambda own: problem._trials(own, starts, 25))(models)
+    wanted = np.array([survive(models[i], starts, 25)[0] for i in range(len(models))])
+    assert np.ptp(wanted) > 15
+    assert (survived == wanted).mean() > 0.99

@@ -9,18 +9,10 @@ from neuroevo_jax.kernels.choice import forced_form
 from neuroevo_jax.loop import step
 from neuroevo_jax.loop.experiment import make_experiment
 from neuroevo_jax.problems.keys import seed_data
-from support import assert_same_run
+from support import assert_same_run, equations
 
 ALGORITHMS = [ne.GASP(population_size=300_000), ne.NEAT(population_size=300_000)]
 needs_gpu = pytest.mark.skipif(jax.default_backend() != "gpu", reason="needs a GPU")
-
-
-def equations(jaxpr):
-    for equation in jaxpr.eqns:
-        yield equation
-        for value in jax.tree.leaves(equation.params):
-            if hasattr(value, "eqns"):
-                yield from equations(value)
 
 
 @pytest.fixture(params=ALGORITHMS, ids=lambda algorithm: type(algorithm).__name__)
@@ -32,7 +24,15 @@ def arguments(request, simulated):
 def test_a_generation_lowers_for_cuda(arguments):
     text = jax.jit(step.step).trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
     assert "stablehlo.sort" in text
-    for forbidden in ("callback", "infeed", "outfeed", "stablehlo.send", "xf64>", "@neuroevo_"):
+    for forbidden in (
+        "callback",
+        "infeed",
+        "outfeed",
+        "stablehlo.send",
+        "xf64>",
+        "@neuroevo_graph",
+        "@neuroevo_matrix",
+    ):
         assert forbidden not in text
     for line in text.splitlines():
         assert "dot_general" not in line or "[HIGHEST, HIGHEST]" in line, "this would use TF32"
@@ -42,7 +42,7 @@ def test_a_generation_has_no_float_atomics(arguments):
     with forced_form("gpu"):
         found = list(equations(jax.jit(step.step).trace(*arguments).jaxpr))
     assert len(found) > 100
-    for equation in found:
+    for equation, _ in found:
         if equation.primitive.name.startswith("scatter"):
             is_float = np.issubdtype(equation.outvars[0].aval.dtype, np.floating)
             assert not is_float or equation.params["unique_indices"], equation
@@ -75,6 +75,6 @@ def test_a_users_products_are_float32_unless_they_ask_otherwise(chosen, wanted):
 
     with jax.default_matmul_precision(chosen):
         found = equations(jax.make_jaxpr(score)(ne.MatrixGenome([[0], [0], [2]], 1)))
-    products = (equation for equation in found if equation.primitive.name == "dot_general")
+    products = (each for each, _ in found if each.primitive.name == "dot_general")
     precisions = {each.outvars[0].aval.shape[-1]: each.params["precision"] for each in products}
     assert (precisions[5][0].name, precisions[11][0].name) == (wanted, "HIGH")

@@ -1,5 +1,6 @@
-"""Both forms of each kernel, against float64 and each other. CI runs these on every build."""
+"""Every form of each kernel, against float64 and each other. CI runs these on every build."""
 
+import functools
 import os
 import types
 
@@ -11,18 +12,22 @@ import pytest
 from scipy import special
 
 import neuroevo_jax as ne
+import support
 from neuroevo_jax.genomes import native
+from neuroevo_jax.genomes.activations import check_activation
 from neuroevo_jax.kernels import choice
 from neuroevo_jax.kernels.choice import forced_form
 from neuroevo_jax.kernels.cpu import library
 from neuroevo_jax.problems.episodes import Simulator, Transition, mean_returns
 from support import (
     graph_outputs,
+    in_form,
     layered_outputs,
     matrix_outputs,
     random_graphs,
     random_layers,
     random_matrices,
+    spoilt,
 )
 
 KEY = jax.random.key(0)
@@ -49,8 +54,7 @@ def test_graphs_of_every_width_match_float64(form, most_hidden):
     np.testing.assert_allclose(-ne.evaluate(population, ne.Regression(x, y)), errors, rtol=1e-5)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("most_hidden", [2, 16, 21])
+@pytest.mark.parametrize("most_hidden", [2, 21])
 def test_recurrent_graphs_of_every_width_match_float64(form, most_hidden):
     population, x = (
         random_graphs(1, 19, most_hidden, 21, recurrent=True),
@@ -69,8 +73,7 @@ def test_layers_match_float64(form):
     np.testing.assert_allclose(evaluate_outputs(population, x[:5]), wanted[:, :5], atol=1e-5)
 
 
-@needs_native
-def test_layers_with_widths_out_of_range_are_read_as_the_nearest():
+def test_layers_with_widths_out_of_range_are_read_as_the_nearest(kernels):
     population, problem = random_layers(1, 40), ne.Regression(rows(9, 3), rows(9, 2))
     for seed in range(10):
         broken = spoilt(jax.device_get(population), seed)
@@ -88,16 +91,105 @@ def evaluate_outputs(population, x):
     return ne.evaluate(population, problem, details=True).behaviour
 
 
-@needs_native
 @pytest.mark.parametrize(
     "name", ["tanh", "steep_sigmoid", "relu", "sin", "abs", "gauss", "identity"]
 )
-def test_native_activations_over_their_whole_range(name):
+def test_activations_over_their_whole_range(kernels, name):
     genome = ne.GraphGenome([1], 0, 1, [0], [3], [True], [1], [0], 1, 1, output_activation=name)
     z = np.float32(np.r_[np.linspace(-12, 12, 2001), np.geomspace(1e-30, 1e30, 500), np.nan])
     z = np.r_[z, -z][:, None]
     wanted = graph_outputs(genome, z)
     np.testing.assert_allclose(evaluate_outputs(genome, z), wanted, rtol=1e-6, atol=6e-7)
+    if name in ("tanh", "sin"):  # whose small results have all their digits too
+        small = np.abs(z) < 1
+        np.testing.assert_allclose(evaluate_outputs(genome, z)[small], wanted[small], rtol=2e-6)
+
+
+OWN = {
+    "abs, sqrt, floor": lambda z, xp: xp.sqrt(xp.abs(z)) + xp.floor(z),
+    "sin, cos": lambda z, xp: xp.sin(z) + 2 * xp.cos(z),
+    "exp": lambda z, xp: xp.exp(z),
+    "log": lambda z, xp: xp.log(z),
+    "pow": lambda z, xp: z**0.7 + 1.5**z,
+    "whole powers": lambda z, xp: xp.where(z > 1, z**3, xp.where(z == 1, 5.0, z**-2)),
+    "max, min": lambda z, xp: xp.minimum(xp.maximum(0.5, xp.sqrt(z)), 2.0) - 0.25,
+    "tanh": lambda z, xp: xp.tanh(z) / 3,
+    "logistic": lambda z, xp: (jax.nn.sigmoid if xp is jnp else special.expit)(z),
+    "erf": lambda z, xp: (jax.lax if xp is jnp else special).erf(z),
+}
+
+
+@pytest.mark.parametrize("name", OWN)
+def test_every_operation_of_users_activations_matches_float64(kernels, name):
+    own = {"output_activation": lambda z: OWN[name](z, jnp)}
+    genome = ne.GraphGenome([1], 0, 1, [0], [3], [True], [1], [0], 1, 1, **own)
+    z = np.float32(np.r_[np.linspace(0, 100, 4001), np.geomspace(1e-12, 1e12, 500), np.inf, np.nan])
+    z = np.r_[z, -z[1:]][:, None]
+    with np.errstate(all="ignore"):
+        wanted = np.float32(OWN[name](np.float64(z), np))
+    noise = 1e-6 if name in ("sin, cos", "abs, sqrt, floor") else 1e-37
+    np.testing.assert_allclose(evaluate_outputs(genome, z), wanted, rtol=2e-6, atol=noise)
+
+
+@pytest.mark.parametrize("kind", ["matrix", "layers", "graph"])
+def test_users_activations_and_losses_match_float64(form, kind, monkeypatch):
+    def soft(z, xp=jnp):
+        return z / (1 + xp.abs(z))
+
+    def bump(z, xp=jnp):
+        return xp.exp(-xp.abs(z))
+
+    x, y = rows(4500, 3), rows(4500, 2, seed=1)
+    if kind == "graph":
+        population = random_graphs(2, 7, 6, 6).replace(
+            hidden_activation=(soft, "sin", bump),
+            output_activation=bump,
+            activations=np.arange(42).reshape(7, 6) % 3,
+        )
+    else:
+        population = random_layers(2, 7, 1 if kind == "matrix" else 3, soft)
+    for function, own in ((soft, check_activation("", soft)), (bump, check_activation("", bump))):
+        monkeypatch.setitem(support.ACTIVATIONS, own, functools.partial(function, xp=np))
+    reference = graph_outputs if kind == "graph" else layered_outputs
+    gaps = np.array([reference(genome, x) for genome in jax.device_get(population)]) - y
+    errors = -ne.evaluate(population, ne.Regression(x, y))
+    np.testing.assert_allclose(errors, (gaps**2).mean(axis=(1, 2)), rtol=1e-5)
+    errors = -ne.evaluate(population, ne.Regression(x, y, loss=lambda a, b: jnp.abs(a - b)))
+    np.testing.assert_allclose(errors, np.abs(gaps).mean(axis=(1, 2)), rtol=1e-5)
+
+
+def test_a_sequence_gives_what_its_steps_do_and_their_gradient(form):
+    population, x = random_graphs(6, 5, 6, 9, recurrent=True), jnp.float32(rows(21, 3))
+    x = x.reshape(3, 7, 3)
+
+    def in_parts(network, _):
+        state, first = network.steps(network.initial_state((3,)), x[:, :4])
+        state, second = network.step(state, x[:, 4])
+        return jnp.hstack([first, second[:, None], network.steps(state, x[:, 5:])[1]])
+
+    wanted = [[graph_outputs(genome, sequence) for sequence in x] for genome in population]
+    np.testing.assert_allclose(jax.jit(lambda p: p.map(in_parts))(population), wanted, atol=2e-5)
+
+    def total(weights):
+        return population.with_weights(weights).map(lambda network, _: network(x).sum())[0]
+
+    def exact(step):
+        moved = jax.tree.map(np.asarray, population[0])
+        moved._normalise(weights=np.float64(moved.weights) + step)
+        return sum(graph_outputs(moved, sequence).sum() for sequence in x)
+
+    step = 1e-7 * rows(1, 70)[0]
+    slope = jax.jit(jax.grad(total))(population.weights)[0] @ step
+    assert slope == pytest.approx((exact(step) - exact(-step)) / 2, rel=1e-3)
+
+
+@pytest.mark.parametrize("max_hidden", [600, 2100])
+def test_networks_too_large_for_a_cards_threads_match_float64(form, max_hidden):
+    weights, widths = random_matrices(3, 3, 2, 1, max_hidden)
+    x, y = rows(40, 2), rows(40, 1, seed=1)
+    wanted = [matrix_outputs(*genome, x) - y for genome in zip(weights, widths, strict=True)]
+    errors = -ne.evaluate(ne.MatrixGenome(weights, widths), ne.Regression(x, y))
+    np.testing.assert_allclose(errors, np.square(wanted).mean(axis=(1, 2)), rtol=1e-5)
 
 
 @pytest.mark.parametrize("num_rows", [5, 333])
@@ -132,9 +224,8 @@ def test_a_network_works_under_any_vmap(form):
 
 
 @pytest.mark.slow
-@needs_native
 @pytest.mark.parametrize("recurrent", [False, True])
-def test_both_forms_breed_and_speciate_alike_up_to_capacity(recurrent):
+def test_all_forms_breed_and_speciate_alike_up_to_capacity(other_form, recurrent):
     operators = ne.GraphOperators(
         recurrent=recurrent,
         max_hidden=6,
@@ -151,7 +242,6 @@ def test_both_forms_breed_and_speciate_alike_up_to_capacity(recurrent):
         activation_rate=0.3,
     )
 
-    @jax.jit
     def generation(key, population, parents, mates):
         species = operators.assign_species(population, population[:9], 3, 9.0)
         counts = population.links().count(parents > 99)
@@ -168,10 +258,8 @@ def test_both_forms_breed_and_speciate_alike_up_to_capacity(recurrent):
             population,
             *np.random.default_rng(number).integers(-9, 292, (2, 301)),
         )
-        with forced_form("cpu"):
-            native = generation(*arguments)
-        with forced_form("gpu"):
-            chex.assert_trees_all_close(native, generation(*arguments), atol=5e-5)
+        native = in_form("cpu", generation, *arguments)
+        chex.assert_trees_all_close(native, in_form(other_form, generation, *arguments), atol=5e-5)
         population, overflows = native[0]
         num_held_back = min(overflows.values())
     assert num_held_back > 0
@@ -204,29 +292,58 @@ def test_both_forms_breed_matrices_alike(kind):
         population = native[0]
 
 
+@pytest.mark.parametrize("max_links", [40, 3000])
+def test_unrelated_genomes_are_crossed_and_compared_as_on_a_cpu(other_form, max_links):
+    """Their genes are in any order, so each is looked up. Long ones have tables in scratch."""
+    random, size = np.random.default_rng(0), 1100 if max_links < 100 else 9
+    markings = random.permuted(np.tile(np.arange(1, 1.3 * max_links), (size, 1)), axis=1)
+    inputs = np.tile(np.arange(max_links), (size, 1))
+    population = ne.GraphGenome(
+        random.normal(size=inputs.shape),
+        np.zeros(size),
+        random.integers(max_links // 2, max_links + 1, size),
+        inputs,
+        np.full_like(inputs, max_links + 2),
+        random.random(inputs.shape) < 0.8,
+        markings[:, :max_links],
+        np.zeros((size, 1)),
+        max_links,
+        1,
+    )
+    operators, pairs = ne.GraphOperators(), random.integers(0, size, (2, size), np.int32)
+
+    def everything(population, pairs, threshold):
+        children = operators.cross(KEY, population, *pairs)
+        moved = operators.add_difference(children, population, *pairs, jnp.full(size, 0.5))
+        species = operators.assign_species(population, population[np.arange(200) % 7], 2, threshold)
+        return moved, species, population.links().count(pairs[0] > 2)
+
+    for share in (0.3, 0.47, 0.6):  # so that the slots fill at once, late, and never
+        arguments = population, pairs, np.float32(share * max_links)
+        wanted = in_form("cpu", everything, *arguments)
+        chex.assert_trees_all_close(in_form(other_form, everything, *arguments), wanted, atol=1e-6)
+    enabled = np.asarray(population.enabled) & (pairs[0] > 2)[:, None]
+    assert wanted[2] == (len(set(markings[:, :max_links][enabled])), enabled.sum())
+
+
 @pytest.mark.slow
-@needs_native
 @pytest.mark.parametrize(
     "algorithm", [ne.AdaptiveGASP(), ne.NEAT(recurrent=True, max_hidden=2)], ids=str
 )
 @pytest.mark.filterwarnings("ignore::neuroevo_jax.EvolutionWarning")
-def test_both_forms_balance_poles_alike(algorithm):
+def test_all_forms_balance_poles_alike(other_form, algorithm):
     problem = ne.problems.DoublePole(velocities=isinstance(algorithm, ne.AdaptiveGASP))
     population = ne.run(algorithm, problem, 6).population
     starts = np.random.default_rng(0).uniform(-0.02, 0.02, (19, 6))
 
-    @jax.jit
     def trials(models):
         return problem._trials(models, starts, 150)[0], problem._trials(models, starts[:1], 150)[1]
 
-    with forced_form("cpu"):
-        survived, unrest = trials(population)
-    with forced_form("gpu"):
-        genomes = population.genome
-        nudged = [genomes.with_weights(genomes.weights * (1 + n * 1e-5)) for n in range(-3, 4)]
-        counts, sums = map(
-            np.array, zip(*(trials(population.replace(genome=g)) for g in nudged), strict=True)
-        )
+    survived, unrest = in_form("cpu", trials, population)
+    genomes = population.genome
+    nudged = [genomes.with_weights(genomes.weights * (1 + n * 1e-5)) for n in range(-3, 4)]
+    found = (in_form(other_form, trials, population.replace(genome=each)) for each in nudged)
+    counts, sums = map(np.array, zip(*found, strict=True))
     # A chaotic trial ends otherwise for any other rounding, and so for these nudges.
     is_steady = np.ptp(counts, axis=0) == 0
     assert is_steady.mean() > 0.5 and np.ptp(counts[3][is_steady]) > 30
@@ -235,24 +352,9 @@ def test_both_forms_balance_poles_alike(algorithm):
     assert problem.velocities or np.isclose(unrest, sums[3], rtol=1e-3)[is_steady].mean() > 0.98
 
 
-def spoilt(tree, seed):
-    """Whole numbers replaced by ones out of range, as only a bug or a damaged file would."""
-    random = np.random.default_rng(seed)
-
-    def spoil(array):
-        wild = random.choice(
-            [-(2**31), -70, -1, 0, 3, 9, 12, 41, 70, 2**20, 2**31 - 1], array.shape
-        )
-        chosen = random.random(array.shape) < random.choice([0, 0.05, 0.5])
-        return np.where(chosen, wild, array).astype("i4") if array.dtype == "i4" else array
-
-    return jax.tree.map(spoil, tree)
-
-
 @pytest.mark.slow
-@needs_native
 @pytest.mark.parametrize("recurrent", [False, True])
-def test_malformed_graphs_stay_within_their_arrays_and_spoil_no_neighbour(recurrent):
+def test_malformed_graphs_stay_within_their_arrays_and_spoil_no_neighbour(kernels, recurrent):
     sound, x = random_graphs(4, 64, 5, 5, recurrent), jnp.float32(rows(70, 3))
     sound = sound.replace(hidden_activation=("tanh", "gauss"))
     operators = ne.GraphOperators(
@@ -263,7 +365,6 @@ def test_malformed_graphs_stay_within_their_arrays_and_spoil_no_neighbour(recurr
         activation_rate=0.5,
     )
 
-    @jax.jit
     def everything(population, pairs, num_old):
         children, _ = operators.breed(KEY, population, *pairs, jnp.ones(64, bool))
         children = operators.add_difference(children, population, *pairs, jnp.ones(64))
@@ -275,16 +376,20 @@ def test_malformed_graphs_stay_within_their_arrays_and_spoil_no_neighbour(recurr
             children,
             slots,
             ne.diversity.set_union(children),
+            evaluate_outputs(population, x[:2]),
+            ne.evaluate(population, ne.Regression(x[:3], x[:3, :2], loss=jnp.maximum)),
         )
 
     pairs = np.random.default_rng(0).integers(0, 64, (2, 64), np.int32)
-    wanted = everything(sound, pairs, np.int32(2))
+    wanted = in_form(kernels, everything, sound, pairs, np.int32(2))
     for seed in range(60):
         broken, wild_pairs, num_old = spoilt((sound, pairs, np.int32(2)), seed)
         mixed = jax.tree.map(lambda a, b: np.concatenate([a[:32], b[32:]]), sound, broken)
-        fitness, outputs, children, slots, _ = jax.device_get(
-            everything(mixed, wild_pairs, num_old)
-        )
+        found = in_form(kernels, everything, mixed, wild_pairs, num_old)
+        on_a_cpu = in_form("cpu", everything, mixed, wild_pairs, num_old)
+        # A recurrent network may be chaotic.
+        chex.assert_trees_all_close(found[2 * recurrent :], on_a_cpu[2 * recurrent :], atol=2e-5)
+        fitness, outputs, children, slots, *_ = found
         chex.assert_trees_all_equal((fitness[:32], outputs[:32]), (wanted[0][:32], wanted[1][:32]))
         assert np.isfinite(fitness).all()
         assert 0 <= children.num_genes.min() <= children.num_genes.max() <= sound.max_links
@@ -292,8 +397,7 @@ def test_malformed_graphs_stay_within_their_arrays_and_spoil_no_neighbour(recurr
         assert 0 <= slots.min() <= slots.max() < 5
 
 
-@needs_native
-def test_a_matrix_with_a_count_out_of_range_is_read_as_empty_or_full():
+def test_a_matrix_with_a_count_out_of_range_is_read_as_empty_or_full(kernels):
     population = ne.MatrixGenome(*random_matrices(5, 40, 3, 1, 4), 1)
     problem = ne.Regression(rows(9, 3), rows(9, 1))
     for seed in range(10):

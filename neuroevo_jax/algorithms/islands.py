@@ -80,7 +80,7 @@ class Islands(Wrapper, tag="islands"):
             own = start and start[(island[1] * size + jnp.arange(size)) % len(start)]
             return self._first_inner(island[0], arity, own)
 
-        inner = ring.each(begin, (self._keys(key), ring.numbers), size)
+        inner = ring.each(begin, (self._keys(key), ring.numbers))
         return IslandsState(inner, jnp.zeros(ring.num_own, jnp.int32))
 
     def ask(self, state: IslandsState) -> Genome:
@@ -115,7 +115,7 @@ class Islands(Wrapper, tag="islands"):
         ring, (breed_key, slot_key) = self.ring, jax_keys(key, 2)
         state = state.replace(age=state.age + 1)
         islands = self._keys(breed_key), state, ring.parted(evaluation), ring.numbers
-        inner, info, leaving = ring.each(self._breed, islands, self.population_size)
+        inner, info, leaving = ring.each(self._breed, islands)
         parents = info.parents
         if leaving is not None:
             arriving = ring.from_neighbours(leaving)

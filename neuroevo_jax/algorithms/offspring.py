@@ -1,7 +1,7 @@
 """Dividing a population's slots among species by their mean fitness, now or in a window."""
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from neuroevo_jax.core import sums
 from neuroevo_jax.core.precision import default_float
@@ -27,6 +27,8 @@ def remember(history: Array, fitness: Array, species: Array, window: Array | int
     worst = jnp.where(finite.any(), jnp.where(finite, fitness, jnp.inf).min(), 0)
     members = membership(species, history.shape[1])
     means = sums.masked_mean(jnp.where(finite, fitness, worst), members)
+    # Fused with the joining below, each mean would be summed by one thread of a card.
+    means = lax.optimization_barrier(means)
     kept = members.any(axis=1) & (jnp.arange(len(history))[:, None] < window)
     return jnp.where(kept, jnp.concatenate([means[None], history[:-1]]), -jnp.inf)
 

@@ -13,13 +13,11 @@ import numpy as np
 from jax import Array, lax
 
 from neuroevo_jax.core.pytree import take
-from neuroevo_jax.core.tiling import DEVICE_AXIS, map_tiles
+from neuroevo_jax.core.tiling import DEVICE_AXIS
 from neuroevo_jax.kernels.choice import by_platform, is_on_cpu
 
 # Inside a `shard_map` over DEVICE_AXIS, `with dealt_to(num_devices):` makes each hold its own.
 dealt_to = jax.make_user_context(1)
-# On a card, small islands go through together, up to so many genomes.
-_GENOMES_AT_ONCE = 2**15
 
 
 def joined(tree: Any) -> Any:
@@ -79,8 +77,8 @@ class Ring(NamedTuple):
         """Arrays for all of this device's genomes, as [n, A, ...]."""
         return parted(tree, self.num_own)
 
-    def each(self, function: Callable[[Any], Any], islands: Any, size: int) -> Any:
-        """`function` of each of this device's `islands`, which have `size` genomes.
+    def each(self, function: Callable[[Any], Any], islands: Any) -> Any:
+        """`function` of each of this device's `islands`.
 
         On a CPU an island gets the same bits, whichever others share its device.
         """
@@ -90,9 +88,7 @@ class Ring(NamedTuple):
                 return _in_turn(function, islands, self.num_own)
             if self.num_own == 1:
                 return take(function(take(islands, 0)), None)
-            if 2 * size > _GENOMES_AT_ONCE:
-                return lax.map(function, islands)
-            return map_tiles(jax.vmap(function), islands, _GENOMES_AT_ONCE // size)
+            return jax.vmap(function)(islands)
 
         return by_platform(on_platform)
 

@@ -91,6 +91,7 @@ def map_tiles(
     size = max_tile if full else size
     if size == total:
         return function(items)
+    items = jax.tree.map(jnp.asarray, items)  # NumPy's arrays take no traced index
     index = jnp.minimum(jnp.arange(num_tiles * size), total - 1)
     tiles = (index if order is None else order[index]).reshape(num_tiles, size)
 

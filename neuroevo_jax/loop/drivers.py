@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from neuroevo_jax.core.live import highest
 from neuroevo_jax.core.pytree import num_bytes, take
 from neuroevo_jax.core.ring import dealt_to
 from neuroevo_jax.core.tiling import spread_over
@@ -42,7 +43,21 @@ class Chunk(NamedTuple):
     at_target: Any  # whether the last of them had a fitness that high, or solved the task
 
 
-def advance(constants: Constants, state: RunState, num_generations: Array) -> Chunk:
+def _while_in_a_stack(goes_on: Callable[[Chunk], Array], body: Any, start: Chunk) -> Chunk:
+    """`lax.while_loop` under `vmap`, which would copy every run's state in every generation.
+
+    All runs go on until one of those that should has to stop. Only then are the others put back.
+    """
+
+    def stretch(before: Chunk) -> Chunk:
+        is_due = goes_on(before)
+        after = lax.while_loop(lambda chunk: ~highest(is_due & ~goes_on(chunk)), body, before)
+        return jax.tree.map(functools.partial(lax.select, is_due), after, before)
+
+    return lax.while_loop(lambda chunk: highest(goes_on(chunk)), stretch, start)
+
+
+def advance(constants: Constants, state: RunState, num_generations: Array, loop: Any) -> Chunk:
     """Up to `num_generations` steps in one compiled loop, which pauses at the target."""
     one_step, first = jax.jit(lambda state: step.step(constants, state)), state.generation
     shapes = one_step.eval_shape(state)[1]
@@ -59,7 +74,7 @@ def advance(constants: Constants, state: RunState, num_generations: Array) -> Ch
         return Chunk(state, table, records.reach(constants.target_fitness))
 
     table = jax.tree.map(lambda s: jnp.zeros((num_rows, *s.shape), s.dtype), shapes)
-    return lax.while_loop(goes_on, body, Chunk(state, table, jnp.zeros((), bool)))
+    return loop(goes_on, body, Chunk(state, table, jnp.zeros((), bool)))
 
 
 def _laid_out(function: Callable[..., Any], in_specs: Any, out_specs: Any) -> Callable[..., Any]:
@@ -69,11 +84,11 @@ def _laid_out(function: Callable[..., Any], in_specs: Any, out_specs: Any) -> Ca
     """
 
     @functools.wraps(function)
-    def program(*arguments: Any, layout: Layout) -> Any:
+    def program(*arguments: Any, layout: Layout, **options: Any) -> Any:
         def for_run(*arguments: Any) -> Any:
             sharing = dealt_to if layout.dealt else spread_over
             with sharing(1 if layout.mesh is None else layout.mesh.size):
-                return function(*arguments)
+                return function(*arguments, **options)
 
         def for_stack(shared: Constants, *arguments: Any) -> Any:
             each = jax.vmap(lambda own, *rest: for_run(shared.replace(algorithm=own), *rest))
@@ -102,7 +117,8 @@ class CompiledDriver:
 
     def advance(self, constants: Constants, state: RunState, count: Any, layout: Layout) -> Chunk:
         """Up to `count` generations. With 0 it only compiles. It uses `state` up."""
-        return self._advance(constants, state, count, layout=layout)
+        loop = _while_in_a_stack if layout.stacked else lax.while_loop
+        return self._advance(constants, state, count, layout=layout, loop=loop)
 
 
 class HostDriver:

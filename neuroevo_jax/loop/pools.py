@@ -97,9 +97,7 @@ class IslandPool(OnePool):
         return self._size(population) * self.ring.num_islands
 
     def _on_each(self, function: Callable[..., Any], *items: Any) -> Any:
-        return self.ring.each(
-            lambda own: function(*own), self.ring.parted(items), self._size(items)
-        )
+        return self.ring.each(lambda own: function(*own), self.ring.parted(items))
 
     def each(self, function: Callable[[Genome], Genome], population: Genome) -> Genome:
         return joined(self._on_each(function, population))
@@ -112,7 +110,7 @@ class IslandPool(OnePool):
             return compiled_score(scorer, island[0], *scene, island[1] * len(island[0]))
 
         islands = self.ring.parted(population), self.ring.numbers
-        return joined(self.ring.each(on_island, islands, self._size(population)))
+        return joined(self.ring.each(on_island, islands))
 
     def whole(self, values: Any) -> Any:
         return joined(self.ring.gathered(self.ring.parted(values)))
