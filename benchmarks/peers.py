@@ -3,6 +3,7 @@
 Every function evolves for some generations and returns an `Outcome`.
 """
 
+import inspect
 import tempfile
 import time
 from pathlib import Path
@@ -63,30 +64,40 @@ def _random_matrices(seed, size):
     return np.random.default_rng(seed).uniform(-1, 1, (size, 16, 14)).astype(np.float32)
 
 
+def squared_error(weights, x, y):
+    """Of a 14-14-1 network, whose weights are laid out as GASP's."""
+    return jnp.mean((jax.nn.sigmoid(x @ weights[:14] + weights[14]) @ weights[15] - y) ** 2)
+
+
+def evosax_loop(strategy, costs, generations):
+    """`evolve(key, first population, *data)`: one scan over `costs(population, *data)`."""
+    params = strategy.default_params
+
+    def evolve(key, first, *data):
+        def generation(state, key):
+            ask_key, tell_key = jax.random.split(key)
+            population, state = strategy.ask(ask_key, state, params)
+            scores = costs(population, *data)
+            return strategy.tell(tell_key, population, scores, state, params)[0], None
+
+        if "population" in inspect.signature(strategy.init).parameters:
+            # The first population counts as a generation, as it does in ne.run.
+            state, left = strategy.init(key, first, costs(first, *data), params), generations - 1
+        else:
+            mean = jax.tree.map(lambda each: each[0], first)
+            state, left = strategy.init(key, mean, params), generations
+        return jax.lax.scan(generation, state, jax.random.split(key, left))[0]
+
+    return evolve
+
+
 def evosax_runner(x, y, population_size, generations):
     """evosax's SimpleGA on a 14-14-1 network: a vmapped fitness inside one jitted scan."""
     SimpleGA = require("evosax.algorithms", "bench").SimpleGA
     # Its default deviation of 1 never settles on weights in [-1, 1].
     ga = SimpleGA(population_size, jnp.zeros((16, 14)), optax.constant_schedule(0.02))
-    params, x, y = ga.default_params, jnp.asarray(x), jnp.asarray(y[:, 0])
-
-    def errors(population, x, y):
-        def error(w):
-            return jnp.mean((jax.nn.sigmoid(x @ w[:14] + w[14]) @ w[15] - y) ** 2)
-
-        return jax.vmap(error)(population)
-
-    @jax.jit
-    def evolve(key, first, x, y):
-        def generation(state, key):
-            ask_key, tell_key = jax.random.split(key)
-            population, state = ga.ask(ask_key, state, params)
-            return ga.tell(tell_key, population, errors(population, x, y), state, params)[0], None
-
-        # The first population counts as a generation, as it does in ne.run.
-        state = ga.init(key, first, errors(first, x, y), params)
-        return jax.lax.scan(generation, state, jax.random.split(key, generations - 1))[0]
-
+    x, y = jnp.asarray(x), jnp.asarray(y[:, 0])
+    evolve = jax.jit(evosax_loop(ga, jax.vmap(squared_error, (0, None, None)), generations))
     compiled = evolve.lower(jax.random.key(0), _random_matrices(0, population_size), x, y).compile()
 
     def run(seed):

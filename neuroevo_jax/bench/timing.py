@@ -93,5 +93,5 @@ def machine() -> dict[str, Any]:
 
 def describe_machine() -> str:
     """`machine` in one line."""
-    line = "{device}; {processor}, {cores} cores, {kernels} kernels; Python {python}, JAX {jax}"
+    line = "{device}; {processor}, {cores} cores, {kernels}; Python {python}, JAX {jax}"
     return line.format(**machine())
