@@ -505,3 +505,20 @@ def test_a_gradient_follows_the_users_own_rule():
     slope = slope_with(1.0)
     assert slope.any()
     np.testing.assert_allclose(slope_with(10.0), 10 * slope, rtol=1e-5)
+
+
+TABLE = np.zeros(5000)
+
+
+@jax.jit
+def compiled_over_float64(output):
+    return -((output - jnp.sum(TABLE)) ** 2)
+
+
+def test_a_float64_array_changed_in_place_is_read_again():
+    problem = ne.Objective(lambda net, *_: compiled_over_float64(net(jnp.ones(1))[0]), 1, 1)
+    for goal in (0.5, 5.0):
+        TABLE[2345] = goal
+        compiled_over_float64(0.0)  # so that JAX holds a copy in float32
+        wanted = true_closeness(GENOMES, goal)
+        np.testing.assert_allclose(ne.evaluate(GENOMES, problem), wanted, rtol=1e-4)

@@ -117,6 +117,9 @@ class Chase(ne.Problem):
     def advance(self, state, key, generation):
         return state | {"goal": state["goal"] + 0.01 * jax.random.normal(key)}
 
+    def redraw(self, state, key, generation):
+        return state
+
     def score(self, population, key, generation, state):
         places = population.map(lambda network, _: network(jnp.ones(1)))
         return ne.Evaluation(-jnp.abs(places[:, 0] - state["goal"]), behaviour=places)

@@ -140,7 +140,7 @@ def run(
         print(f"Fitness:   {fresh} (standard error) on fresh keys, from {when}")
     else:
         print(f"Fitness:   {result.best_fitness:.6f} in {when}")
-    if not (result.stationary or result.noisy):
+    if result.moving:
         print(f"           {result.mean_best_fitness:.6f} for each generation's best, on average")
     print(f"Network:   {network_size(result.best)}")
     print(f"Speed:     {result.evaluations_per_second:,.0f} evaluations a second, once compiled")

@@ -1,6 +1,6 @@
 """Sending populations and rows through a function in tiles, so that scratch memory is bounded."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
@@ -10,7 +10,7 @@ from jax import Array, lax
 from neuroevo_jax.core.live import highest
 from neuroevo_jax.core.pytree import take
 from neuroevo_jax.core.selection import stable_order
-from neuroevo_jax.core.tracing import jaxprs_in
+from neuroevo_jax.core.tracing import equations
 from neuroevo_jax.kernels.choice import by_platform, is_on_cpu
 from neuroevo_jax.kernels.derivatives import with_derivatives_of
 
@@ -229,19 +229,12 @@ def _update_where(mask: Array, function: Callable[[Any, Array], Any], items: Any
     return lax.fori_loop(0, -(-highest(mask.sum(dtype=jnp.int32)) // size), update, items)
 
 
-def _equations(jaxpr: Any) -> Iterator[Any]:
-    for equation in jaxpr.eqns:
-        yield equation
-        for inner in jaxprs_in(equation.params):
-            yield from _equations(inner)
-
-
 def _is_long(jaxpr: Any) -> bool:
-    names = [equation.primitive.name for equation in _equations(jaxpr)]
+    names = [equation.primitive.name for equation in equations(jaxpr)]
     return len(names) > 300 or "scan" in names or "while" in names
 
 
 def largest_array(jaxpr: Any) -> int:
     """The size of the largest array that a traced function makes."""
-    results = (variable for equation in _equations(jaxpr) for variable in equation.outvars)
+    results = (variable for equation in equations(jaxpr) for variable in equation.outvars)
     return max([1, *(getattr(variable.aval, "size", 1) for variable in results)])

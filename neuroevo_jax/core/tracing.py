@@ -6,24 +6,24 @@ import enum
 import functools
 import hashlib
 import itertools
-import re
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+from jax._src.dtypes import canonicalize_value
 from jax._src.interpreters import partial_eval
 from jax.extend.core import Literal
 from jax.interpreters.partial_eval import dce_jaxpr
 
+from neuroevo_jax.core import sources
 from neuroevo_jax.core.pytree import Node, field_values, key_data
 
 _PLAIN = (type(None), bool, int, float, str, bytes, np.generic, enum.Enum)
-# What a name or an address says does not change what is computed.
-_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+# A name does not change what is computed.
 _LABELS = {"name", "debug_info"}
 # An operation's parameters are read as text, and may hold arrays.
 _IN_FULL: dict[str, Any] = {
@@ -41,10 +41,22 @@ _readings = itertools.count(1)
 _READINGS_KEPT = 200
 
 
-def afresh() -> Any:
-    """A context in which no trace from before it is reused."""
+def _renew_copies(code: Any) -> None:
+    """JAX keeps its 32-bit copy of a 64-bit array for as long as any old trace holds that copy."""
+    for leaf in sources.leaves(code):
+        is_known = isinstance(leaf, np.ndarray) and weakref.getweakrefcount(leaf)
+        if is_known and leaf.dtype.kind in "fiuc" and leaf.dtype.itemsize >= 8:
+            copy = canonicalize_value(leaf)
+            if copy.dtype != leaf.dtype:
+                with np.errstate(over="ignore"):
+                    np.asarray(copy)[...] = leaf
+
+
+def afresh(code: Any) -> Any:
+    """A context in which no trace of `code` from before it is reused."""
     if reading.value:
         return contextlib.nullcontext()
+    _renew_copies(code)
     number = next(_readings)
     if number % _READINGS_KEPT == 0:
         # That memory has no limit. The public way to empty it drops the user's programs too.
@@ -131,7 +143,7 @@ class _Hasher:
         elif is_callback and callable(value):
             self.callbacks.append(value)
         else:
-            self.text(_ADDRESS.sub("", str(value)))
+            self.text(sources.ADDRESS.sub("", str(value)))
 
     def jaxpr(self, jaxpr: Any) -> None:
         numbers: dict[Any, int] = {}
@@ -190,7 +202,7 @@ def digest(traced: Any) -> Digest:
 
 def _trace(function: Callable[..., Any], *arguments: Any, by: Any = jax.make_jaxpr) -> Any:
     leaves, structure = jax.tree.flatten(arguments)
-    with afresh() if holds_user_code(structure) else contextlib.nullcontext():
+    with afresh(arguments) if holds_user_code(structure) else contextlib.nullcontext():
         return by(lambda *flat: function(*jax.tree.unflatten(structure, flat)))(*leaves)
 
 
@@ -201,24 +213,31 @@ def shapes_of(function: Callable[..., Any], *arguments: Any) -> Any:
     return _trace(function, *arguments, by=lambda flat: functools.partial(jax.eval_shape, flat))
 
 
-def _live(traced: Any, outputs: list[bool]) -> tuple[Any, list[bool]]:
-    """The operations that these outputs need, and whether they read each leaf of the arguments."""
-    live, used = dce_jaxpr(traced.jaxpr, outputs)
+def _live(traced: Any) -> tuple[Any, list[bool]]:
+    """The operations that the results need, and whether they read each leaf of the arguments."""
+    live, used = dce_jaxpr(traced.jaxpr, [True] * len(traced.out_avals))
     return live, list(used[len(used) - len(traced.in_avals) :])
 
 
-def dependencies(function: Callable[..., Any], *arguments: Any) -> np.ndarray:
-    """Whether each leaf of the result may depend on each leaf of the arguments."""
-    traced = _trace(function, *arguments)
-    each = np.eye(len(traced.out_avals), dtype=bool).tolist()
-    reads = [_live(traced, output)[1] for output in each]
-    return np.reshape(reads, (len(each), len(traced.in_avals))).astype(bool)
+def equations(jaxpr: Any) -> Iterator[Any]:
+    """The operations of a jaxpr and of all that are inside it."""
+    for equation in jaxpr.eqns:
+        yield equation
+        for inner in jaxprs_in(equation.params):
+            yield from equations(inner)
+
+
+def reads(function: Callable[..., Any], *arguments: Any) -> tuple[list[bool], bool]:
+    """Whether the results may depend on each leaf of the arguments, and on a call of Python."""
+    live, used = _live(_trace(function, *arguments))
+    callbacks = (each for each in equations(live) if "callback" in each.params)
+    return used, any(each.outvars for each in callbacks)  # a `debug.print` has no results
 
 
 def live_digest(function: Callable[..., Any], *arguments: Any) -> Digest:
     """The digest of `function`, which leaves of the arguments that it ignores do not change."""
     traced = _trace(function, *arguments)
-    live, used = _live(traced, [True] * len(traced.out_avals))
+    live, used = _live(traced)
     hasher = _Hasher()
     hasher.include(digest(live))
     for constant in traced.consts:

@@ -103,6 +103,8 @@ def _refusal(path: Path, difference: str) -> ValueError:
     remedy = (
         f"To go on, pass the settings of ne.load(path).{part}. Otherwise use"
         if part in ("algorithm", "arms")
+        else "To go on anyway, pass allow_code_change=True. Otherwise use"
+        if difference.startswith("the code in")
         else "Use"
     )
     return ValueError(
@@ -221,11 +223,12 @@ def restore(
         state = _saved_state(experiment, saved, template)
     except ValueError as error:
         raise _refusal(shown, str(error)) from None
-    if islands[0] == 0:  # the check scores the first island again
-        refuse(
-            shown, code.difference(saved, kept.code, bool(description.added_since(kept.settings)))
-        )
-    run.add(saved.records, experiment.programs(run.algorithm).judge.uses_key(code.as_scored))
+    # The check scores the first island again.
+    if islands[0] == 0 and not experiment.allow_code_change:
+        has_new_settings = bool(description.added_since(kept.settings))
+        refuse(shown, code.difference(saved, kept.code, has_new_settings))
+    nature = experiment.programs(run.algorithm).judge.meet(code.as_scored.population)
+    run.add(saved.records, nature.is_noisy)
     run.seconds, run.clock = saved.seconds, kept.clock
     run.stopped_by = StopReason.TARGET if saved.stop_reason == StopReason.TARGET else None
     return state

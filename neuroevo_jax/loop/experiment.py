@@ -17,7 +17,7 @@ from neuroevo_jax.core.settings import check_choice, check_count, check_number
 from neuroevo_jax.files.paths import PathLike, as_path
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.loop.drivers import CompiledDriver, HostDriver
-from neuroevo_jax.loop.finalists import Judge
+from neuroevo_jax.loop.judge import Judge
 from neuroevo_jax.loop.measures import Record, name_measures
 from neuroevo_jax.loop.step import Constants
 from neuroevo_jax.models.model import Model
@@ -97,6 +97,7 @@ class Experiment:
     scaling: Scaling
     schema: Schema
     shared: Constants  # without an algorithm
+    allow_code_change: bool
     _programs: Any = dataclasses.field(default_factory=collections.OrderedDict)
     _lock: Any = dataclasses.field(default_factory=threading.Lock)
 
@@ -137,7 +138,7 @@ class Experiment:
         with self._lock:
             if shape not in self._programs:
                 driver = HostDriver() if self.shared.on_host else CompiledDriver()
-                self._programs[shape] = Programs(driver, Judge(self.shared.train))
+                self._programs[shape] = Programs(driver, Judge(self.shared))
                 if len(self._programs) > _MAX_KEPT_SHAPES:
                     self._programs.popitem(last=False)
             return self._programs[shape]
@@ -166,6 +167,7 @@ def make_experiment(
     refine: Refinement | int | None = None,
     lineage: bool = False,
     checkpoint: PathLike | None = None,
+    allow_code_change: bool = False,
 ) -> Experiment:
     """Check the arguments, and scale the data."""
     check_problem("problem", problem)
@@ -196,5 +198,7 @@ def make_experiment(
         refinement=refine,
         record=name_measures(record),
         lineage=check_choice("lineage", lineage, (False, True)),
+        is_fixed=np.bool_(problem.stationary),
     )
-    return Experiment(problem, test, target_fitness, model, scaling, schema, shared)
+    may_change = check_choice("allow_code_change", allow_code_change, (False, True))
+    return Experiment(problem, test, target_fitness, model, scaling, schema, shared, may_change)

@@ -1,6 +1,7 @@
 """Runs in flight: the host's side of the loop."""
 
 import enum
+import functools
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +14,6 @@ from neuroevo_jax.algorithms.islands import Islands, num_islands
 from neuroevo_jax.core.pytree import is_key, take
 from neuroevo_jax.core.ring import Ring, resized
 from neuroevo_jax.core.tiling import DEVICE_AXIS
-from neuroevo_jax.kernels.choice import forced_form
 from neuroevo_jax.loop import placement
 from neuroevo_jax.loop.drivers import MAX_CHUNK, Layout
 from neuroevo_jax.loop.experiment import Experiment
@@ -64,12 +64,13 @@ class Flight:
         def own_shape(leaf: Any) -> Any:
             return jax.ShapeDtypeStruct(leaf.shape[self._layout.stacked :], leaf.dtype)
 
-        with forced_form("cpu"):  # in whose trace it shows what each result reads
-            shapes = jax.tree.map(own_shape, self._state)
-            if is_dealt:  # as it would be on one device
-                held = len(devices) * Ring(self._num_islands, len(devices)).num_own
-                shapes = placement.with_dealt(shapes, lambda a: resized(a, self._num_islands, held))
-            self._noisy = self._judge.uses_key(with_one_island(self._constants, shapes))
+        shapes = jax.tree.map(own_shape, self._state)
+        if is_dealt:  # as it would be on one device
+            held = len(devices) * Ring(self._num_islands, len(devices)).num_own
+            shapes = placement.with_dealt(shapes, lambda a: resized(a, self._num_islands, held))
+        self._nature = self._judge.meet(with_one_island(self._constants, shapes).population)
+        if self._nature.is_fixed:
+            self._constants = self._constants.replace(is_fixed=jax.device_put(np.True_, place))
         self._last_tick = 0.0
         self.advance(0)
 
@@ -104,7 +105,7 @@ class Flight:
         seconds, most_done = time.perf_counter() - started, 0
         for run, (generation, _, rows) in zip(self.runs, outcomes, strict=True):
             if num_done := int(generation) - run.generation:
-                run.add(take(rows, slice(num_done)), self._noisy)
+                run.add(take(rows, slice(num_done)), self._nature.is_noisy)
                 run.seconds += seconds / len(self.runs)
                 most_done = max(most_done, num_done)
         self._check_targets([at_target for _, at_target, _ in outcomes])
@@ -122,11 +123,14 @@ class Flight:
 
     def _check_targets(self, at_target: list[Any]) -> None:
         target = float(self.experiment.shared.target_fitness)
-        states = self.states() if self._noisy and any(at_target) else []
+        nature, states = self._nature, functools.cache(self.states)
         for number in np.flatnonzero(at_target):
-            is_sure = not self._noisy or self.runs[number].chunks[-1].end_solved
-            if is_sure or self._judge.confirms(states[number], target):
-                self.runs[number].stopped_by = StopReason.TARGET
+            run = self.runs[number]
+            if run.chunks[-1].end_solved or (
+                not nature.is_unsure
+                and (not nature.is_noisy or self._judge.confirms(states()[number], target))
+            ):
+                run.stopped_by = StopReason.TARGET
 
     def states(self) -> list[RunState]:
         """Each run's state, on the host. Of islands, it has this process's."""
@@ -166,7 +170,7 @@ def make_result(
     return Result(
         algorithm=run.algorithm,
         seed=run.seed,
-        stationary=problem.stationary,
+        stationary=problem.stationary or judge.nature.is_fixed,
         stop_reason=run.stop_reason,
         seconds=run.seconds,
         num_evaluations=run.generation * int(state.num_genomes),

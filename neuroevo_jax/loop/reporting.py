@@ -34,10 +34,16 @@ def _num_nonfinite(result: Result) -> int:
     return int(result.records.num_nonfinite.sum()) + (fresh.num_nonfinite if fresh else 0)
 
 
-def warn_about(results: Sequence[Result]) -> None:
+def warn_about(results: Sequence[Result], target_fitness: float | None) -> None:
     """One warning for each kind of trouble that the runs met."""
     if num_bad := sum(map(_num_nonfinite, results)):
         warn(f"{num_bad:,} evaluations gave a NaN or infinite fitness, and ranked last", 4)
+    if target_fitness is not None and any(result.judged.is_unsure for result in results):
+        warn(
+            "target_fitness could not be confirmed: the problem draws random numbers into its "
+            "state, so give it a redraw method that says which of them are luck",
+            4,
+        )
     overflows: dict[str, int] = {}
     for result in results:
         for setting, counts in result.records.overflows.items():

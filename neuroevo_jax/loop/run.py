@@ -97,7 +97,8 @@ class _Runner:
                 self.saver.save_in_parts(whole, self.path, self.group, held)
             else:
                 self.saver.save_whole(whole, self.path)
-        return result
+        # A checkpoint can still choose its winner. A run that broke off has only its top score.
+        return result.replace(verdict=result.judged.replace(is_chosen=True))
 
     def _wants_to_stop(self, flight: Flight, callback: Callback | None) -> bool:
         if callback is None:
@@ -184,6 +185,7 @@ def run(
     refine: Refinement | int | None = None,
     checkpoint: PathLike | None = None,
     checkpoint_every: int | None = None,
+    allow_code_change: bool = False,
     devices: Devices = None,
     progress: bool | None = None,
 ) -> Result:
@@ -214,6 +216,7 @@ def run(
         checkpoint: A file that is saved at intervals, at the end, on Ctrl-C and on SIGTERM. The
             same call goes on from it, and more `generations` extend it.
         checkpoint_every: Generations between saves; by default a save is made every minute.
+        allow_code_change: Go on from the checkpoint although your code has changed since.
         devices: A count or a list of devices over which to spread the evaluation, or to deal
             out `Islands`. By default all for those and from 16,384 genomes on, and otherwise one.
         progress: Whether to show a bar; by default in terminals and notebooks.
@@ -224,7 +227,7 @@ def run(
         raise ValueError(f"callback must be a function of the result so far, got {callback!r}")
     this = Progress(algorithm, check_seed(seed), Limits.checked(generations, patience, max_seconds))
     experiment = make_experiment(
-        problem, test, target_fitness, start, record, refine, lineage, checkpoint
+        problem, test, target_fitness, start, record, refine, lineage, checkpoint, allow_code_change
     )
     group, schedule = (
         DeviceGroup.of(devices),
@@ -254,7 +257,7 @@ def run(
 
     result.best  # noqa: B018 (raises if no genome was ever finite)
     runner.saver.warn()
-    reporting.warn_about([result])
+    reporting.warn_about([result], target_fitness)
     if result.stop_reason == StopReason.INTERRUPTED:
         reporting.warn(f"interrupted after generation {this.generation} of {generations}")
     return result

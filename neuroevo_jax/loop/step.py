@@ -35,6 +35,7 @@ class Constants(Pytree):
     refinement: Refinement | None
     record: measures.Measures = static()
     lineage: bool = static()
+    is_fixed: Any = False  # the fitness, so that the best of the whole run is kept
 
     @property
     def on_host(self) -> bool:
@@ -220,7 +221,7 @@ def update(
         algorithm=with_floats_of(state.algorithm, algorithm_state),
         problem=with_floats_of(state.problem, problem_state),
         test=with_floats_of(state.test, test_state),
-        front=update_front(state.front, challengers, problem.stationary, scores.solved),
+        front=update_front(state.front, challengers, constants.is_fixed, scores.solved),
         population=population,
         evaluation=evaluation,
         scored_in=with_floats_of(state.scored_in, proposal.state),

@@ -61,7 +61,12 @@ class Problem(Pytree, abc.ABC):
 
     @property
     def stationary(self) -> bool:
-        """Whether a genome's fitness is the same in every generation and for every key."""
+        """Declares that a genome's fitness never changes. A run also derives that from a trace."""
+        return False
+
+    @property
+    def moving(self) -> bool:
+        """Declares that fitness changes with the generation, for Python that no trace sees into."""
         return False
 
     @property
@@ -85,6 +90,14 @@ class Problem(Pytree, abc.ABC):
 
     def advance(self, state: Any, key: Array, generation: Array) -> Any:
         """The state for `generation`, from that of the one before."""
+        return state
+
+    def redraw(self, state: Any, key: Array, generation: Array) -> Any:
+        """`state` with its luck, such as a batch of rows, drawn again from `key`.
+
+        What is the world that genomes must adapt to stays as it is. A problem that draws random
+        numbers into its state must write this, or it gets no fresh fitness and reaches no target.
+        """
         return state
 
     def observe(

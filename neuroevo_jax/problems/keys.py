@@ -21,6 +21,7 @@ class Purpose(enum.IntEnum):
     CHOOSING = 3  # among finalists
     CONFIRMING = 4  # that a target is reached
     FRESH = 5
+    TESTING = 6  # the winner
 
 
 def seed_data(seed: int) -> Any:

@@ -26,8 +26,8 @@ class Objective(Problem):
             is `fn(network, key, generation, data)`.
         num_inputs: I.
         num_outputs: O.
-        stationary: Whether `fn` ignores its key and generation. If so, `result.best` is the best
-            of the whole run, and otherwise of the last generation.
+        stationary: Declares that the fitness never changes, which matters where `fn` calls back
+            into Python. Otherwise a run sees by itself whether `fn` reads its key or generation.
         data: Arrays for `fn`. Unlike those that it closes over, they change without compiling.
     """
 

@@ -150,6 +150,9 @@ class MovingPeaks(Settings, Problem):
         )
         return where((generation > 1) & ((generation - 1) % self.change_every == 0), changed, state)
 
+    def redraw(self, state: Landscape, key: Array, generation: Array) -> Landscape:
+        return state  # the landscape is no luck
+
     def score(self, population: Model, key: Array, generation: Array, state: Landscape) -> Array:
         def height(network: Any, _: None) -> Array:
             point = self.schema.decide(network(jnp.ones(1, jnp.float32)))

@@ -80,6 +80,8 @@ class PythonObjective(PlainProblem):
             best of the whole run, and finalists are not scored again.
         batched: Whether `fn(networks, rng, generation)` takes the list of all networks and returns
             a number for each, as for self-play or a cluster of your own. It runs in this process.
+        moving: Whether the task changes with the generation. If so, a study compares
+            `mean_best_fitness`.
     """
 
     fn: Callable[..., Any] = static()
@@ -89,6 +91,7 @@ class PythonObjective(PlainProblem):
     _: KW_ONLY
     stationary: bool = static(default=False)
     batched: bool = static(default=False)
+    moving: bool = static(default=False, incidental=True)
 
     def __post_init__(self) -> None:
         if not callable(self.fn):
@@ -101,7 +104,10 @@ class PythonObjective(PlainProblem):
             workers=check_workers(self.workers),
             stationary=check_choice("stationary", self.stationary, (False, True)),
             batched=check_choice("batched", self.batched, (False, True)),
+            moving=check_choice("moving", self.moving, (False, True)),
         )
+        if self.moving and self.stationary:
+            raise ValueError("a problem cannot be both stationary and moving")
         if self.batched and self.workers not in (None, 1):
             raise ValueError("a batched fn is called once, in this process, so it takes no workers")
 

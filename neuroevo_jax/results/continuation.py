@@ -9,12 +9,16 @@ class CodeDigests(Pytree, tag="code-digests"):
     """What the user's code computed, by the argument that holds it.
 
     Attributes:
-        environment: The versions under which they were made. Only there can they be compared.
+        environment: The versions under which they were made. Under others, traces differ.
         digests: A hash of each one's trace.
+        sources: A hash of each one's code and of the values that it reads.
+        python: The version whose bytecode those hashes are of.
     """
 
     environment: str
     digests: dict[str, str]
+    sources: dict[str, str] | None = None
+    python: str | None = None
 
 
 class Continuation(Pytree, tag="continuation"):

@@ -33,10 +33,10 @@ def best_of_each_size(population: Genome, fitness: Array) -> tuple[Array, Array]
     return scores.max(axis=1), scores.argmax(axis=1).astype(jnp.int32)
 
 
-def update_front(front: Front, challengers: Front, stationary: bool, solved: Array | None) -> Front:
+def update_front(front: Front, challengers: Front, is_fixed: Array, solved: Array | None) -> Front:
     """The front after a generation. Where fitness moves, old scores say nothing, and all go."""
     best = challengers.fitness
-    replaced = best > front.fitness if stationary else jnp.isfinite(best).any()
+    replaced = jnp.where(is_fixed, best > front.fitness, jnp.isfinite(best).any())
     if solved is not None:  # the genome that solves the task wins, whatever others have scored
         replaced = replaced | (solved & (front.fitness >= best.max()))
     return where(replaced, challengers, front)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
+from neuroevo_jax.algorithms import tradeoffs
 from neuroevo_jax.algorithms.base import Algorithm
 from neuroevo_jax.algorithms.tradeoffs import Tradeoffs
 from neuroevo_jax.core.evaluation import Evaluation
@@ -24,7 +25,7 @@ from neuroevo_jax.results import history
 from neuroevo_jax.results.continuation import Continuation
 from neuroevo_jax.results.front import Front
 from neuroevo_jax.results.records import Records
-from neuroevo_jax.results.verdict import Fresh, Verdict
+from neuroevo_jax.results.verdict import UNKNOWN, Fresh, Verdict
 from neuroevo_jax.storage import archive
 
 if TYPE_CHECKING:
@@ -58,8 +59,8 @@ class Result(Pytree, tag="result"):
         algorithm: The algorithm, with its settings. If its class was not known when the result was
             loaded, a stand-in that has only those.
         seed: The run's seed.
-        stationary: Whether fitness stayed put. If so, `best` and `front` are the best of the whole
-            run, and otherwise of its last generation.
+        stationary: Whether fitness was declared or seen to be fixed. If so, `best` and `front` are
+            the best of the whole run, and otherwise of its last generation.
         stop_reason: "generations", "target", "patience", "max_seconds", "callback" or
             "interrupted".
         seconds: Time spent evolving, without compiling.
@@ -132,7 +133,7 @@ class Result(Pytree, tag="result"):
         """The mean fitness of `best` on keys that had no part in breeding or choosing it.
 
         Without noise that is `best_fitness`. NaN for a checkpoint from the middle of a noisy run,
-        and where a file of format version 1 cannot tell.
+        for a problem that lacks `redraw`, and where a file of format version 1 cannot tell.
         """
         return self._fresh.mean
 
@@ -143,12 +144,38 @@ class Result(Pytree, tag="result"):
 
     @property
     def _fresh(self) -> Fresh:
-        unmeasured = (
-            Fresh(self.best_fitness, 0.0, 0) if self.stationary else Fresh(np.nan, np.nan, 0)
-        )
+        unmeasured = Fresh(self.best_fitness, 0.0, 0) if self.stationary else UNKNOWN
         return self.judged.fresh or unmeasured
 
+    @property
+    def moving(self) -> bool:
+        """Whether fitness moved. If so, `mean_best_fitness` is the figure to quote."""
+        known = self.judged.moves
+        return not (self.stationary or self.noisy) if known is None else known
+
+    @property
+    def test_fitness(self) -> float | None:
+        """The fitness of `best` on a `test` problem, as a mean of fresh keys if that is noisy.
+
+        None without one, and for rows, which have `test_error`.
+        """
+        return None if (tested := self.judged.tested) is None else tested.mean
+
+    @property
+    def test_standard_error(self) -> float | None:
+        """The standard error of `test_fitness`."""
+        return None if (tested := self.judged.tested) is None else tested.standard_error
+
+    def _check_chosen(self) -> None:
+        if not self.judged.is_chosen:
+            raise ValueError(
+                "this is a save from the middle of a noisy run, whose top scores are partly luck, "
+                "so it has no winner yet; make the same call with its checkpoint and generations="
+                f"{self.num_generations}, or score its `population` with ne.evaluate"
+            )
+
     def _champion(self, size: int) -> Model:
+        self._check_chosen()
         return jax.device_put(take(Model(self.champions.genomes, self.scaling, self.schema), size))
 
     @property
@@ -224,6 +251,9 @@ class Result(Pytree, tag="result"):
     def _non_dominated(self) -> Tradeoffs:
         if (found := self.tradeoffs) is None:
             raise ValueError("only a run of ne.Pareto has non-dominated models; see `front`")
+        self._check_chosen()
+        if self.judged.objectives is not None:
+            found = found.replace(objectives=self.judged.objectives)
         genomes, objectives = take((found.genomes, found.objectives), found.best_first())
         return found.replace(genomes=genomes, objectives=objectives)
 
@@ -234,13 +264,21 @@ class Result(Pytree, tag="result"):
 
     @property
     def pareto_objectives(self) -> np.ndarray:
-        """Their objectives [models, objectives], as they were last scored."""
+        """Their objectives [models, objectives], as last scored or, with noise, on fresh keys."""
         return np.asarray(self._non_dominated().objectives)
 
     @property
     def pareto_reference(self) -> np.ndarray:
         """The point from which the history's hypervolume is measured."""
         return np.asarray(self._non_dominated().reference)
+
+    @property
+    def hypervolume(self) -> float:
+        """What `pareto_objectives` dominate, from `pareto_reference`."""
+        if self.judged.objectives is None and self.tradeoffs is not None:
+            self._check_chosen()
+            return float(self.records.metrics["hypervolume"][-1])
+        return float(tradeoffs.hypervolume(self.pareto_objectives, self.pareto_reference))
 
     @functools.cached_property
     def history(self) -> "pd.DataFrame":
@@ -276,17 +314,23 @@ class Result(Pytree, tag="result"):
         """Write the result to an `.npz` file that `ne.load` reads."""
         archive.save(self.replace(verdict=self.judged), path)
 
-    def __repr__(self) -> str:
-        rows = {"generations": f"{self.num_generations}{_STOP_NOTES.get(self.stop_reason, '')}"}
-        if self.noisy:
-            fresh = f"{self.fresh_fitness:.6g} ± {self.fresh_standard_error:.2g}"
-            rows["fresh fitness"] = (
-                f"{fresh} (standard error), from generation {self.best_generation}"
-            )
+    def _winner_in_words(self) -> dict[str, str]:
+        verdict, when = self.judged, f"generation {self.best_generation}"
+        if not verdict.is_chosen:
+            return {"best network": "not chosen yet, since fitness is noisy"}
+        rows = {}
+        if self.noisy and np.isfinite(self.fresh_fitness):
+            rows["fresh fitness"] = f"{self._fresh}, from {when}"
         elif np.isfinite(self.best_fitness):
-            rows["best fitness"] = f"{self.best_fitness:.6g} in generation {self.best_generation}"
+            rows["best fitness"] = f"{self.best_fitness:.6g} in {when}"
+        if verdict.is_unsure:
+            rows["fresh fitness"] = "unknown: the problem's state may be luck, and it has no redraw"
+        elif self.noisy and np.isnan(self.fresh_fitness):
+            rows["fresh fitness"] = "unknown: the run broke off, so its top score is partly luck"
         if self._fresh.num_nonfinite:
             rows["failures"] = f"{self._fresh.num_nonfinite} fresh keys gave no finite fitness"
+        if self.moving and np.isfinite(self.best_fitness):
+            rows["mean best"] = f"{self.mean_best_fitness:.6g} over all generations"
         if np.isfinite(self.best_fitness) and isinstance(self.champions.genomes, Genome):
             rows["best network"] = network_size(self.best)
         if self.tradeoffs is not None:
@@ -295,6 +339,13 @@ class Result(Pytree, tag="result"):
             rows["train error"] = f"{self.train_error:.6g} ({self.train_metric})"
         if self.test_error is not None:
             rows["test error"] = f"{self.test_error:.6g} ({self.test_metric})"
-        rows["speed"] = f"{self.evaluations_per_second:,.0f} evaluations a second"
+        return rows | ({} if verdict.tested is None else {"test fitness": str(verdict.tested)})
+
+    def __repr__(self) -> str:
+        rows = {
+            "generations": f"{self.num_generations}{_STOP_NOTES.get(self.stop_reason, '')}",
+            **self._winner_in_words(),
+            "speed": f"{self.evaluations_per_second:,.0f} evaluations a second",
+        }
         heading = f"Result of {self.algorithm!r}, seed {self.seed}"
         return "\n".join([heading, *(f"  {name:14}{text}" for name, text in rows.items())])

@@ -1,5 +1,8 @@
 """Which networks won a run, and how good the winner is."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from neuroevo_jax.core.pytree import Pytree, static, take
@@ -18,6 +21,22 @@ class Fresh(Pytree, tag="fresh"):
     standard_error: float
     num_nonfinite: int  # each counted as the worst finite score
 
+    @classmethod
+    def of(cls, scores: np.ndarray, worst: float = math.inf) -> "Fresh":
+        """From one genome's scores. `worst` is the lowest finite one that is known elsewhere."""
+        finite = np.isfinite(scores)
+        worst = scores[finite].min(initial=worst)
+        counted = np.where(finite, scores, worst if np.isfinite(worst) else np.nan)
+        error = counted.std(ddof=1) / math.sqrt(len(counted)) if len(counted) > 1 else 0
+        return cls(float(counted.mean()), float(error), int((~finite).sum()))
+
+    def __str__(self) -> str:
+        error = f" ± {self.standard_error:.2g} (standard error)" * (self.standard_error != 0)
+        return f"{self.mean:.6g}{error}"
+
+
+UNKNOWN = Fresh(math.nan, math.nan, 0)
+
 
 class Verdict(Pytree, tag="verdict"):
     """Which networks won, and how good the winner is."""
@@ -33,6 +52,13 @@ class Verdict(Pytree, tag="verdict"):
     test_error: float | None = None
     train_metric: str = static(default="error")
     test_metric: str = static(default="error")
+    # False where noise leaves the front to luck, because finalists were not scored again.
+    is_chosen: bool = static(default=True)
+    # See `Nature`. Files from before these say None and False.
+    moves: bool | None = static(default=None)
+    is_unsure: bool = static(default=False)
+    tested: Fresh | None = None  # on a test problem that is not rows
+    objectives: Any = None  # in place of the `Tradeoffs`' own, where those held luck
 
     @property
     def best_hidden(self) -> int:

@@ -146,7 +146,7 @@ def _program(
         program = kept((structure, _shapes(leaves), tuple(statics.items()), form), on_leaves)
         return program if devices else functools.partial(_with_known_traces, program)
 
-    with afresh():
+    with afresh(arguments):
         traced, shapes = jax.make_jaxpr(on_leaves, return_shape=True)(*leaves)
     replay: Program = functools.partial(jax.core.eval_jaxpr, traced.jaxpr, traced.consts)
     # An outer trace may have given the user's code a value, and may yet need its derivative rules.

@@ -60,13 +60,19 @@ def _figures(result: Result) -> dict[str, Any]:
     measured = records.recorded | records.metrics
     volumes = {}
     if result.tradeoffs is not None:  # without a given reference, each run has its own
-        last = float(measured.pop("hypervolume")[-1])
-        volumes = {"hypervolume": last} if getattr(result.algorithm, "reference", None) else {}
+        del measured["hypervolume"]
+        has_reference = getattr(result.algorithm, "reference", None)
+        volumes = {"hypervolume": result.hypervolume} if has_reference else {}
+    tested = {
+        "test_fitness": result.test_fitness,
+        "test_standard_error": result.test_standard_error,
+    }
     figures = {
         "best_fitness": result.best_fitness,
         "mean_best_fitness": result.mean_best_fitness,
         "final_fitness": float(records.best_fitness[-1]),
         **errors,
+        **{name: value for name, value in tested.items() if value is not None},
         **volumes,
         **{name: float(rows[-1]) for name, rows in records.observed.items() if rows.ndim == 1},
         "best_generation": result.best_generation,
@@ -156,12 +162,14 @@ class Study(Pytree, tag="study"):
     def default_column(self) -> str:
         """What is compared by default.
 
-        "fresh_fitness" if fitness is noisy, "mean_best_fitness" if it moves, else "best_fitness".
+        "mean_best_fitness" if fitness moves, noisy or not; "best_fitness" if it is fixed; and
+        otherwise "fresh_fitness".
         """
         results = [outcome for outcome in self.outcomes if isinstance(outcome, Result)]
-        if any(result.noisy and Status.of(result) == Status.FINISHED for result in results):
-            return "fresh_fitness"
-        return "best_fitness" if all(r.stationary for r in results) else "mean_best_fitness"
+        if any(result.moving for result in results):
+            return "mean_best_fitness"
+        is_fixed = all(result.stationary and not result.noisy for result in results)
+        return "best_fitness" if is_fixed else "fresh_fitness"
 
     def _solved(self, outcome: Outcome) -> bool | None:
         """Whether a run reached the target. None without one, or before the run has ended."""
@@ -239,11 +247,12 @@ class Study(Pytree, tag="study"):
     def summary(self, column: str | None = None, confidence: float = 0.95) -> "pd.DataFrame":
         """A row for each arm: `runs`, `mean`, `std`, and the interval from `low` to `high`.
 
-        With a target, also the number `solved` and the `success_rate`.
+        With a target, also the number `solved` and the `success_rate`. `statistic` is the column.
         """
         from neuroevo_jax.sweeps import statistics
 
-        return statistics.summary(self.by_seed(column), confidence, self._successes)
+        table = statistics.summary(self.by_seed(column), confidence, self._successes)
+        return table.assign(statistic=column or self.default_column)
 
     def compare(
         self, column: str | None = None, baseline: str | None = None, confidence: float = 0.95
@@ -258,7 +267,8 @@ class Study(Pytree, tag="study"):
 
         if baseline is not None:
             self._check_arm(baseline)
-        return statistics.pairwise(self.by_seed(column), confidence, baseline, self._successes)
+        table = statistics.pairwise(self.by_seed(column), confidence, baseline, self._successes)
+        return table.assign(statistic=column or self.default_column)
 
     def save(self, path: PathLike) -> None:
         """Write the study to an `.npz` file that `ne.load` reads. Only process 0 writes."""
@@ -274,5 +284,6 @@ class Study(Pytree, tag="study"):
         heading += f": {runs}"
         if Status.FINISHED not in counts:
             return heading
-        table = self.summary().to_string(max_rows=20, float_format="{:.6g}".format)
+        summary = self.summary().drop(columns="statistic")
+        table = summary.to_string(max_rows=20, float_format="{:.6g}".format)
         return f"{heading}\n{self.default_column}, with 95% confidence intervals:\n{table}"

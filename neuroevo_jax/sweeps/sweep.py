@@ -103,6 +103,7 @@ def sweep(
     refine: Refinement | int | None = None,
     checkpoint: PathLike | None = None,
     checkpoint_every: int | None = None,
+    allow_code_change: bool = False,
     devices: Devices = None,
     batch_size: int | None = None,
     keep_populations: bool | None = None,
@@ -128,6 +129,7 @@ def sweep(
         refine: As for `run`.
         checkpoint: As for `run`. The runs' states go in a folder with this name plus ".runs".
         checkpoint_every: As for `run`.
+        allow_code_change: As for `run`.
         devices: A count or a list of devices; by default all, on every process.
         batch_size: Runs in flight on each device; by default what its memory and cores allow.
         keep_populations: Whether each result keeps its last population; by default if they come
@@ -138,7 +140,7 @@ def sweep(
     named, all_seeds = name_arms(arms), _check_seeds(seeds)
     limits, group = Limits.checked(generations, patience, max_seconds), DeviceGroup.of(devices)
     experiment = make_experiment(
-        problem, test, target_fitness, start, record, refine, lineage, checkpoint
+        problem, test, target_fitness, start, record, refine, lineage, checkpoint, allow_code_change
     )
     Schedule.checked(checkpoint, checkpoint_every)
     batch_size = None if batch_size is None else check_count("batch_size", batch_size)
@@ -175,5 +177,6 @@ def sweep(
     if study.interrupted:
         reporting.warn("interrupted; the runs that did not finish are left out of the statistics")
     ledger.saver.warn()
-    reporting.warn_about([result for arm in study for result in study[arm] if result is not None])
+    results = [result for arm in study for result in study[arm] if result is not None]
+    reporting.warn_about(results, target_fitness)
     return study
