@@ -199,6 +199,28 @@ def test_scratch_is_bounded_under_any_vmap_and_in_the_estimate(form, problem):
     assert (needs.scratch > needs.state / 4) == (choice.runner("pack") is not None)
 
 
+def test_a_callback_is_bounded_too_and_still_called(monkeypatch):
+    monkeypatch.setitem(tiling.TILE_VALUES, "gpu", 3 * 4 * 50)
+    seen, x = [], np.arange(28, dtype="f4").reshape(7, 4)
+
+    def spread(tile):
+        jax.debug.callback(lambda values: seen.extend(values.tolist()), tile)
+        return (tile[:, None] * jnp.ones(50)).sum(axis=1)
+
+    with choice.forced_form("gpu"):
+        everywhere = jax.vmap(lambda items: tiling.in_tiles(spread, items, 50))
+        assert largest_bytes(jax.make_jaxpr(everywhere)(x)) <= 4 * 3 * 4 * 50
+        np.testing.assert_array_equal(everywhere(x), 50 * x)
+    assert set(seen) == set(range(28))
+
+
+def test_the_estimate_counts_the_scratch_of_a_decoded_genomes_code(emulator):
+    grid, rows = ne.Substrate.grid(2, 2), ne.Regression(np.ones((9, 4)), np.ones((9, 4)))
+    constants = make_experiment(rows).constants(ne.HyperNEAT(ne.Substrate(grid, grid)))
+    needs = memory.Needs.of(constants, jax.devices()[0])
+    assert needs.scratch > needs.state / 4
+
+
 def test_a_bounded_vmap_gives_the_same_values_and_gradients(monkeypatch):
     monkeypatch.setitem(tiling.TILE_VALUES, "gpu", 3 * 4 * 5)
     x = np.random.default_rng(0).normal(size=(2, 7, 4, 5)).astype("f4")

@@ -158,6 +158,48 @@ def test_users_activations_and_losses_match_float64(form, kind, monkeypatch):
     np.testing.assert_allclose(errors, np.abs(gaps).mean(axis=(1, 2)), rtol=1e-5)
 
 
+@pytest.mark.parametrize("num_steps", [5, 32, 37])  # a tile's size, in each form, and another
+def test_the_gradient_of_one_sequence_is_not_transposed(form, num_steps):
+    population, x = random_graphs(6, 5, 6, 9, recurrent=True), jnp.float32(rows(num_steps, 3))
+    goals = np.float32(np.linspace(-1, 1, num_steps))[:, None]
+    problem = ne.Objective(
+        lambda network, *_: jnp.sum((network(x) - goals) ** 2), *population.arity
+    )
+
+    def plainly(genome):
+        return jnp.sum((genome.network()(x) - goals) ** 2)
+
+    def gradient(score):
+        return jax.jit(jax.grad(lambda w: score(population.with_weights(w)).sum()))(
+            population.weights
+        )
+
+    found = gradient(lambda genomes: ne.evaluate(genomes, problem))
+    np.testing.assert_allclose(found, gradient(jax.vmap(plainly)), rtol=1e-3, atol=1e-3)
+
+
+def test_no_steps_and_no_runs_give_empty_results(form):
+    population, x = random_graphs(6, 5, 6, 9, recurrent=True), jnp.float32(rows(4, 3))
+    num_outputs = population.arity[1]
+    assert population.map(lambda network, _: network(x[:0])).shape == (5, 0, num_outputs)
+    problem = ne.Objective(lambda network, *_: network(x).sum(), 3, num_outputs)
+    rows_problem = ne.Regression(np.asarray(x), np.zeros((4, num_outputs)))
+    for genomes, each in ((population, problem), (random_graphs(6, 5, 6, 9), rows_problem)):
+        none = jax.tree.map(lambda a: a[None][:0], genomes)
+        assert jax.vmap(functools.partial(ne.evaluate, problem=each))(none).shape == (0, 5)
+
+
+def test_an_objectives_steps_are_one_call(kernels):
+    population, x = random_graphs(6, 5, 6, 9, recurrent=True), jnp.float32(rows(41, 3))
+
+    def fitness(network, key, generation):
+        return network.steps(network.initial_state(), x)[1].sum()
+
+    problem = ne.Objective(fitness, *population.arity)
+    jaxpr = jax.make_jaxpr(lambda genomes: ne.evaluate(genomes, problem))(population)
+    assert 41 not in [each.params.get("length") for each, _ in support.equations(jaxpr.jaxpr)]
+
+
 def test_a_sequence_gives_what_its_steps_do_and_their_gradient(form):
     population, x = random_graphs(6, 5, 6, 9, recurrent=True), jnp.float32(rows(21, 3))
     x = x.reshape(3, 7, 3)

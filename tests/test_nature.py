@@ -160,13 +160,14 @@ def test_a_save_from_the_middle_of_a_noisy_run_has_no_best(tmp_path):
 def test_pareto_objectives_hold_no_luck():
     def objectives(network, key, generation):
         place = jnp.tanh(output(network))
-        return jnp.array([place, -place]) + jax.random.normal(key, (2,))
+        both = jnp.array([place, -place]) + jax.random.normal(key, (2,))
+        return ne.Evaluation(both[0], objectives=both)
 
     pareto = ne.Pareto(ne.NEAT(population_size=61))
     errors = []
     for seed in range(5):
         result = ne.run(pareto, ne.Objective(objectives, 1, 1), 10, seed)
-        models = result.pareto_models
+        models = result.pareto
         places = np.array([np.tanh(models[i](np.ones(1))[0]) for i in range(len(models))])
         errors += list(np.ravel(result.pareto_objectives - np.c_[places, -places]))
     assert abs(np.mean(errors)) < 0.1

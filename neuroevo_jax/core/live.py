@@ -18,7 +18,7 @@ def highest(values: Array) -> Array:
 
     It bounds the work on a tile. Under `vmap`, a bound for each run would make every branch run.
     """
-    return values.max()
+    return values.max(initial=0)
 
 
 highest.def_vmap(lambda size, is_batched, values: (highest(values), False))

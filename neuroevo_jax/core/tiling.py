@@ -53,7 +53,7 @@ def share_of_devices(total: int) -> int:
 
 def _divide(total: int, limit: int) -> tuple[int, int]:
     """The fewest equal tiles of at most `limit` that cover `total`: their number and size."""
-    num_tiles = -(-total // limit)
+    num_tiles = max(1, -(-total // limit))
     return num_tiles, -(-total // num_tiles)
 
 
@@ -128,7 +128,7 @@ def _a_few_at_a_time(function: Callable[..., list[Array]], room: int) -> Callabl
 
     @limited.def_vmap
     def batch(size: int, is_batched: list[bool], *arrays: Array) -> Any:
-        few = equal_tiles(size, room)
+        few = max(1, equal_tiles(size, room))
         axes = [0 if has_it else None for has_it in is_batched]
 
         def in_turn(*arrays: Array) -> list[Array]:
@@ -158,7 +158,7 @@ def bounded(function: Callable[[], T], num_values: int) -> T:
         return jax.core.eval_jaxpr(traced.jaxpr, constants)
 
     limited = with_derivatives_of(replay, _a_few_at_a_time(replay, tile_size(num_values)))
-    results = (replay if traced.effects else limited)(*map(jnp.asarray, traced.consts))
+    results = limited(*map(jnp.asarray, traced.consts))
     return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
 

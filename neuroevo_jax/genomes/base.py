@@ -101,6 +101,11 @@ class Genome(Pytree, abc.ABC):
         return type(self).network is kind.network
 
     @property
+    def bred(self) -> "Genome":
+        """The genome that operators work on: this one, or the code that it is decoded from."""
+        return self
+
+    @property
     def has_native_network(self) -> bool:
         """Whether the kernels can compute the network, from `network_shape` and `packet`."""
         return False

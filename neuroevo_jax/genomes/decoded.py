@@ -50,6 +50,10 @@ class DecodedGenome(Genome, tag="decoded-genome"):
         return jax.vmap(decode)(self.code) if self.is_population else decode(self.code)
 
     @property
+    def bred(self) -> Genome:
+        return self.code
+
+    @property
     def weights(self) -> Array:
         """The code's weights."""
         return self.code.weights

@@ -1,6 +1,7 @@
 """The forward passes in the kernels, for any genome type that has a `packet`."""
 
 import functools
+import math
 from typing import Any
 
 import chex
@@ -32,8 +33,8 @@ def _merged(array: Array, axis: int = 0) -> Array:
     return moved.reshape(*before, size * length, *after)
 
 
-def _parted(size: int, arrays: Any) -> list[Array]:
-    return [array.reshape(size, len(array) // size, *array.shape[1:]) for array in arrays]
+def _parted(size: int, length: int, arrays: Any) -> list[Array]:
+    return [array.reshape(size, length, *array.shape[1:]) for array in arrays]
 
 
 def packed(run: Run, population: Any) -> Packet:
@@ -47,8 +48,8 @@ def packed(run: Run, population: Any) -> Packet:
 
     @pack.def_vmap
     def batch(size: int, is_batched: list[bool], *arrays: Array) -> Any:
-        whole = map(functools.partial(_with_batch, size), arrays, is_batched)
-        results = _parted(size, pack(*map(_merged, whole)))
+        whole = list(map(functools.partial(_with_batch, size), arrays, is_batched))
+        results = _parted(size, whole[0].shape[1], pack(*map(_merged, whole)))
         return results, [True] * len(results)
 
     return Packet("packed", shape, tuple(pack(*lax.stop_gradient(genomes.arrays))))
@@ -63,11 +64,17 @@ def _steps(run: Run, shape: Shape, networks: Any, state: Array, x: Array) -> lis
     @jax.custom_batching.custom_vmap
     def steps(networks: Any, state: Array, x: Array) -> list[Array]:
         size, num_rows, state_size = state.shape
+        if not size * num_rows * x.shape[2]:
+            return [state, jnp.zeros((size, *x.shape[1:3], shape.num_outputs), jnp.float32)]
         chex.assert_shape(x, (None, num_rows, None, shape.num_inputs))
         chex.assert_equal((len(networks[0]), size % len(x)), (size, 0))
-        results = shaped(*state.shape), shaped(size, *x.shape[1:3], shape.num_outputs)
+        # Flat, since XLA writes out an empty state of many rows as a constant, row by row.
+        results = shaped(state.size), shaped(size, *x.shape[1:3], shape.num_outputs)
         packet, counts = Packet("packed", shape, networks), (*x.shape[1:3], size // len(x))
-        return list(run(Call("step", packet, (state, x), results, (state_size,), counts)))
+        last, outputs = run(
+            Call("step", packet, (state.ravel(), x), results, (state_size,), counts)
+        )
+        return [last.reshape(state.shape), outputs]
 
     @steps.def_vmap
     def batch(size: int, is_batched: Any, networks: Any, state: Array, x: Array) -> Any:
@@ -82,7 +89,8 @@ def _steps(run: Run, shape: Shape, networks: Any, state: Array, x: Array) -> lis
         if is_batched[2] or len(x) > 1:
             x = _merged(_with_batch(size, x, is_batched[2]))
         whole = map(functools.partial(_with_batch, size), networks, is_batched[0])
-        return _parted(size, steps(tuple(map(_merged, whole)), _merged(state), x)), [True, True]
+        results = steps(tuple(map(_merged, whole)), _merged(state), x)
+        return _parted(size, num_networks, results), [True, True]
 
     return steps(networks, state, x)
 
@@ -106,7 +114,7 @@ class PackedNetwork(Network):
     def _in_one_call(self, state: Array, x: Array) -> tuple[Array, Array]:
         batch_shape, memory = x.shape[:-2], self.initial_state(x.shape[:-2])
         memory = memory + state if self.genome.recurrent else memory
-        rows = x.astype(jnp.float32).reshape(1, -1, *x.shape[-2:])
+        rows = x.astype(jnp.float32).reshape(1, math.prod(batch_shape), *x.shape[-2:])
         flat = memory.reshape(*rows.shape[:2], memory.shape[-1])
         flat, outputs = _steps(self.run, self.genome.network_shape, self.arrays, flat, rows)
         state = flat.reshape(memory.shape) if self.genome.recurrent else state
@@ -114,7 +122,7 @@ class PackedNetwork(Network):
 
     def _plainly(self, state: Array, x: Array) -> tuple[Array, Array]:
         network = self.genome.network()
-        if x.shape[-2] > 1:
+        if x.shape[-2] != 1:
             return network.steps(state, x)
         state, outputs = network.step(state, x[..., 0, :])
         return state, outputs[..., None, :]

@@ -24,7 +24,8 @@ _COMPILER_BYTES = 3e8
 def _large_parts(constants: Constants) -> Any:
     state = first_algorithm_state(constants, jax.random.key(0), None)
     population = constants.algorithm.ask(state)
-    scratch = choice.scratch(population.packet()) if population.has_native_network else []
+    bred = population.bred
+    scratch = choice.scratch(bred.packet()) if bred.has_native_network else []
     return (state, population, empty_front(population)), [jnp.zeros_like(a) for a in scratch]
 
 

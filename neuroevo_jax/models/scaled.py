@@ -40,5 +40,9 @@ class ScaledNetwork(Network):
         state, outputs = self.inner.step(state, self._inputs(x))
         return state, self.scaling.decode(outputs)
 
+    def steps(self, state: Array, x: Array) -> tuple[Array, Array]:
+        state, outputs = self.inner.steps(state, self._inputs(x))
+        return state, self.scaling.decode(outputs)
+
     def __call__(self, x: Any) -> Array:
         return self.scaling.decode(self.inner(self._inputs(x)))

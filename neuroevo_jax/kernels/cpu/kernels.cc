@@ -157,7 +157,10 @@ ffi::Future RanksKernel(ffi::ThreadPool, Reader call) {
 template <ffi::Future (*kKernel)(ffi::ThreadPool, Reader)>
 ffi::Future Enter(ffi::ThreadPool pool, ffi::RemainingArgs arguments, ffi::RemainingRets results,
                   ffi::Span<const int32_t> sizes, ffi::Span<const int64_t> counts) {
-  return kKernel(pool, Reader(arguments, results, sizes.begin(), counts.begin()));
+  const Reader call(arguments, results, sizes.begin(), counts.begin());
+  std::optional<ffi::Future> future;
+  const auto error = ErrorOf([&] { future.emplace(kKernel(pool, call)); });
+  return error ? Done(error) : std::move(*future);
 }
 
 }  // namespace

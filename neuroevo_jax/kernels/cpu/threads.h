@@ -4,7 +4,11 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <exception>
 #include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
 
 #include "xla/ffi/api/ffi.h"
 
@@ -12,6 +16,19 @@ namespace ffi = xla::ffi;
 
 // Waking another thread pays from about this many nanoseconds of work on.
 constexpr double kWorthAThread = 40'000;
+
+// What `action` threw, if anything. An exception that reached XLA would end the process.
+template <typename Action>
+std::optional<ffi::Error> ErrorOf(Action action) {
+  try {
+    action();
+    return std::nullopt;
+  } catch (const std::bad_alloc&) {
+    return ffi::Error(ffi::ErrorCode::kResourceExhausted, "a native kernel ran out of memory");
+  } catch (const std::exception& error) {
+    return ffi::Error::Internal(std::string("a native kernel failed: ") + error.what());
+  }
+}
 
 // Every thread that takes part calls `make_worker()` once, and then `worker(first, end)` on ranges
 // of `grain` items. `finish()` runs after the last. One thread does the whole of an item, so no
@@ -24,6 +41,8 @@ ffi::Future ShareOut(ffi::ThreadPool pool, int64_t size, int64_t grain, double n
     Finish finish;
     ffi::Promise promise{};
     std::atomic<int64_t> next{0}, num_done{0};
+    std::once_flag failing{};
+    std::optional<ffi::Error> error{};
   };
   std::shared_ptr<Job> job(new Job{make_worker, finish});
   ffi::Future future(job->promise);
@@ -31,14 +50,20 @@ ffi::Future ShareOut(ffi::ThreadPool pool, int64_t size, int64_t grain, double n
     // A thread that comes too late must not touch the buffers, which may be gone.
     int64_t first = job->next.fetch_add(grain), own = 0;
     if (first >= size && first > 0) return;
-    for (auto worker = job->make_worker(); first < size; first = job->next.fetch_add(grain)) {
-      int64_t end = std::min(first + grain, size);
-      worker(first, end);
-      own += end - first;
+    auto take_ranges = [&](auto worker) {
+      for (; first < size; first = job->next.fetch_add(grain)) {
+        int64_t end = std::min(first + grain, size);
+        worker(first, end);
+        own += end - first;
+      }
+    };
+    if (auto error = ErrorOf([&] { take_ranges(job->make_worker()); })) {
+      std::call_once(job->failing, [&] { job->error = error; });
+      take_ranges([](int64_t, int64_t) {});  // the call ends only when every item is counted
     }
     if (job->num_done.fetch_add(own) + own == size) {
-      job->finish();
-      job->promise.SetAvailable();
+      if (!job->error) job->error = ErrorOf([&] { job->finish(); });
+      job->error ? job->promise.SetError(*job->error) : job->promise.SetAvailable();
     }
   };
   int64_t wanted = std::min<int64_t>((size + grain - 1) / grain, nanoseconds / kWorthAThread);
@@ -56,9 +81,9 @@ ffi::Future ShareOut(ffi::ThreadPool pool, int64_t size, int64_t grain, double n
 }
 
 // For a kernel that has done all its work in the calling thread.
-inline ffi::Future Done() {
+inline ffi::Future Done(std::optional<ffi::Error> error = std::nullopt) {
   ffi::Promise promise;
   ffi::Future future(promise);
-  promise.SetAvailable();
+  error ? promise.SetError(*error) : promise.SetAvailable();
   return future;
 }

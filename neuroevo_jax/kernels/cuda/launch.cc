@@ -126,14 +126,16 @@ ffi::Error Launch(Driver& driver, void* stream, const std::vector<Array>& arrays
 
 ffi::Error OnCard(void* stream, ffi::RemainingArgs arguments, ffi::RemainingRets results,
                   std::string_view key, std::string_view image, std::string_view kernels,
-                  ffi::Span<const int32_t> grids, ffi::Span<const int64_t> counts) {
+                  ffi::Span<const int32_t> grids, ffi::Span<const int64_t> counts) try {
   return Launch(Card(), stream, ArraysOf(arguments, results), {key, image, kernels, grids, counts});
+} catch (const std::exception& error) {  // which would end the process
+  return ffi::Error::Internal(error.what());
 }
 
 // Each array is given memory of its own, whose ends a sanitizer knows, and results begin as junk.
 ffi::Error Emulated(ffi::RemainingArgs arguments, ffi::RemainingRets results, std::string_view key,
                     std::string_view image, std::string_view kernels,
-                    ffi::Span<const int32_t> grids, ffi::Span<const int64_t> counts) {
+                    ffi::Span<const int32_t> grids, ffi::Span<const int64_t> counts) try {
   const std::vector<Array> given = ArraysOf(arguments, results);
   std::vector<Array> own = given;
   std::map<std::pair<char*, size_t>, std::vector<char>> memory;  // a result may be an argument
@@ -148,6 +150,8 @@ ffi::Error Emulated(ffi::RemainingArgs arguments, ffi::RemainingRets results, st
   for (size_t i = arguments.size(); i < given.size(); ++i)
     std::copy_n(own[i].data, given[i].num_bytes, given[i].data);
   return outcome;
+} catch (const std::exception& error) {
+  return ffi::Error::Internal(error.what());
 }
 
 }  // namespace

@@ -91,6 +91,9 @@ def launched(target: Target, launch: Launch, call: Call) -> Sequence[Array]:
     @for_runs.def_vmap
     def for_more_runs(size: int, is_batched: list[bool], *arrays: Array) -> Any:
         num_runs = max(a.shape[has_it] for a, has_it in zip(arrays, is_batched, strict=True))
+        if not size:
+            empty = [jnp.zeros((0, num_runs, *each.shape), each.dtype) for each in call.results]
+            return empty, [True] * num_results
 
         def merged(array: Array, has_it: bool) -> Array:
             if not has_it and len(array) == 1:
