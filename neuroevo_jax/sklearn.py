@@ -11,10 +11,10 @@ from neuroevo_jax.algorithms.base import Algorithm
 from neuroevo_jax.core.arrays import check_no_codes, missing_labels, with_nan_for_gaps
 from neuroevo_jax.core.extras import require
 from neuroevo_jax.core.settings import flat_settings
+from neuroevo_jax.fitting.columns import MAX_CATEGORIES, Cells
 from neuroevo_jax.fitting.starts import POPULATION_SIZE, default_algorithm, default_width
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.problems import Classification, Regression
-from neuroevo_jax.tables.columns import MAX_CATEGORIES, Cells
 
 require("sklearn", "sklearn")
 

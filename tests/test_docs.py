@@ -97,7 +97,7 @@ def test_every_flag_is_documented(capsys, name):
 
 
 def test_a_missing_extra_names_its_install_command(monkeypatch, tmp_path):
-    from neuroevo_jax.tables.reading import read_table
+    from neuroevo_jax.fitting.reading import read_table
 
     model = ne.Model(ne.MatrixGenome([[1], [1], [1]], 1))
     (tmp_path / "a.xlsx").touch()

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import neuroevo_jax as ne
+from neuroevo_jax.fitting import columns, problems, reading
 from neuroevo_jax.models.schema import Schema
-from neuroevo_jax.tables import columns, problems, reading
 
 ROWS = [(f"{1.5 * i}", ("red", "blue")[i % 2], f"{(i * 7) % 11 - 2.25}") for i in range(12)]
 CLEAN = "air temp,colour,load\n" + "".join(",".join(row) + "\n" for row in ROWS)

@@ -137,9 +137,8 @@ def fit(
     """Fit a small network to a table, and compare it with simple baselines."""
     from neuroevo_jax.cli import output
     from neuroevo_jax.core.settings import check_choice
-    from neuroevo_jax.fitting import screening, splits
+    from neuroevo_jax.fitting import columns, problems, reading, screening, splits
     from neuroevo_jax.loop.experiment import check_seed
-    from neuroevo_jax.tables import columns, problems, reading
 
     output.check_writable(out, overwrite, file)
     check_choice("--task", task, ("auto", "regression", "classification"))

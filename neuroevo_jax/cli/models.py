@@ -45,7 +45,7 @@ def predict(
     import pandas as pd
 
     from neuroevo_jax.cli import output
-    from neuroevo_jax.tables import columns, problems, reading
+    from neuroevo_jax.fitting import columns, problems, reading
 
     output.check_writable(out, overwrite, file, model_file)
     model = _load_model(model_file, index)

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from neuroevo_jax.fitting import numbering, screening
+from neuroevo_jax.fitting.columns import MAX_CATEGORIES, Cells, find_column
 from neuroevo_jax.fitting.splits import Rows
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.problems import Classification, Regression
 from neuroevo_jax.problems.classification import MAX_CLASSES
-from neuroevo_jax.tables.columns import MAX_CATEGORIES, Cells, find_column
 
 MIN_ROWS = 4
 # No value that `fit` would leave out as a stray is nearer to the mean, in standard deviations.

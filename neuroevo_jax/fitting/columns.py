@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from neuroevo_jax.core.arrays import GAPS_AMONG_NUMBERS, missing_labels
-from neuroevo_jax.tables import numbers
+from neuroevo_jax.fitting import numbers
 
 MAX_CATEGORIES, _MAX_LEVELS_WITH_UNIT = 30, 8
 _DATE = r"[0-9]{1,4}([-./])(?:[0-9]{1,2}|[A-Za-z]{3})\1[0-9]{1,4}.*|[0-9]{1,2}:[0-9]{2}.*"

@@ -10,8 +10,8 @@ from pathlib import Path
 import pandas as pd
 
 from neuroevo_jax.core.extras import require
-from neuroevo_jax.tables.columns import bare_name
-from neuroevo_jax.tables.numbers import DRESSED
+from neuroevo_jax.fitting.columns import bare_name
+from neuroevo_jax.fitting.numbers import DRESSED
 
 MAX_BYTES, MAX_ROWS, MAX_COLUMNS = 200 * 2**20, 1_000_000, 2000
 _MAX_TITLE_LINES = 100

@@ -1,1 +1,0 @@
-"""Reading the tables that users keep their data in."""
