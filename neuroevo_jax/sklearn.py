@@ -150,7 +150,7 @@ class _Neuroevo(BaseEstimator):
         widths = [1 if levels is None else len(levels) for _, levels in schema.columns or ()]
         cells = problem.x[:, np.cumsum(widths) - 1] if widths else problem.x
         self.left_out_, self.strays_ = found.left_out, found.strays
-        self.num_filled_ = int(np.isnan(cells).sum())
+        self.num_filled_ = found.num_filled - int(np.isnan(problem.x).sum() - np.isnan(cells).sum())
         return self
 
     def _inputs(self, X: Any) -> np.ndarray:

@@ -1,8 +1,12 @@
+import math
+
+import jax
 import numpy as np
 import pandas as pd
 import pytest
 
 import neuroevo_jax as ne
+from neuroevo_jax.fitting.splits import split_rows
 from support import command, data_file, python
 
 QUICK = ("--max-hidden", 2, "--max-layers", 1, "--steps", 300)
@@ -54,7 +58,8 @@ def test_classes_categories_and_prediction_by_name(capsys, tmp_path):
     status, _, errors = command(capsys, "predict", "model.npz", "new.csv")
     assert (status, errors.count("\n")) == (1, 1)
     assert "line 4, column 'SHOP': 'east'" in errors
-    assert command(capsys, "predict", "model.npz", "new.csv", "--drop-bad-rows")[0] == 0
+    output = command(capsys, "predict", "model.npz", "new.csv", "--drop-bad-rows")[1]
+    assert "read 'North' as 'north'" in output
     assert (tmp_path / "predictions.csv").read_text().splitlines() == [
         "prediction",
         "no",
@@ -120,3 +125,61 @@ def test_a_truth_table_is_fitted_whole(capsys, tmp_path):
     (tmp_path / "xor.csv").write_text("a,b,y\n0,0,0\n0,1,1\n1,0,1\n1,1,0\n")
     assert "truth table" in command(capsys, "fit", "xor.csv", "--target", "y")[1]
     assert ne.load("model.npz").predict([[0, 0], [0, 1], [1, 0], [1, 1]]).tolist() == [0, 1, 1, 0]
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::neuroevo_jax.EvolutionWarning")
+def test_large_claims_count_in_the_held_out_error(capsys):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"age": random.normal(size=400), "fire": np.arange(400) % 45 == 7})
+    table["claim"] = table.age + table.fire * random.uniform(5000, 9000, 400)
+    table.astype(float).to_csv("data.csv", index=False)
+    output = command(capsys, "fit", "data.csv", "--target", "claim", *QUICK)[1]
+    assert "Read 400 rows" in output
+    rows = ne.Regression(table[["age", "fire"]], table.claim)
+    held_out = table.iloc[split_rows(rows, 0.2, "auto", 0, 1).aside]
+    error = ((ne.load("model.npz")(held_out)[:, 0] - held_out.claim) ** 2).mean()
+    assert held_out.fire.any()
+    assert f"network {error:.6g}" in " ".join(output.split())
+
+
+@pytest.mark.slow
+def test_a_model_remembers_how_its_table_was_written(capsys, tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"size": random.uniform(0, 9000, 80), "shop": ["n", "N", "n", "s"] * 20})
+    table["y"] = table["size"] / 30
+    table.loc[:5, "y"], table.loc[8, "size"] = -999, -9999
+    table.to_csv("data.csv", sep=";", decimal=",", index=False)
+    flags = "--target y --decimal , --missing -1 --merge shop"
+    output = command(capsys, "fit", "data.csv", *flags.split(), *QUICK)[1]
+    for told in ("6 gaps written as -999 in 'y'", "Filled 1 gap", "read 'N' as 'n'"):
+        assert told in output
+
+    (tmp_path / "new.csv").write_text("size,shop\n8.000,n\n-9.999,n\n-1,n\n")
+    assert "Filled 2 gaps" in command(capsys, "predict", "model.npz", "new.csv")[1]
+    model, x = ne.load("model.npz"), np.array([[8000, 1, 0], [-9999, 1, 0], [-1.0, 1, 0]])
+    wanted = model(np.where(x < 0, np.nan, x))
+    assert wanted[0, 0] == pytest.approx(8000 / 30, rel=0.1)
+    for found in (
+        pd.read_csv("predictions.csv"),
+        model(x),
+        model.plain()(x),
+        jax.jit(model.predict)(x),
+    ):
+        np.testing.assert_allclose(found, wanted, rtol=1e-5)
+    exec(model.formula(), scope := vars(math) | {"size": -1, "shop": "n"})
+    assert scope["y"] == pytest.approx(wanted[2, 0], rel=1e-5)
+    runtime = pytest.importorskip("onnxruntime")
+    session = runtime.InferenceSession(model.to_onnx().SerializeToString())
+    np.testing.assert_allclose(session.run(None, {"x": np.float32(x)})[0], wanted, rtol=1e-5)
+
+
+def test_export_writes_only_the_formats_that_it_has(capsys, tmp_path):
+    model = ne.Model(ne.MatrixGenome(np.ones((4, 1)), 1))
+    model.save("model.npz")
+    for flags in ("m.c", "m.py", "m.json", "m.c --format formula", "m.txt --format onnx"):
+        status, _, errors = command(capsys, "export", "model.npz", "--out", *flags.split())
+        assert (status, "cannot write m." in errors, ".onnx" in errors) == (1, True, True)
+    assert not list(tmp_path.glob("m.*"))
+    assert command(capsys, "export", "model.npz", "--out", "m.TXT")[0] == 0
+    assert (tmp_path / "m.TXT").read_text().strip() == model.formula()

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import neuroevo_jax as ne
+from neuroevo_jax.fitting.screening import screen
 from neuroevo_jax.fitting.splits import split_rows
 from support import data_file
 
@@ -68,15 +69,32 @@ SMALL = {"max_hidden": 4, "max_layers": 1, "steps": 500}
 NEW = ne.Regression(*curve(500, 1))
 
 
-@pytest.mark.parametrize("stray", [999_999, -1e12])
-def test_a_stray_input_does_not_spoil_the_model(stray):
+def test_codes_are_gaps_and_are_counted():
     x, y = curve()
-    clean = NEW.error(ne.fit(ne.Regression(x, y), **SMALL).model)
-    x[17, 0] = stray
-    with pytest.warns(ne.EvolutionWarning, match="row 17, where 'x0' is"):
+    x[17, 0], y[:6] = 999_999, -999
+    with pytest.warns(ne.EvolutionWarning) as warned:
         found = ne.fit(ne.Regression(x, y), **SMALL)
-    assert NEW.error(found.model) < 1.5 * clean < 0.01
+    assert "left out 6 rows" in str(warned[0].message)
+    assert "1 gap written as 999999 in 'x0'" in str(warned[1].message)
+    assert (list(found.strays), found.num_filled) == (list(range(6)), 1)
+    assert NEW.error(found.model) < 0.01
+    np.testing.assert_array_equal(found.model([999_999, 1]), found.model([np.nan, 1]))
     assert sorted([*found.split.kept, *found.split.aside, *found.strays]) == list(range(120))
+
+
+@pytest.mark.parametrize("name", ["dose", "year", "Reynolds number"])
+def test_the_library_uses_the_columns_that_it_is_given(name):
+    x, steps = curve()[0], np.arange(120)
+    x[:, 0] = {"dose": 5 * steps, "year": 1900 + steps}.get(name, steps * 7919 % 10007)
+    rows = ne.Regression(x, x[:, 0] / x[:, 0].std() + x[:, 1] / 10, input_names=(name, "b"))
+    assert rows.error(ne.fit(rows, split="random", **SMALL).model) < 0.01
+
+
+def test_large_values_are_data():
+    x, y = curve()
+    x[:3, 0], y[:3] = 5000, 1e6
+    screened = screen(ne.Regression(x, y), (), merge=True).problem
+    np.testing.assert_array_equal(np.column_stack([screened.x, screened.y]), np.c_[x, y])
 
 
 def test_noise_is_said_to_be_no_better_than_a_constant():
@@ -96,7 +114,7 @@ def test_gaps_are_filled_from_the_training_rows():
 
 
 @pytest.mark.slow
-def test_a_running_number_is_left_out_unless_it_is_kept():
+def test_an_id_is_left_out_unless_it_is_kept():
     x, y = curve()
     x, labels = np.column_stack([np.arange(120), x[y.argsort()]]), np.sort(y) > 0
     rows = ne.Classification(x, labels, input_names=("id", "a", "b"))
@@ -174,8 +192,9 @@ def test_inputs_get_noise_only_where_it_validates_better():
     blurred = ne.fit(ne.Classification(x, labels), **small)
     assert set(blurred.candidates.input_noise) == {0.4}
     numbered = np.column_stack([np.arange(600), x])
-    with pytest.warns(ne.EvolutionWarning, match="numbers the rows"):
-        same = ne.fit(ne.Classification(numbered, labels), **small).model
+    names = ("id", *(f"x{i}" for i in range(40)))
+    with pytest.warns(ne.EvolutionWarning, match="is an id"):
+        same = ne.fit(ne.Classification(numbered, labels, input_names=names), **small).model
     np.testing.assert_allclose(same(numbered), blurred.model(x), atol=1e-3)
     stripes = ne.fit(ne.Classification(x[:, :2], np.sin(1.5 * x[:, 0]) > 0), **small)
     assert set(stripes.candidates.input_noise) == {0}

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import neuroevo_jax as ne
-from neuroevo_jax.fitting import columns, problems, reading
+from neuroevo_jax.fitting import columns, problems, reading, screening
 from neuroevo_jax.models.schema import Schema
 
 ROWS = [(f"{1.5 * i}", ("red", "blue")[i % 2], f"{(i * 7) % 11 - 2.25}") for i in range(12)]
@@ -40,7 +40,7 @@ def assert_clean(table):
         (CLEAN.replace("air temp", '"air temp"').replace(",", "    ").replace("\n", "  \n  "), {}),
         (re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN).replace("-", "\N{MINUS SIGN}"), {}),
         ("".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())), {}),
-        (CLEAN.replace("red", "Red.", 1), {}),
+        (CLEAN.replace("red", "Red.", 1), {"choices": {"merge": ["colour"]}}),
         (EUROPEAN, {"decimal": ","}),
         (EUROPEAN, {}),
         ("Report for May\n\n" + CLEAN, {"header_row": 3}),
@@ -178,32 +178,135 @@ def test_codes_are_labels_spelt_as_given(tmp_path):
     assert table.schema.input_names == ("zip=00501", "zip=10001")
 
 
-@pytest.mark.parametrize(
-    ("name", "numbers"),
-    [
-        ("id", range(1, 13)),
-        ("sample", range(5012, 5000, -1)),
-        ("case", [1, 2, 4, 5, 7, 8, 9, 12, 13, 15, 16, 18]),
-        ("visit", range(10, 130, 10)),
-        ("sample", [*range(1001, 1007), *range(2001, 2007)]),
-        ("id", [*range(1, 12), 3]),
-        ("CustomerID", range(1000, 13_000, 1000)),
-    ],
-)
-def test_a_running_number_is_left_out_unless_it_is_asked_for(tmp_path, name, numbers):
+SCATTERED = [7310, 412, 95021, 1288, 560, 30417, 2209, 871, 64003, 150, 18876, 4025]
+
+
+@pytest.mark.parametrize("name", ["id", "CustomerID", "order no.", "index", "Unnamed: 0"])
+@pytest.mark.parametrize("numbers", [range(1, 13), SCATTERED])
+def test_an_id_is_left_out_unless_it_is_asked_for(tmp_path, name, numbers):
     table = read(tmp_path, with_column(name, map(str, numbers)))
     assert_clean(table)
-    assert "running number" in table.left_out[name]
+    assert "an id" in table.left_out[name]
     for flag in ("keep", "inputs"):
         assert read(tmp_path, None, choices={flag: [name]}).problem.x[:, 0].tolist() == [*numbers]
 
 
-@pytest.mark.parametrize("row", ["999999,red,1", "3,red,-999999"])
-def test_a_stray_value_is_named_by_its_line(tmp_path, row):
-    table = read(tmp_path, f"{CLEAN}{row}\n")
-    assert_clean(table)
-    assert list(table.strays) == [14]
-    assert len(read(tmp_path, None, choices={"keep": ["air temp,load"]}).problem.x) == 13
+@pytest.mark.parametrize(
+    ("name", "numbers"),
+    [
+        ("dose", range(0, 60, 5)),
+        ("year", range(2012, 2000, -1)),
+        ("age", [3, 1, 4, 12, 5, 9, 2, 6, 8, 7, 11, 10]),
+        ("kwh", sorted(SCATTERED)),
+        ("patient", SCATTERED),
+        ("store_id", [1, 2, 3] * 4),
+    ],
+)
+def test_a_column_that_may_be_an_id_is_asked_about(tmp_path, name, numbers):
+    with pytest.raises(ValueError, match=f"'{name}'.*--keep or in --ignore"):
+        read(tmp_path, with_column(name, map(str, numbers)))
+    assert read(tmp_path, None, choices={"keep": [name]}).problem.x[:, 0].tolist() == [*numbers]
+    assert_clean(read(tmp_path, None, choices={"ignore": [name]}))
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers"),
+    [
+        ("Reynolds number", SCATTERED),
+        ("mass index", SCATTERED),
+        ("acid", SCATTERED),
+        ("year", np.arange(12) // 2 + 2000),
+        ("pipe ID", np.arange(12) / 4),
+    ],
+)
+def test_other_numbers_are_used(tmp_path, name, numbers):
+    table = read(tmp_path, with_column(name, map(str, numbers)))
+    assert table.problem.x[:, 0].tolist() == [*numbers]
+
+
+@pytest.mark.parametrize(
+    ("rest", "found", "codes"),
+    [
+        ([0, 150, 320], [-999, 9999.9], (-999, 9999.9)),
+        ([-40, 3, 1e6], [-999, 9999], (-999,)),
+        (range(999), [999], ()),
+        ([699, 799, 899], [999], ()),
+        ([1, 2, 3], [-1e12, -1, 5e6], ()),
+    ],
+)
+def test_only_a_known_code_outside_the_rest_is_a_gap(rest, found, codes):
+    assert screening.gap_codes(np.array([*rest, *found, np.nan])) == codes
+
+
+def test_a_code_is_a_gap_in_an_input_and_in_the_target(tmp_path):
+    table = read(tmp_path, f"{CLEAN}999999,red,1\n3,red,-999\n")
+    np.testing.assert_array_equal(table.problem.x[12:], [[np.nan, 0, 1]])
+    assert table.unlabelled == [15]
+    kept = read(tmp_path, None, choices={"keep": ["air temp,load"]}).problem
+    assert (kept.x[12, 0], kept.y[13, 0]) == (999999, -999)
+
+
+def test_other_codes_are_declared(tmp_path):
+    assert read(tmp_path, f"{CLEAN}-77,red,1\n3,red,5e9\n").unlabelled == []
+    table = read(tmp_path, None, choices={"missing": [-77, 5e9]})
+    np.testing.assert_array_equal(table.problem.x[12:], [[np.nan, 0, 1]])
+    assert table.unlabelled == [15]
+
+
+def test_a_code_is_no_class(tmp_path):
+    rows = "".join(f"{i / 3},{label}\n" for i, label in enumerate([0, 1, -999] * 4))
+    assert read(tmp_path, f"a,load\n{rows}").problem.classes == (0, 1)
+
+
+def test_alike_classes_are_asked_about(tmp_path):
+    rows = "".join(f"{i / 3},{label}\n" for i, label in enumerate(["Co", "CO", "Co", "Fe"] * 4))
+    with pytest.raises(ValueError, match=r"'Co' and 'CO'.*--keep.*--merge"):
+        read(tmp_path, f"a,load\n{rows}")
+    assert read(tmp_path, None, choices={"keep": ["load"]}).problem.classes == ("CO", "Co", "Fe")
+    assert read(tmp_path, None, choices={"merge": ["load"]}).problem.classes == ("Co", "Fe")
+
+
+def model_of(table):
+    genome = ne.MatrixGenome(np.ones((table.problem.arity[0] + 2, 1)), 1)
+    return ne.Model(genome, table.problem.fit_scaling(), table.schema)
+
+
+def new_rows(model, decimal=None, **texts):
+    cells = columns.Cells(pd.DataFrame(texts), decimal)
+    return problems.model_inputs(cells, model, False), cells
+
+
+def test_alike_categories_are_kept_apart(tmp_path):
+    model = model_of(read(tmp_path, with_column("gene", ["AA", "Aa", "aa"] * 4)))
+    assert model.input_names[:3] == ("gene=AA", "gene=Aa", "gene=aa")
+    x, cells = new_rows(model, gene=["aa", "AA", "Aa"], air_temp="1", colour=["red", "RED", "red"])
+    assert (x.gene.tolist(), cells.merged) == (["aa", "AA", "Aa"], {"colour": {"RED": "red"}})
+    with pytest.raises(ValueError, match="'aA' is none of"):
+        new_rows(model, gene=["aA"], air_temp="1", colour="red")
+
+
+def test_one_column_never_stands_for_two_inputs(tmp_path):
+    model = model_of(read(tmp_path, "Co,CO,load\n.1,.5,1\n.2,.3,2\n.5,.1,4\n.3,.2,3\n"))
+    with pytest.raises(ValueError, match="only 'CO'"):
+        new_rows(model, CO=["1"])
+
+
+@pytest.mark.parametrize("decimal", [",", None])
+def test_a_model_remembers_its_decimal_mark(tmp_path, decimal):
+    model_of(
+        read(tmp_path, with_column("price", ["1", "2"] * 6, ";").replace(".", ","), decimal)
+    ).save(tmp_path / "m.npz")
+    model = ne.load(tmp_path / "m.npz")
+
+    def price(text, temperature="1", decimal=None):
+        return new_rows(model, decimal, price=[text], air_temp=temperature, colour="red")[0].price[
+            0
+        ]
+
+    assert [price(text) for text in ("8.000", "8,000", "8.5")] == [8000, 8, 8.5]
+    assert price("8.000", decimal=".") == 8
+    with pytest.raises(ValueError, match="--decimal"):
+        price("8.000", temperature="1.5")
 
 
 @pytest.mark.parametrize(
@@ -222,31 +325,8 @@ def test_a_row_that_holds_the_targets_name_is_no_header(tmp_path):
 def test_the_only_input_is_the_x_of_a_curve_unless_it_is_an_id(tmp_path):
     rows = "".join(f"{i},{i**0.5}\n" for i in range(12))
     assert read(tmp_path, f"dose,load\n{rows}").left_out == {}
-    with pytest.raises(ValueError, match="running number"):
+    with pytest.raises(ValueError, match="an id"):
         read(tmp_path, f"id,load\n{rows}")
-
-
-def test_a_code_for_missing_may_recur_and_far_values_may_mark_a_class(tmp_path):
-    values = np.random.default_rng(0).normal(30, 5, 100).round(2)
-    values[:9] = 999_999
-    rows = "".join(f"{value},{i % 7}\n" for i, value in enumerate(values))
-    assert list(read(tmp_path, f"a,load\n{rows}").strays) == list(range(2, 11))
-    rows = "".join(f"{value},{'fraud' if value > 99 else 'fine'}\n" for value in values[5:])
-    assert read(tmp_path, f"a,load\n{rows}").strays == {}
-
-
-@pytest.mark.parametrize(
-    ("name", "numbers", "is_left_out"),
-    [
-        ("id", np.arange(60) // 2, True),
-        ("patient", np.random.default_rng(0).integers(1, 9, 60).cumsum(), True),
-        ("rooms", np.arange(60) // 12, False),
-        ("mass index", np.random.default_rng(0).integers(18, 40, 60), False),
-    ],
-)
-def test_ids_with_repeats_or_leaps_in_a_sorted_table(tmp_path, name, numbers, is_left_out):
-    rows = "".join(f"{number},{np.sin(i)},{'cab'[i // 20]}\n" for i, number in enumerate(numbers))
-    assert (name in read(tmp_path, f"{name},a,load\n{rows}").left_out) == is_left_out
 
 
 @pytest.mark.parametrize("code", [-9999, -99999.9])
@@ -254,14 +334,15 @@ def test_codes_for_missing_may_be_in_many_rows(tmp_path, code):
     values = np.random.default_rng(0).normal(30, 5, (120, 3)).round(2)
     values[::8, 0] = values[1::8, 1] = code
     table = read(tmp_path, pd.DataFrame(values, columns=["a", "b", "load"]).to_csv(index=False))
-    assert (len(table.strays), table.problem.x.min() > 0) == (30, True)
+    assert (np.isnan(table.problem.x).sum(), np.nanmin(table.problem.x) > 0) == (30, True)
 
 
-def test_predicting_names_the_values_that_fitting_leaves_out(tmp_path):
-    table = read(tmp_path, CLEAN)
-    model = ne.Model(ne.MatrixGenome(np.ones((5, 1)), 1), table.problem.fit_scaling(), table.schema)
-    new = pd.DataFrame({"air temp": [30, -99], "colour": "red"})
-    assert problems.far_lines(new, model) == [1]
+def test_predicting_names_far_values_and_codes_that_are_new(tmp_path):
+    model = model_of(read(tmp_path, CLEAN))
+    assert problems.far_lines(pd.DataFrame({"air temp": [30, -99], "colour": "red"}), model) == [1]
+    assert problems.unmet_codes(pd.DataFrame({"air temp": [-999.0]}), model) == {
+        "air temp": (-999,)
+    }
 
 
 def test_the_library_takes_no_code_for_a_quantity():
@@ -273,43 +354,3 @@ def test_whole_categories_stay_known_beside_a_gap():
     schema = Schema.of_columns({"group": ("0", "2")})
     inputs = schema.select_inputs(pd.DataFrame({"group": [2, 0, None]}))
     np.testing.assert_array_equal(inputs, [[0, 1], [1, 0], [np.nan, np.nan]])
-
-
-def sorted_by_class(name):
-    random = np.random.default_rng(0)
-    numbers = 1000 + random.integers(1, 40, 120).cumsum()
-    return pd.DataFrame({name: numbers, "a": random.random(120), "load": np.repeat([*"cab"], 40)})
-
-
-@pytest.mark.parametrize("moved", ["customer", "load"])
-def test_a_few_rows_out_of_order_hide_no_running_number(tmp_path, moved):
-    table = sorted_by_class("customer")
-    table.loc[[50, 119], moved] = table.loc[[119, 50], moved].to_numpy()
-    assert list(read(tmp_path, table.to_csv(index=False)).left_out) == ["customer"]
-
-
-@pytest.mark.parametrize("is_class", [False, True])
-def test_a_column_that_may_decide_a_sorted_target_is_never_just_dropped(tmp_path, is_class):
-    table = sorted_by_class("kwh")
-    table = table if is_class else table.assign(load=12 + 0.21 * table.kwh)
-    with pytest.raises(ValueError, match=r"sorted both by the target and by 'kwh'.*--keep"):
-        read(tmp_path, table.to_csv(index=False))
-    with pytest.raises(ValueError, match=r"'kwh'.*keep="):
-        ne.fit((ne.Classification if is_class else ne.Regression)(table[["kwh", "a"]], table.load))
-    assert read(tmp_path, None, choices={"keep": ["kwh"]}).left_out == {}
-    assert read(tmp_path, table.drop(columns="a").to_csv(index=False)).left_out == {}
-
-
-def test_a_rare_class_does_not_make_a_table_sorted(tmp_path):
-    table = sorted_by_class("kwh").assign(load=np.where(np.arange(120) % 40 == 9, "yes", "no"))
-    assert read(tmp_path, table.to_csv(index=False)).left_out == {}
-
-
-def test_curves_and_series_keep_their_rising_columns(tmp_path):
-    time, dose = np.tile(np.arange(50), 3), np.repeat([1, 2, 3], 50)
-    for table in (
-        pd.DataFrame({"sample": time, "dose": dose, "load": time * dose}),
-        pd.DataFrame({"x": time, "square": time**2, "load": 3 * time + 1})[:50],
-        sorted_by_class("odometer").assign(load=np.arange(120) // 20 % 2),
-    ):
-        assert read(tmp_path, table.to_csv(index=False)).left_out == {}

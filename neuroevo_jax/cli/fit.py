@@ -15,7 +15,16 @@ def _lines(numbers: Any) -> str:
     return f"line {listed}" if len(numbers) == 1 else f"lines {listed}"
 
 
+def print_merged(cells: Any) -> None:
+    """Say which spellings were read as another."""
+    for name, merged in cells.merged.items():
+        pairs = ", ".join(f"{spelling!r} as {label!r}" for spelling, label in merged.items())
+        print(f"Merged spellings in {name!r}: read {pairs}")
+
+
 def _print_reading(path: Path, read: Any) -> None:
+    from neuroevo_jax.fitting.columns import alike_spellings
+
     def account(column: Any) -> str:
         gaps = f"; {counted(column.isna().sum(), 'gap')}" * column.hasnans
         if column.dtype == float:
@@ -33,6 +42,15 @@ def _print_reading(path: Path, read: Any) -> None:
     width = max(len(name) for _, name, _ in lines)
     for role, name, text in lines:
         print(f"  {role:9}{name:{width}}  {text}")
+    for name, found in read.coded.items():
+        codes = " and ".join(f"{code:.12g}" for code in found.unique())
+        print(
+            f"Found {counted(len(found), 'gap')} written as {codes} in {name!r} "
+            f"(see --keep and --missing): {_lines(found.index)}"
+        )
+    for name, levels in read.schema.columns:
+        for group in alike_spellings(levels or ()):
+            print(f"Kept {' and '.join(map(repr, group))} apart in {name!r} (see --merge)")
     if num_gaps := read.inputs.isna().to_numpy().sum():
         print(
             f"Filled {counted(num_gaps, 'gap')} in the inputs from the training rows; "
@@ -42,13 +60,6 @@ def _print_reading(path: Path, read: Any) -> None:
         print(
             f"Left out {counted(len(read.unlabelled), 'row')} with a missing target: "
             f"{_lines(read.unlabelled)}"
-        )
-    if read.strays:
-        first = next(iter(read.strays.values()))
-        print(
-            f"Left out {counted(len(read.strays), 'row')} with a value far beyond all others "
-            "(see --keep): "
-            f"{_lines(read.strays)}, where {first}" + " in the first" * (len(read.strays) > 1)
         )
     if read.dropped:
         line, fault = next(iter(read.dropped.items()))
@@ -94,7 +105,15 @@ def fit(
     ] = None,
     keep: Annotated[
         list[str] | None,
-        Option(help="Take these columns with their running numbers and stray values."),
+        Option(help="Take these columns as they are: no ids, and -999 is a number."),
+    ] = None,
+    missing: Annotated[
+        list[float] | None,
+        Option(help="A number that stands for a gap in any column; may be repeated."),
+    ] = None,
+    merge: Annotated[
+        list[str] | None,
+        Option(help="In these columns, labels that differ only in case or spacing are one."),
     ] = None,
     task: Annotated[
         str, Option(help="regression, classification, or auto: classes if text or two values.")
@@ -138,18 +157,21 @@ def fit(
     from neuroevo_jax.cli import output
     from neuroevo_jax.core.settings import check_choice
     from neuroevo_jax.fitting import columns, problems, reading, screening, splits
+    from neuroevo_jax.fitting.choice import with_gap_codes
     from neuroevo_jax.loop.experiment import check_seed
 
     output.check_writable(out, overwrite, file)
     check_choice("--task", task, ("auto", "regression", "classification"))
     table = reading.read_table(file, separator, encoding, header_row, sheet, target)
     lists = inputs or (), ignore or (), categories or (), keep or ()
-    choices = problems.Choices(target, *lists, task, drop_bad_rows)
-    read = problems.make_problem(columns.Cells(table, decimal), choices)
+    choices = problems.Choices(target, *lists, task, drop_bad_rows, merge or (), missing or ())
+    cells = columns.Cells(table, decimal)
+    read = problems.make_problem(cells, choices)
     needs_all = screening.needs_every_row(read.problem)
     share = (0 if needs_all else 0.2) if holdout is None else holdout
     parts = splits.split_rows(read.problem, share, split, check_seed(seed), num_blocks=1)
     _print_reading(file, read)
+    print_merged(cells)
     if len(parts.aside):
         _print_split(parts, bool(read.schema.classes))
     elif holdout is None and needs_all:
@@ -169,7 +191,7 @@ def fit(
         max_layers=max_layers,
         keep=True,
     )
-    model = found.model.replace(schema=read.schema)
+    model = with_gap_codes(found.model.replace(schema=read.schema), read.codes)
     model.save(out)
     how = "validation rows, then refitted on " * bool(len(found.split.aside))
     print(

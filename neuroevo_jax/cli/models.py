@@ -7,10 +7,12 @@ from typer import Argument, Option
 
 import neuroevo_jax as ne
 from neuroevo_jax.cli import options
+from neuroevo_jax.cli.fit import print_merged
 from neuroevo_jax.core.words import counted
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A saved model, or a run's result.")]
 
+_SUFFIXES = {"onnx": ".onnx", "formula": ".txt"}
 
 Index = Annotated[int | None, Option(min=0, help="Which of several models, as in pareto.npz.")]
 
@@ -65,6 +67,12 @@ def predict(
     print(f"Wrote {counted(len(table), 'prediction')} to {out}{empty}")
     if num_gaps := x.isna().to_numpy().sum():
         print(f"Filled {counted(num_gaps, 'gap')} in the inputs from the training rows")
+    print_merged(cells)
+    for name, codes in problems.unmet_codes(x, model).items():
+        print(
+            f"Read {codes[0]:.12g} in {name!r} as a number, since it was no code for a gap in the "
+            "training rows; if it is one, empty those cells"
+        )
     if far := problems.far_lines(x, model):
         print(
             f"An input is over {problems.FAR} standard deviations from the training mean in "
@@ -75,7 +83,7 @@ def predict(
 def export(
     model_file: ModelFile,
     out: Annotated[
-        Path | None, Option(help="The file to write; a formula is printed if none.")
+        Path | None, Option(help="A .onnx file, or .txt for a formula, which is printed if none.")
     ] = None,
     kind: Annotated[
         str | None, Option("--format", help="onnx or formula; by default onnx for an .onnx file.")
@@ -88,8 +96,16 @@ def export(
     from neuroevo_jax.core.settings import check_choice
     from neuroevo_jax.files.paths import replacing
 
-    kind = kind or ("onnx" if out and out.suffix.lower() == ".onnx" else "formula")
-    if check_choice("--format", kind, ("onnx", "formula")) == "onnx":
+    suffix = out.suffix.lower() if out else ""
+    kind = kind or ("onnx" if suffix == ".onnx" else "formula")
+    if suffix not in ("", _SUFFIXES[check_choice("--format", kind, tuple(_SUFFIXES))]):
+        raise ValueError(
+            f"cannot write {out}: export writes ONNX to a .onnx file and a formula to a .txt file, "
+            f"and no {suffix} files"
+            if suffix not in _SUFFIXES.values()
+            else f"cannot write {out}: --format {kind} needs a {_SUFFIXES[kind]} file"
+        )
+    if kind == "onnx":
         out = out or model_file.with_suffix(".onnx")
     model = _load_model(model_file, index)
     if out is None:

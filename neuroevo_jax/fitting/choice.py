@@ -41,9 +41,9 @@ class Fit:
             `input_noise`, `validation_loss`, the `standard_error` of its gap to the lowest, and
             `chosen`.
         split: The rows that were `kept` for training and set `aside` in the first fold, and why.
-        left_out: The inputs that the model ignores because they number the rows.
-        strays: The rows that were left out, each with its value that lies far beyond all others.
-        num_filled: The gaps in the inputs.
+        left_out: The inputs that the model ignores because they are ids.
+        strays: The rows that were left out because their target is a code for a gap, such as -999.
+        num_filled: The gaps in the inputs, with such codes.
     """
 
     model: Model
@@ -65,11 +65,11 @@ class Fit:
 
 
 def _remarks(left_out: tuple[str, ...], strays: dict[int, str]) -> list[str]:
-    remarks = [f"left out {name!r}, which numbers the rows" for name in left_out]
+    remarks = [f"left out {name!r}, which is an id" for name in left_out]
     if strays:
         row, what = next(iter(strays.items()))
         remarks.append(
-            f"left out {counted(len(strays), 'row')} with a value far beyond all others, such as "
+            f"left out {counted(len(strays), 'row')} whose target is a code for a gap, such as "
             f"row {row}, where {what}"
         )
     return remarks
@@ -108,6 +108,15 @@ def _table(choice: Choice) -> "pd.DataFrame":
     )
 
 
+def with_gap_codes(model: Model, codes: dict[str, tuple[float, ...]]) -> Model:
+    """A model that fills gaps, made to fill these values of the named inputs too."""
+    each = tuple(codes.get(name, ()) for name in model.input_names)
+    if model.scaling.inputs is None or not any(each):
+        return model
+    inputs = model.scaling.inputs.replace(codes=each)
+    return model.replace(scaling=model.scaling.replace(inputs=inputs))
+
+
 def _warn(message: str) -> None:
     warnings.warn(message, EvolutionWarning, stacklevel=3)
 
@@ -130,8 +139,9 @@ def fit(
     """A small, accurate model: networks of many shapes are trained, and compared on other rows.
 
     The smallest one whose validation loss is within a standard error of the lowest is pruned, and
-    refitted on all the rows. The data are always standardised. A column that numbers the rows, and
-    rows with a value far beyond all others, are left out with a warning.
+    refitted on all the rows. The data are always standardised. A column of distinct whole numbers
+    that is named like `id` is left out. A code such as -999 outside the range of its column is a
+    gap: an input is filled, and a row without a target is left out. Each gives a warning.
 
     Args:
         problem: The training rows.
@@ -167,8 +177,8 @@ def fit(
     )
 
     screened = screening.screen(problem, keep, merge=not has_own_score(problem))
-    left_out = screened.running_numbers
-    for remark in _remarks(left_out, screened.strays):
+    left_out, strays = screened.ids, screened.unlabelled
+    for remark in _remarks(left_out, strays):
         _warn(f"fit {remark}; see keep=")
     search = Search(
         screened.problem, seed, algorithm, generations, limits, steps, weight_decay, progress
@@ -194,7 +204,14 @@ def fit(
     genome = take(trainer.refine(chosen.genomes, trainer.every, steps, chosen.decays), 0)
     schema = trainer.schema.replace(unread=left_out if problem.input_names else ())
     model = Model(jax.device_put(genome.plainest()), trainer.scaling, schema)
+    model = with_gap_codes(model, screened.codes)
 
+    num_filled = int(np.isnan(problem.x).sum())
+    for name, codes in screened.codes.items():
+        number = int(np.isin(problem.x[:, model.input_names.index(name)], codes).sum())
+        num_filled += number
+        listed = " and ".join(f"{code:.12g}" for code in codes)
+        _warn(f"fit filled {counted(number, 'gap')} written as {listed} in {name!r}; see keep=")
     kept, aside = (np.flatnonzero(np.isin(screened.places, rows)) for rows in parts[:2])
-    parts, num_filled = parts._replace(kept=kept, aside=aside), int(np.isnan(problem.x).sum())
-    return Fit(model, _table(choice), parts, left_out, screened.strays, num_filled)
+    parts = parts._replace(kept=kept, aside=aside)
+    return Fit(model, _table(choice), parts, left_out, strays, num_filled)

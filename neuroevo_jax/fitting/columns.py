@@ -4,6 +4,7 @@ import dataclasses
 import difflib
 import functools
 import unicodedata
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -18,14 +19,22 @@ _SUMMARY = r"(?:grand |sub)?totals?:?|sum|average|mean"
 
 
 def _bare_spelling(label: str) -> str:
-    """A label without its case, spacing and last full stop. A lone letter keeps its case."""
+    """A label without its case, spacing and last full stop."""
     label = " ".join(unicodedata.normalize("NFKC", label).split())
-    return label.casefold().removesuffix(".") if len(label) > 1 else label
+    return label.casefold().removesuffix(".") or label
+
+
+def alike_spellings(labels: Iterable[str]) -> list[list[str]]:
+    """The groups of distinct labels that differ only in case, spacing or a last full stop."""
+    groups: dict[str, list[str]] = {}
+    for label in dict.fromkeys(labels):
+        groups.setdefault(_bare_spelling(label), []).append(label)
+    return [group for group in groups.values() if len(group) > 1]
 
 
 def bare_name(name: str) -> str:
     """A column's name without its case and spacing."""
-    return _bare_spelling(name.replace("_", " ")).casefold()
+    return _bare_spelling(name.replace("_", " "))
 
 
 def find_column(table: pd.DataFrame, name: str, role: str) -> str:
@@ -62,11 +71,18 @@ def _are_codes(texts: pd.Series) -> bool:
 
 @dataclasses.dataclass
 class Cells:
-    """Turns a table's columns into values, with NaN for gaps, and notes the lines at fault."""
+    """Turns a table's columns into values, with NaN for gaps, and notes the lines at fault.
+
+    `decimal` is the declared mark. Without it, `usual_marks` has by column the one that reads
+    numbers such as 8.000, unless this table shows that it is written in another way.
+    """
 
     table: pd.DataFrame
     decimal: str | None = None
+    usual_marks: dict[str, str] = dataclasses.field(default_factory=dict)
     faults: dict[int, str] = dataclasses.field(default_factory=dict)
+    # By column, the spellings that were read as another.
+    merged: dict[str, dict[str, str]] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, *numbers.MARKS):
@@ -115,6 +131,20 @@ class Cells:
             raise ValueError(f"column {name!r} has two decimal marks, in {point} and {comma}")
         if shown or (unclear := numbers.doubtful(texts)).empty:
             return next(iter(shown), ".")
+        if name in self.usual_marks:
+            is_written_alike = self._marks_in_table <= set(self.usual_marks.values())
+            mark = self.usual_marks[name] if is_written_alike else None
+        else:
+            mark = self._mark_left_by_others(texts, unclear)
+        if mark is None:
+            raise ValueError(
+                f"line {unclear.index[0]}, column {name!r}: {unclear.iloc[0]!r} "
+                "may have a decimal mark "
+                "or grouped thousands; name the file's decimal mark with --decimal . or --decimal ,"
+            )
+        return mark
+
+    def _mark_left_by_others(self, texts: pd.Series, unclear: pd.Series) -> str | None:
         elsewhere, has_semicolons = self._marks_in_table, self.table.attrs.get("separator") == ";"
         if unclear.str.contains(",").all() and len(elsewhere) == 1:
             return next(iter(elsewhere))
@@ -128,11 +158,18 @@ class Cells:
         )
         if is_safe and "," not in elsewhere and not unclear.str.contains(",").any():
             return "."
-        raise ValueError(
-            f"line {unclear.index[0]}, column {name!r}: {unclear.iloc[0]!r} "
-            "may have a decimal mark "
-            "or grouped thousands; name the file's decimal mark with --decimal . or --decimal ,"
-        )
+        return None
+
+    def marks_to_remember(self, names: Iterable[str]) -> dict[str, str]:
+        """These columns' marks, if they were declared or the table has a decimal comma.
+
+        Points alone are the default of most programs, and say nothing of a later table.
+        """
+        if self.decimal:
+            return dict.fromkeys(names, self.decimal)
+        if "," not in self._marks_in_table:
+            return {}
+        return {name: next(iter(numbers.shown_marks(self._texts(name))), ",") for name in names}
 
     def numbers(self, name: str) -> pd.Series:
         """A column of float64."""
@@ -152,16 +189,24 @@ class Cells:
         )
         return values.reindex(self.table.index)
 
-    def labels(self, name: str, known: tuple[str, ...] | None = None) -> pd.Series:
-        """A column of texts. If the categories are `known`, any other is a fault."""
-        counts = self.table[name].value_counts().sort_index().sort_values(kind="stable")
-        # The commonest spelling, or the model's, stands for all that differ only in form.
-        spelling = {_bare_spelling(text): text for text in (*counts.index, *(known or ()))}
-        is_gap = missing_labels([*counts.index, *(known or ())])[: len(counts)]
-        is_gap &= ~counts.index.isin(known or ())
-        texts = self.table[name].map(
-            {t: spelling[_bare_spelling(t)] for t in counts.index[~is_gap]}
-        )
+    def labels(
+        self, name: str, known: tuple[str, ...] | None = None, merge: bool = False
+    ) -> pd.Series:
+        """A column of texts. To `merge` is to read alike spellings as their commonest.
+
+        If the categories are `known`, a text that is spelt like just one of them is read as that,
+        and any other is a fault.
+        """
+        counts = self.table[name].value_counts().sort_index()
+        found = counts.sort_values(kind="stable", ascending=False).index
+        is_gap = missing_labels([*found, *(known or ())])[: len(found)] & ~found.isin(known or ())
+        labels, merged = list(found[~is_gap]), {}
+        for group in alike_spellings([*(known or ()), *labels]):
+            if merge or sum(label in (known or ()) for label in group) == 1:
+                merged |= dict.fromkeys(group[1:], group[0])
+        if merged:
+            self.merged[name] = merged
+        texts = self.table[name].map({label: merged.get(label, label) for label in labels})
         if known is not None:
             unknown = texts.index[texts.notna() & ~texts.isin([*known, "NA"])]
             self.blame(name, unknown, f"is none of {', '.join(known)}")

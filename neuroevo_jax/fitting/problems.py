@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from neuroevo_jax.fitting import numbering, screening
-from neuroevo_jax.fitting.columns import MAX_CATEGORIES, Cells, find_column
+from neuroevo_jax.fitting import screening
+from neuroevo_jax.fitting.columns import MAX_CATEGORIES, Cells, alike_spellings, find_column
 from neuroevo_jax.fitting.splits import Rows
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.schema import Schema
@@ -15,7 +15,7 @@ from neuroevo_jax.problems import Classification, Regression
 from neuroevo_jax.problems.classification import MAX_CLASSES
 
 MIN_ROWS = 4
-# No value that `fit` would leave out as a stray is nearer to the mean, in standard deviations.
+# `predict` names the inputs that are so many standard deviations from the training mean.
 FAR = 15
 _LEFT_OUT = {
     "empty": "empty",
@@ -36,7 +36,8 @@ class TableProblem:
     left_out: dict[str, str]  # by column, why
     dropped: dict[int, str]  # by line, what is wrong
     unlabelled: list[int]  # the lines without a target
-    strays: dict[int, str]  # by line, which value
+    codes: dict[str, tuple[float, ...]]  # by column, the numbers that stand for a gap
+    coded: dict[str, pd.Series]  # by column and line, those that it has
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,12 +51,14 @@ class Choices:
     keep: Sequence[str] = ()
     task: str = "auto"
     drop_bad_rows: bool = False
+    merge: Sequence[str] = ()
+    missing: Sequence[float] = ()
 
     def found_in(self, table: pd.DataFrame) -> "Choices":
         """With each column under the name that the table has for it."""
         lists = {
             flag: _find_columns(table, getattr(self, flag), f"--{flag}")
-            for flag in ("inputs", "ignore", "categories", "keep")
+            for flag in ("inputs", "ignore", "categories", "keep", "merge")
         }
         target = find_column(table, self.target, "--target")
         if target in lists["inputs"]:
@@ -69,21 +72,31 @@ def _find_columns(table: pd.DataFrame, arguments: Sequence[str], flag: str) -> l
     return list(dict.fromkeys(find_column(table, name, flag) for name in names if name.strip()))
 
 
-def _read_target(cells: Cells, name: str, task: str, as_labels: bool) -> tuple[pd.Series, bool]:
-    """The target's values, and whether they are classes."""
-    kind = "category" if as_labels else cells.kind(name)
-    if kind == "number" or task == "regression":
-        values = cells.numbers(name)
-        classify = task == "classification" or (task == "auto" and values.nunique() == 2)
-    else:
-        values, classify = cells.labels(name), True
+def _read_target(cells: Cells, wanted: Choices) -> pd.Series:
+    """Numbers, or labels of which no two may be one class by mistake."""
+    name = wanted.target
+    kind = "category" if name in wanted.categories else cells.kind(name)
+    if kind == "number" or wanted.task == "regression":
+        return cells.numbers(name)
+    values = cells.labels(name, merge=name in wanted.merge)
+    if name not in wanted.keep and (alike := alike_spellings(values.dropna())):
+        raise ValueError(
+            f"the target {name!r} has {' and '.join(map(repr, alike[0]))}, which may be one class "
+            "or several; name the column in --keep to keep them apart, or in --merge"
+        )
+    return values
+
+
+def _are_classes(values: pd.Series, task: str) -> bool:
+    name, are_two = values.name, values.nunique() == 2
+    classify = values.dtype != float or task == "classification" or (task == "auto" and are_two)
     if classify and values.nunique() > min(MAX_CLASSES, len(values) / 2):
         raise ValueError(
             f"the target {name!r} has {values.nunique()} different values in {len(values)} rows, "
             f"such as {values.dropna().iloc[0]!r}; classes may number {MAX_CLASSES}, "
             "with two rows for each"
         )
-    return values, classify
+    return classify
 
 
 def _read_inputs(cells: Cells, wanted: Choices) -> tuple[pd.DataFrame, dict[str, str]]:
@@ -102,21 +115,40 @@ def _read_inputs(cells: Cells, wanted: Choices) -> tuple[pd.DataFrame, dict[str,
             if name in wanted.inputs:
                 raise ValueError(f"--inputs {name!r} cannot be used: it is {_LEFT_OUT[kind]}")
             left_out[name] = _LEFT_OUT[kind]
+        elif kind == "number":
+            columns[name] = cells.numbers(name)
         else:
-            columns[name] = cells.numbers(name) if kind == "number" else cells.labels(name)
+            columns[name] = cells.labels(name, merge=name in wanted.merge)
     return pd.DataFrame(columns, index=cells.table.index), left_out
 
 
+def _gap_codes(table: pd.DataFrame, wanted: Choices) -> dict[str, tuple[float, ...]]:
+    """For each column of numbers, the declared codes and the known ones outside its range."""
+    codes = {}
+    for name, column in table.select_dtypes(float).items():
+        rest = column[~column.isin(wanted.missing)].to_numpy()
+        codes[str(name)] = (
+            *wanted.missing,
+            *(() if name in wanted.keep else screening.gap_codes(rest)),
+        )
+    return codes
+
+
 def _useless(x: pd.DataFrame, y: pd.Series, asked_for: Sequence[str]) -> dict[str, str]:
-    """The columns that say nothing of new rows, and why."""
+    """The columns that say nothing of new rows, and why. One that may be an id is refused."""
     constant = [str(n) for n in x if x[n].nunique() + (x[n].dtype != float and x[n].hasnans) <= 1]
-    is_first = ~x.join(y).duplicated()
-    measured = x[is_first].select_dtypes(float).items()
+    measured = x[~x.join(y).duplicated()].drop(columns=constant).select_dtypes(float).items()
     own = {str(name): values.to_numpy() for name, values in measured if name not in asked_for}
-    advice = "name it in --keep or in --ignore"
-    running = numbering.running_numbers(own, x.shape[1] - len(constant), y[is_first], advice)
+    ids = [name for name in own if screening.is_id(name, own[name])]
+    unclear = [name for name in own if name not in ids and screening.may_be_id(name, own[name])]
+    # The only input cannot be left out, so there is nothing to ask.
+    if unclear and x.shape[1] - len(constant) - len(ids) > 1:
+        raise ValueError(
+            f"the whole numbers in {' and '.join(map(repr, unclear))} may measure something or "
+            "just number the rows; name each such column in --keep or in --ignore"
+        )
     return dict.fromkeys(constant, "the same in every row") | dict.fromkeys(
-        running, "a running number; --keep takes it"
+        ids, "an id; --keep takes it"
     )
 
 
@@ -139,14 +171,19 @@ def _problem(x: pd.DataFrame, y: pd.Series, classify: bool) -> tuple[Rows, Schem
 def make_problem(cells: Cells, choices: Choices) -> TableProblem:
     """Choose the columns and the rows, and read them."""
     wanted = choices.found_in(cells.table)
-    y, classify = _read_target(
-        cells, wanted.target, wanted.task, wanted.target in wanted.categories
-    )
+    y = _read_target(cells, wanted)
     x, left_out = _read_inputs(cells, wanted)
     cells.check_for_totals()
     good = cells.good_rows(wanted.drop_bad_rows)
-    unlabelled = y.index[good & y.isna()].tolist()
-    x, y = x[good & y.notna()], y[good & y.notna()]
+    table = x.join(y)[good]
+    codes = _gap_codes(table, wanted)
+    coded = {name: table[name][table[name].isin(own)] for name, own in codes.items()}
+    for name, found in coded.items():
+        table.loc[found.index, name] = np.nan
+    has_target = table[wanted.target].notna()
+    unlabelled = table.index[~has_target].tolist()
+    x, y = table.loc[has_target, x.columns], table.loc[has_target, wanted.target]
+    classify = _are_classes(y, wanted.task)
     if len(y) < MIN_ROWS:
         raise ValueError(f"there are {len(y)} rows with a target, and fitting needs {MIN_ROWS}")
 
@@ -157,16 +194,12 @@ def make_problem(cells: Cells, choices: Choices) -> TableProblem:
             f"no column is left as an input ({left_out})" if x.empty else f"{y.name!r} never varies"
         )
         raise ValueError(f"there is nothing to fit: {cause}")
-    measured = (x if classify else x.join(y)).select_dtypes(float).items()
-    found = screening.stray_rows(
-        [(str(n), c.to_numpy()) for n, c in measured if n not in wanted.keep],
-        y if classify else None,
-    )
-    strays = {int(y.index[row]): what for row, what in found.items()}
-    x, y = x.drop(index=list(strays)), y.drop(index=list(strays))
-    classify |= wanted.task == "auto" and y.nunique() == 2
+    problem, schema = _problem(x, y, classify)
+    marks = cells.marks_to_remember(x.select_dtypes(float).columns)
+    schema = schema.replace(decimal_marks=tuple(marks.items()))
+    coded = {name: found for name, found in coded.items() if found.size and name not in left_out}
     dropped = dict(sorted(cells.faults.items()))
-    return TableProblem(*_problem(x, y, classify), y, x, left_out, dropped, unlabelled, strays)
+    return TableProblem(problem, schema, y, x, left_out, dropped, unlabelled, codes, coded)
 
 
 def input_columns(model: Model) -> Sequence[tuple[str, tuple[str, ...] | None]]:
@@ -177,14 +210,32 @@ def input_columns(model: Model) -> Sequence[tuple[str, tuple[str, ...] | None]]:
 
 def model_inputs(cells: Cells, model: Model, drop_bad_rows: bool) -> pd.DataFrame:
     """The model's columns, found by name, in the good rows."""
-    columns = {}
-    for name, levels in input_columns(model):
-        found = find_column(cells.table, name, "the model's input")
+    wanted, columns = input_columns(model), {}
+    names = {name: find_column(cells.table, name, "the model's input") for name, _ in wanted}
+    for found in set(names.values()):
+        if len(own := [name for name in names if names[name] == found]) > 1:
+            raise ValueError(f"the model has the inputs {own}, and the table has only {found!r}")
+    cells.usual_marks = {names[n]: mark for n, mark in model.schema.decimal_marks if n in names}
+    each = model.scaling.inputs.codes if model.scaling.inputs else None
+    codes = dict(zip(model.input_names, each or (), strict=False))
+    for name, levels in wanted:
+        found = names[name]
         values = cells.numbers(found) if levels is None else cells.labels(found, levels)
+        values = values.mask(values.isin(codes.get(name, ())))
         if not model.scaling.fill:
             cells.blame(found, values.index[values.isna()], "is a gap, and this model fills none")
         columns[name] = values
     return pd.DataFrame(columns)[cells.good_rows(drop_bad_rows)]
+
+
+def unmet_codes(x: pd.DataFrame, model: Model) -> dict[str, tuple[float, ...]]:
+    """By column of `model_inputs`, the known codes for a gap that the model takes for numbers."""
+    means = dict(zip(model.input_names, getattr(model.scaling.inputs, "offset", ()), strict=False))
+    codes = {
+        str(name): screening.gap_codes(np.append(values, means.get(str(name), np.nan)))
+        for name, values in x.select_dtypes(float).items()
+    }
+    return {name: own for name, own in codes.items() if own}
 
 
 def far_lines(x: pd.DataFrame, model: Model) -> list[int]:

@@ -70,6 +70,7 @@ class Plan(NamedTuple):
     inputs: Any  # None, or the offsets and scales of the user's units
     outputs: Any
     fill: Any = None  # or for each input what takes the place of NaN
+    codes: tuple[np.ndarray, ...] = ()  # each [I]: values that stand for NaN
 
 
 class _Pass:
@@ -177,6 +178,8 @@ class PlainNetwork:
                 f"[..., {self.num_inputs}]; got shape {x.shape}"
             )
         if self._plan.fill:
+            for codes in self._plan.codes:
+                x = np.where(x == codes, np.nan, x)
             x = np.where(np.isnan(x), self._plan.fill, x)
         if own.offset is not None:
             x = x - own.offset

@@ -69,11 +69,14 @@ def _node(
 def _raw_inputs(model: Blueprint, taken: set[str], digits: int) -> list[str]:
     columns = model.schema.columns or [(name, None) for name in model.input_names]
     raw, fill = [], iter(model.scaling.fill or ())
+    codes = model.scaling.inputs.codes if model.scaling.inputs else None
     for name, levels in columns:
         variable = _variable(name, "row", taken)
         # A category may be spelt like a gap.
         alike = np.compress(are_gaps(levels or (), GAPS_AMONG_NUMBERS), levels or ()).tolist()
         is_gap = f"missing({variable})" + "".join(f" and str({variable}) != {v!r}" for v in alike)
+        if codes and codes[len(raw)]:
+            is_gap += f" or {variable} in {codes[len(raw)]}"
         for value in [variable] if levels is None else [f"({variable} == {v!r})" for v in levels]:
             usual = next(fill, None)
             raw.append(

@@ -79,6 +79,8 @@ def to_onnx(model: Blueprint, dtype: str | None) -> Any:
     if scaling.fill:
         values = graph.add("Where", graph.add("IsNaN", "x"), scaling.fill, "x")
     if scaling.inputs is not None:
+        for codes in scaling.inputs.code_rows:
+            values = graph.add("Where", graph.add("Equal", "x", codes), scaling.fill, values)
         values = graph.add(
             "Div", graph.add("Sub", values, scaling.inputs.offset), scaling.inputs.scale
         )

@@ -24,7 +24,8 @@ def _network(
     functions, gains = zip(*map(_function_and_gain, choices), strict=True)
     first, last = (each and (each.offset, each.scale) for each in (scaling.inputs, scaling.outputs))
     weights = np.asarray(wiring.weights[arity[0] + 1 :], float)
-    plan = Plan(weights, functions, gains, arity[1], state_size, first, last, scaling.fill)
+    codes = tuple(scaling.inputs.code_rows) if scaling.inputs and scaling.inputs.codes else ()
+    plan = Plan(weights, functions, gains, arity[1], state_size, first, last, scaling.fill, codes)
     return PlainNetwork(plan)
 
 

@@ -1,5 +1,6 @@
 """The map between a user's units and the range in which networks work."""
 
+import itertools
 from typing import Any
 
 import jax
@@ -33,12 +34,13 @@ class Affine(Settings, tag="affine"):
     """`user = offset + scale * network`, for each column.
 
     The numbers are static Python floats: as arrays, JAX would round a timestamp to float32.
-    If there is a `fill`, it takes the place of NaN among the user's values.
+    If there is a `fill`, it takes the place of NaN and of a column's `codes` for a gap.
     """
 
     offset: tuple[float, ...] = static()
     scale: tuple[float, ...] = static()
     fill: tuple[float, ...] | None = static(default=None)
+    codes: tuple[tuple[float, ...], ...] | None = static(default=None)
 
     @classmethod
     def fit(cls, table: np.ndarray, weights: np.ndarray | None = None) -> "Affine":
@@ -54,8 +56,14 @@ class Affine(Settings, tag="affine"):
 
     def picked(self, columns: np.ndarray) -> "Affine":
         """The map for the columns with these numbers."""
-        parts = self.offset, self.scale, self.fill
-        return Affine(*(each and tuple(np.take(each, columns).tolist()) for each in parts))
+        parts: Any = self.offset, self.scale, self.fill, self.codes
+        return Affine(*(each and tuple(each[column] for column in columns) for each in parts))
+
+    @property
+    def code_rows(self) -> np.ndarray:
+        """The codes as rows [most in a column, columns], padded with NaN, which equals nothing."""
+        rows = list(itertools.zip_longest(*self.codes or (), fillvalue=np.nan))
+        return np.reshape(rows, (-1, len(self.scale)))
 
     def check_precision(self, values: Any, name: str) -> None:
         """Refuse JAX's float32 for values in the user's units, where that is too coarse."""
@@ -72,7 +80,10 @@ class Affine(Settings, tag="affine"):
         if self.fill is None:
             return values
         xp: Any = jnp if isinstance(values, jax.Array) else np
-        return xp.where(xp.isnan(values), np.array(self.fill), values)
+        is_gap = xp.isnan(values)
+        for row in self.code_rows:
+            is_gap |= values == row
+        return xp.where(is_gap, np.array(self.fill), values)
 
     def to_network(self, values: Any) -> Any:
         """Values [..., columns] in the network's range."""

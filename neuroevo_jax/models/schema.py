@@ -50,6 +50,7 @@ class Schema(Settings, tag="schema"):
         box: If given, the space of the continuous actions that outputs stand for.
         spaces: If given, the outlines of a Gymnasium environment's observations and actions.
         unread: The names of inputs that the network ignores, and that a table need not have.
+        decimal_marks: (name, mark) for the columns whose table settled how `8.000` is read.
     """
 
     input_names: tuple[str, ...] | None = static(default=None)
@@ -60,6 +61,7 @@ class Schema(Settings, tag="schema"):
     box: Box | None = static(default=None)
     spaces: tuple[Any, Any] | None = static(default=None)
     unread: tuple[str, ...] = static(default=())
+    decimal_marks: tuple[tuple[str, str], ...] = static(default=())
 
     @classmethod
     def of_box(cls, shape: Any, dtype: str, low: Any, high: Any) -> "Schema":
@@ -85,6 +87,7 @@ class Schema(Settings, tag="schema"):
             input_names=named.input_names,
             columns=named.columns,
             unread=named.unread,
+            decimal_marks=named.decimal_marks,
             spaces=schema.spaces and named.spaces,
         )
 
