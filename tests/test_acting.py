@@ -1,12 +1,16 @@
 """A model takes an environment's own observations, and gives actions that it accepts."""
 
+import math
+import pickle
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import neuroevo_jax as ne
-from support import matrix_outputs, random_matrices, small_regression
+from neuroevo_jax.models.schema import Schema
+from support import command, matrix_outputs, random_matrices, small_regression
 
 KEY = jax.random.key(0)
 
@@ -166,3 +170,99 @@ def test_control_takes_gymnaxs_own_parameters(gymnax):
     given, by_name, other = (float(ne.evaluate(controller(p), p)) for p in problems)
     assert given == pytest.approx(by_name, 1e-5)
     assert given != pytest.approx(other, 1e-2)
+
+
+LOW, HIGH = np.float32([-1, 0, -np.inf]), np.float32([3, np.inf, 0.1])
+# A space, and by hand its actions for the outputs z [rows, O].
+ACTIONS = {
+    "bounded": (lambda s: s.Box(0, 1, (2, 1)), lambda z: (1 + np.tanh(z[..., None])) / 2),
+    "scalar": (lambda s: s.Box(-2, 2, ()), lambda z: 2 * np.tanh(z[:, 0])),
+    "half-bounded": (
+        lambda s: s.Box(LOW, HIGH),
+        lambda z: np.c_[1 + 2 * np.tanh(z[:, 0]), z[:, 1].clip(0), z[:, 2].clip(None, 0.1)],
+    ),
+    "integer": (lambda s: s.Box(0, 9, (2,), np.uint8), lambda z: np.round(4.5 + 4.5 * np.tanh(z))),
+    "discrete": (lambda s: s.Discrete(3, start=-1), lambda z: z.argmax(1) - 1),
+    "multi-discrete": (
+        lambda s: s.MultiDiscrete([2, 3], start=[5, -1]),
+        lambda z: np.c_[5 + z[:, :2].argmax(1), z[:, 2:].argmax(1) - 1],
+    ),
+    "multi-binary": (lambda s: s.MultiBinary(3), lambda z: z > 0),
+}
+ROWS = np.random.default_rng(0).normal(size=(12, 3)).astype(np.float32)
+
+
+def gymnasium_controller(make_space):
+    gymnasium = pytest.importorskip("gymnasium")
+
+    class Env(gymnasium.Env):
+        observation_space = gymnasium.spaces.Box(-9, 9, (3,))
+        action_space = make_space(gymnasium.spaces)
+
+    return controller(ne.problems.Gymnasium(Env, scale=False))
+
+
+def assert_every_way_gives(model, wanted):
+    plain = pickle.loads(pickle.dumps(model.plain()))
+    ways = [model.predict(ROWS), plain.predict(ROWS), jax.jit(model.predict)(ROWS)]
+    for each in (model, plain):
+        ways.append(np.array([each.act(each.initial_state(), row)[1] for row in ROWS]))
+        ways.append(each.act(each.initial_state((len(ROWS),)), ROWS)[1])
+    clones = jax.device_get(model)[None][np.zeros(len(ROWS), int)]
+    ways += [each.act(each.initial_state(), ROWS)[1] for each in (clones, clones.plain())]
+    for found in ways:
+        assert found.shape == wanted.shape
+        np.testing.assert_allclose(found, wanted, atol=1e-5)
+
+    for row, action in zip(ROWS.tolist(), wanted, strict=True):
+        exec(model.formula(), scope := vars(math) | dict(zip(model.input_names, row, strict=True)))
+        found = scope.get("prediction", [scope.get(name) for name in model.output_names])
+        np.testing.assert_allclose(np.ravel(found), np.ravel(action), atol=1e-5)
+
+    onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+    for dtype in ("float32", "float64"):
+        onnx.checker.check_model(graph := model.to_onnx(dtype=dtype), full_check=True)
+        session = runtime.InferenceSession(graph.SerializeToString())
+        found = session.run(["prediction"], {"x": ROWS.astype(dtype)})[0]
+        assert (found.shape, found.dtype) == (wanted.shape, ways[0].dtype)
+        np.testing.assert_allclose(found, wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ACTIONS)
+def test_every_way_to_run_a_controller_gives_one_action(name, tmp_path, capsys):
+    make_space, by_hand = ACTIONS[name]
+    model = through_a_file(gymnasium_controller(make_space), tmp_path)
+    model = model.replace(genome=model.genome.replace(activation="tanh"))
+    wanted = by_hand(model(ROWS)).astype(float)
+    assert len(np.unique(wanted)) > 1
+    assert_every_way_gives(model, wanted)
+
+    model.save(tmp_path / "model.npz")
+    np.savetxt(tmp_path / "x.csv", ROWS, delimiter=",", header="x0,x1,x2", comments="")
+    files = tmp_path / "model.npz", tmp_path / "x.csv", "--out", tmp_path / "a.csv"
+    assert command(capsys, "predict", *files)[0] == 0
+    written = np.loadtxt(tmp_path / "a.csv", delimiter=",", skiprows=1)
+    np.testing.assert_allclose(written.ravel(), wanted.ravel(), atol=1e-5)
+
+
+def test_a_half_bounded_box_in_jax_is_clipped_in_every_way():
+    model = gymnasium_controller(ACTIONS["half-bounded"][0])
+    genome = model.genome.replace(activation="tanh")
+    model = ne.Model(genome, schema=Schema.of_box((3,), "float32", LOW, HIGH))
+    assert_every_way_gives(model, model(ROWS).clip(LOW, HIGH))
+
+
+def test_equal_outputs_pick_the_first_action_in_every_way():
+    genome = ne.MatrixGenome(np.zeros((7, 1)), 1, num_outputs=3, activation="tanh")
+    assert_every_way_gives(ne.Model(genome, schema=Schema(classes=(0, 1, 2))), np.zeros(len(ROWS)))
+
+
+def test_an_action_in_parts_is_given_whole_or_refused():
+    model = gymnasium_controller(lambda s: s.Dict(a=s.Box(0, 2), b=s.Tuple([s.Discrete(2)])))
+    z = model(ROWS)
+    for found in (model.predict(ROWS), model.plain().act(model.initial_state((12,)), ROWS)[1]):
+        np.testing.assert_allclose(found["a"], 1 + np.tanh(z[:, :1]), atol=1e-6)
+        np.testing.assert_array_equal(found["b"], [z[:, 1:].argmax(1)])
+    for export in (model.formula, model.to_onnx):
+        with pytest.raises(ValueError, match="action is a Dict"):
+            export()

@@ -48,17 +48,20 @@ def predict(
 
     from neuroevo_jax.cli import output
     from neuroevo_jax.fitting import columns, problems, reading
+    from neuroevo_jax.host.actions import check_one_array
 
     output.check_writable(out, overwrite, file, model_file)
     model = _load_model(model_file, index)
+    check_one_array(model.schema.action_space, "predict")
     first_input = problems.input_columns(model)[0][0]
     table = reading.read_table(file, separator, encoding, header_row, sheet, first_input)
     cells = columns.Cells(table, decimal)
     x = problems.model_inputs(cells, model, drop_bad_rows)
     values = model.predict(x).reshape(len(x), -1)
-    names = (
-        ["prediction"] if values.shape[1] == 1 else [f"prediction_{n}" for n in model.output_names]
-    )
+    # Several outputs make each of a MultiDiscrete action's choices.
+    is_for_each = values.shape[1] == len(model.output_names)
+    parts = model.output_names if is_for_each else range(values.shape[1])
+    names = ["prediction"] if values.shape[1] == 1 else [f"prediction_{part}" for part in parts]
     lines = cells.table.index.union(cells.table.attrs["empty_rows"])
     # As objects, so that whole-number labels stay whole beside empty cells.
     table = pd.DataFrame(values, x.index, names).astype(object).reindex(lines)

@@ -200,7 +200,8 @@ class Cells:
         counts = self.table[name].value_counts().sort_index()
         found = counts.sort_values(kind="stable", ascending=False).index
         is_gap = missing_labels([*found, *(known or ())])[: len(found)] & ~found.isin(known or ())
-        labels, merged = list(found[~is_gap]), {}
+        labels = list(found[~is_gap])
+        merged: dict[str, str] = {}
         for group in alike_spellings([*(known or ()), *labels]):
             if merge or sum(label in (known or ()) for label in group) == 1:
                 merged |= dict.fromkeys(group[1:], group[0])

@@ -76,10 +76,11 @@ def screen(problem: Rows, keep: Any, merge: bool) -> Screened:
         raise ValueError(f"keep has {unknown[0]!r}, which is none of the columns {names}")
     rows = np.arange(len(problem.x)) if problem.weights is None else np.flatnonzero(problem.weights)
 
-    x, codes, unlabelled = problem.x.copy(), {}, {}
+    x, codes = problem.x.copy(), {}
     for name, values in zip(inputs, x.T, strict=True):
         if name not in kept and (own := gap_codes(values[rows])):
             codes[name], values[np.isin(values, own)] = own, np.nan
+    unlabelled: dict[int, str] = {}
     for name, values in targets.items():
         if name not in kept:
             coded = rows[np.isin(values[rows], gap_codes(values[rows]))].tolist()

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from neuroevo_jax.host.actions import Outline, action
+from neuroevo_jax.host.spaces import spaces_of
+
 # Up to so many nodes and links between them, Python's floats are quicker than calls of NumPy.
 _MAX_WALKED = 200
 # An offset of up to so many times its scale goes into the biases. A larger one would lose digits.
@@ -147,13 +150,14 @@ class _Pass:
 class PlainNetwork:
     """One network in NumPy, in the user's units. This is what a `PythonObjective` receives."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, action_space: Outline | None = None, spaces: Any = None) -> None:
+        self._action_space, self._spaces = action_space, spaces
         self._plan, self._row_shape = plan, (plan.weights.shape[1] - len(plan.weights) - 1,)
         self.num_inputs, self.num_outputs = self._row_shape[0], plan.num_outputs
         self.num_hidden, self.recurrent = len(plan.weights) - plan.num_outputs, plan.state_size > 0
 
     def __reduce__(self) -> Any:
-        return PlainNetwork, (self._plan,)
+        return PlainNetwork, (self._plan, self._action_space, self._spaces)
 
     @functools.cached_property
     def _pass(self) -> _Pass:
@@ -213,6 +217,27 @@ class PlainNetwork:
             state, outputs[..., time, :] = self.step(state, x[..., time, :])
         return outputs
 
+    def predict(self, x: Any) -> Any:
+        """What `Model.predict` gives: labels, actions, or else the outputs."""
+        outputs = self(x)
+        return outputs if self._action_space is None else action(self._action_space, outputs)
+
+    def act(self, state: Any, observation: Any) -> tuple[Any, Any]:
+        """Like `step`, from the environment's observation to the action that `Model.act` gives."""
+        state, outputs = self.step(state, self._inputs(observation, np.shape(state)[:-1]))
+        return state, action(self._action_space, outputs)
+
+    def _inputs(self, observation: Any, batch_shape: tuple[int, ...]) -> Any:
+        if self._spaces is not None:
+            return spaces_of(*self._spaces).all_inputs(observation, batch_shape)
+        if hasattr(observation, "keys") or hasattr(observation, "_fields"):
+            raise ValueError(
+                "outside Gymnasium a plain network takes its observation as an array, in the "
+                "order of the inputs; model.act takes one with names"
+            )
+        x = np.asarray(observation, float)
+        return x if x.shape[-1:] == self._row_shape else x.reshape(*batch_shape, -1)
+
     def __repr__(self) -> str:
         ends = f"{self.num_inputs} inputs, {self.num_outputs} outputs"
         return f"PlainNetwork({ends}, {self.num_hidden} hidden nodes, {self.num_links} links)"
@@ -234,6 +259,11 @@ class PlainPopulation(list[PlainNetwork]):
             )
         states, outputs = zip(*map(PlainNetwork.step, self, state, x), strict=True)
         return np.array(states), np.array(outputs)
+
+    def act(self, state: Any, observations: Any) -> tuple[np.ndarray, Any]:
+        """Like `step`, from each network's own observation to its action."""
+        state, outputs = self.step(state, self[0]._inputs(observations, np.shape(state)[:-1]))
+        return state, action(self[0]._action_space, outputs)
 
     def __call__(self, x: Any) -> np.ndarray:
         """Every network's outputs [P, ..., O] for the same inputs [..., I]."""

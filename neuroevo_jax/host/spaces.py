@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 
 from neuroevo_jax.core.extras import require
-
-# The name of a space's class, followed by what defines it, in tuples.
-Outline = tuple[Any, ...]
+from neuroevo_jax.host.actions import Outline, actor
 
 
 def _spaces() -> Any:
@@ -65,43 +63,6 @@ def _space(parts: Outline) -> Any:
             return kinds.Dict([(name, _space(inner)) for name, inner in parts[1:]])
 
 
-def _box_action(space: Any) -> Callable[[np.ndarray], Any]:
-    low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
-    is_bounded = np.isfinite(low) & np.isfinite(high)
-    lowest, highest = np.where(is_bounded, [low, high], 0)
-    middle, reach = lowest / 2 + highest / 2, highest / 2 - lowest / 2
-    is_whole = space.dtype.kind != "f"
-
-    def action(outputs: np.ndarray) -> Any:
-        values = np.where(is_bounded, middle + reach * np.tanh(outputs), outputs)
-        values = np.minimum(np.maximum(values.round() if is_whole else values, low), high)
-        return values.astype(space.dtype).reshape(space.shape)
-
-    return action
-
-
-def _actor(space: Any) -> Callable[[np.ndarray], Any]:
-    """The function from outputs, laid out as by Gymnasium's `flatten`, to an action."""
-    kinds = _spaces()
-    if isinstance(space, kinds.Box):
-        return _box_action(space)
-    if isinstance(space, kinds.Discrete):
-        start = int(space.start)
-        return lambda outputs: start + int(outputs.argmax())
-    if isinstance(space, kinds.MultiBinary):
-        return lambda outputs: kinds.unflatten(space, outputs > 0)
-    if isinstance(space, kinds.MultiDiscrete):
-        choices = zip(space.nvec.ravel().tolist(), space.start.ravel().tolist(), strict=True)
-        each = _actor(kinds.Tuple(kinds.Discrete(size, start=start) for size, start in choices))
-        return lambda outputs: np.array(each(outputs), space.dtype).reshape(space.shape)
-    if isinstance(space, kinds.Dict):
-        each = _actor(kinds.Tuple(space.spaces.values()))
-        return lambda outputs: dict(zip(space.spaces, each(outputs), strict=True))
-    ends = np.cumsum([0, *map(kinds.flatdim, space.spaces)])
-    parts = list(zip(map(_actor, space.spaces), map(slice, ends, ends[1:]), strict=True))
-    return lambda outputs: tuple(act(outputs[own]) for act, own in parts)
-
-
 class Spaces:
     """An environment's two spaces.
 
@@ -117,27 +78,20 @@ class Spaces:
         self.inputs: Callable[[Any], Any] = functools.partial(kinds.flatten, self.observations)
         if observations[0] == "Box" and len(self.observations.shape) == 1:
             self.inputs = lambda observation: observation
-        self.action = _actor(self.actions)
+        self.action = actor(actions)
 
-    def check_not_with_info(self, observation: Any) -> None:
-        """Refuse the whole of what `reset` or `step` returned."""
+    def all_inputs(self, observation: Any, batch_shape: tuple[int, ...]) -> Any:
+        """`inputs` for one observation or, given a `batch_shape`, for a vector environment's."""
         ends_in_info = (
             type(observation) is tuple and observation and isinstance(observation[-1], dict)
         )
         if ends_in_info and not isinstance(self.observations, _spaces().Tuple):
             raise ValueError("act takes the observation alone: observation, info = env.reset()")
-
-    def all_inputs(self, observations: Any, size: int) -> np.ndarray:
-        """`inputs` [size, I] for the observations of a vector environment."""
+        if not batch_shape:
+            return self.inputs(observation)
         vector = require("gymnasium.vector.utils", "gymnasium")
-        each = vector.iterate(vector.batch_space(self.observations, size), observations)
-        return np.array([self.inputs(observation) for observation in each])
-
-    def all_actions(self, outputs: np.ndarray) -> Any:
-        """The actions of a vector environment, for outputs [size, O]."""
-        vector = require("gymnasium.vector.utils", "gymnasium")
-        batch = vector.create_empty_array(self.actions, len(outputs))
-        return vector.concatenate(self.actions, [self.action(own) for own in outputs], batch)
+        each = vector.iterate(vector.batch_space(self.observations, *batch_shape), observation)
+        return np.array([self.inputs(own) for own in each])
 
 
 spaces_of = functools.lru_cache(8)(Spaces)

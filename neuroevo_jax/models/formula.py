@@ -2,12 +2,14 @@
 
 import keyword
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from neuroevo_jax.core.arrays import GAPS_AMONG_NUMBERS, are_gaps
 from neuroevo_jax.genomes.activations import ACTIVATIONS, Choice
 from neuroevo_jax.genomes.expression import Expression
+from neuroevo_jax.host import actions
 from neuroevo_jax.models.blueprint import Blueprint
 
 _DEFINITIONS = {
@@ -26,7 +28,9 @@ _TEMPLATES = {
     "where": "({1} if {0} else {2})",
     "logistic": "(0.5 + 0.5 * tanh(0.5 * {}))",
 }
-_RESERVED = re.compile(r"[uhs]\d+|row|out|prediction|max|missing|" + "|".join(ACTIVATIONS))
+_RESERVED = re.compile(
+    r"[uhs]\d+|row|out|prediction|max|min|round|int|missing|" + "|".join(ACTIVATIONS)
+)
 
 
 def _as_lambda(function: Expression) -> str:
@@ -68,7 +72,8 @@ def _node(
 
 def _raw_inputs(model: Blueprint, taken: set[str], digits: int) -> list[str]:
     columns = model.schema.columns or [(name, None) for name in model.input_names]
-    raw, fill = [], iter(model.scaling.fill or ())
+    raw: list[str] = []
+    fill = iter(model.scaling.fill or ())
     codes = model.scaling.inputs.codes if model.scaling.inputs else None
     for name, levels in columns:
         variable = _variable(name, "row", taken)
@@ -113,9 +118,43 @@ def _functions(choices: tuple[Choice, ...]) -> tuple[dict[Choice, tuple[str, flo
     return calls, list(dict.fromkeys(lines))
 
 
+def _in_box(value: str, box: actions.Ranges, o: int, digits: int) -> str:
+    if box.is_squashed[o]:
+        digits = 17 if box.is_whole else digits
+        value = f"{box.middle[o]:.{digits}g} + {box.reach[o]:.{digits}g} * tanh({value})"
+    else:
+        for function, bound in (("max", box.low[o]), ("min", box.high[o])):
+            value = f"{function}({value}, {float(bound)!r})" if np.isfinite(bound) else value
+    return f"round({value})" if box.is_whole else value
+
+
+def _choice(outputs: range, labels: Sequence[object]) -> str:
+    """Of equal scores the first wins, as with `argmax`."""
+    pairs = ", ".join(f"(s{o + 1}, {label!r})" for o, label in zip(outputs, labels, strict=True))
+    return f"max([{pairs}], key=lambda pair: pair[0])[1]"
+
+
+def _results(model: Blueprint, outputs: list[str], taken: set[str], digits: int) -> list[str]:
+    """The lines from the network's `outputs` to what `predict` gives, flattened."""
+    space, classes = model.schema.action_space, model.schema.classes
+    scores = [f"s{o + 1} = {value}" for o, value in enumerate(outputs)]
+    if classes:
+        return [*scores, f"prediction = {_choice(range(len(classes)), classes)}"]
+    if space and space[0] == "MultiDiscrete":
+        picks = (_choice(own, range(n, n + len(own))) for own, n in actions.choices(space))
+        return [*scores, f"prediction = [{', '.join(picks)}]"]
+    if space and space[0] == "MultiBinary":
+        outputs = [f"int({value} > 0)" for value in outputs]
+    elif space:
+        box = actions.ranges(space)
+        outputs = [_in_box(value, box, o, digits) for o, value in enumerate(outputs)]
+    names = (_variable(name, "out", taken) for name in model.output_names)
+    return [f"{name} = {value}" for name, value in zip(names, outputs, strict=True)]
+
+
 def formula(model: Blueprint, digits: int) -> str:
     """See `Model.formula`."""
-    wiring, scaling, schema = model.wiring, model.scaling, model.schema
+    wiring, scaling = model.wiring, model.scaling
     num_inputs, num_outputs = model.arity
     activations = wiring.hidden_activations(model.arity)
     calls, lines = _functions((*activations, wiring.output_activation))
@@ -136,17 +175,11 @@ def formula(model: Blueprint, digits: int) -> str:
     incoming = wiring.weights[num_inputs + 1 : -num_outputs]
     for name, weights, activation in zip(hidden, incoming, activations, strict=True):
         lines.append(f"{name} = {_node(weights, symbols, calls[activation], digits)}")
+    outputs = []
     for o, weights in enumerate(wiring.weights[-num_outputs:]):
         value = _node(weights, symbols, calls[wiring.output_activation], digits)
         if scaling.outputs is not None:
             offset, scale = scaling.outputs.offset[o], scaling.outputs.scale[o]
             value = f"{scale:.{digits}g} * ({value}) {_offset(offset, scale, digits)}"
-        if schema.bounds is not None:
-            low, high = schema.bounds[0][o], schema.bounds[1][o]
-            value = f"{(low + high) / 2:.{digits}g} + {(high - low) / 2:.{digits}g} * tanh({value})"
-        name = f"s{o + 1}" if schema.classes else _variable(model.output_names[o], "out", taken)
-        lines.append(f"{name} = {value}")
-    if schema.classes:
-        scores = ", ".join(f"(s{o + 1}, {label!r})" for o, label in enumerate(schema.classes))
-        lines.append(f"prediction = max({scores})[1]")
-    return "\n".join(lines)
+        outputs.append(value)
+    return "\n".join(lines + _results(model, outputs, taken, digits))

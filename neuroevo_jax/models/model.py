@@ -22,6 +22,7 @@ from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.losses import Loss
 from neuroevo_jax.genomes.network import Network, check_inputs
 from neuroevo_jax.genomes.substrate import SubstrateGenome
+from neuroevo_jax.host.actions import check_one_array
 from neuroevo_jax.host.network import PlainNetwork
 from neuroevo_jax.host.spaces import spaces_of
 from neuroevo_jax.models import formula, onnx
@@ -150,8 +151,12 @@ class Model(Pytree, tag="model"):
         return self.scaling.decode(self._run(_apply, x))
 
     def predict(self, x: Any) -> Any:
-        """Labels [rows] for a classifier, actions for a controller, else the outputs [rows, O]."""
-        return self.schema.decide(self(x))
+        """Labels [rows] for a classifier, actions for a controller, else the outputs [rows, O].
+
+        A controller's are those of `act`, with the space's shape and type for each row.
+        """
+        outputs = self(x)
+        return outputs if self.schema.action_space is None else self.schema.action(outputs)
 
     def probabilities(self, x: Any) -> np.ndarray:
         """A classifier's probabilities [rows, classes], in the order of `schema.classes`."""
@@ -183,27 +188,20 @@ class Model(Pytree, tag="model"):
         """Like `step`, from the environment's own observation to its action."""
         num_inputs, batch_shape = self.genome.arity[0], np.shape(state)[:-1]
         if self.schema.spaces is not None:
-            return self._act_in_gymnasium(state, observation, batch_shape)
-        x = flat_observation(self.schema.select_inputs(observation), num_inputs, batch_shape)
+            x = spaces_of(*self.schema.spaces).all_inputs(observation, batch_shape)
+        else:
+            x = flat_observation(self.schema.select_inputs(observation), num_inputs, batch_shape)
         state, outputs = self.step(state, x)
         return state, self.schema.action(outputs)
 
-    def _act_in_gymnasium(self, state: Any, observation: Any, batch_shape: Any) -> tuple[Any, Any]:
-        spaces = spaces_of(*self.schema.spaces or ())
-        spaces.check_not_with_info(observation)
-        x = (
-            spaces.all_inputs(observation, *batch_shape)
-            if batch_shape
-            else spaces.inputs(observation)
-        )
-        state, outputs = self.step(state, x)
-        return state, (spaces.action if outputs.ndim == 1 else spaces.all_actions)(outputs)
-
     def plain(self) -> Any:
-        """The network in NumPy, or a list of a population's. It can be pickled and needs no JAX."""
+        """The network in NumPy, or a list of a population's. It can be pickled and needs no JAX.
+
+        As with a model, calling it and `step` give outputs, and `act` and `predict` actions.
+        """
         if not self.genome.is_population:
             return jax.device_get(self)[None].plain()[0]
-        networks = plain_population(self.genome, self.scaling)
+        networks = plain_population(self.genome, self.scaling, self.schema)
         if not _is_ours(self.genome):
             self[0]._check_wiring(networks[0])
         return networks
@@ -285,6 +283,7 @@ class Model(Pytree, tag="model"):
         """The nodes and links, for a `purpose` that needs one network without state."""
         if self.genome.recurrent:
             raise ValueError(f"{purpose} needs a feed-forward network, and this one is recurrent")
+        check_one_array(self.schema.action_space, purpose)
         wiring = expressed(self.single(purpose)).wiring()
         return Blueprint(wiring, self.scaling, self.schema, self.input_names, self.output_names)
 

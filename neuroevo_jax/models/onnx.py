@@ -8,6 +8,7 @@ import numpy as np
 from neuroevo_jax.core.extras import require
 from neuroevo_jax.genomes.activations import ACTIVATIONS, Choice
 from neuroevo_jax.genomes.expression import Expression
+from neuroevo_jax.host import actions
 from neuroevo_jax.models.blueprint import Blueprint
 
 _OPSET, _IR_VERSION = 17, 8
@@ -64,6 +65,37 @@ class _Builder:
             return self.add("Exp", self.add("Neg", self.add("Mul", totals, totals)))
         return self.add(function.title(), totals)
 
+    def cast(self, values: str, dtype: Any, name: str | None = None) -> str:
+        kind = self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        return self.add("Cast", values, to=kind, name=name)
+
+    def box(self, outputs: str, box: actions.Ranges) -> str:
+        """In float64, since float32 would round the bounds of large integers out of their type."""
+        values = self.cast(outputs, float)
+        middle, reach, low, high = (
+            self.constant(each, float) for each in (box.middle, box.reach, box.low, box.high)
+        )
+        squashed = self.add("Add", self.add("Mul", self.add("Tanh", values), reach), middle)
+        values = self.add("Where", self.constant(box.is_squashed, bool), squashed, values)
+        values = self.add("Round", values) if box.is_whole else values
+        return self.add("Min", self.add("Max", values, low), high)
+
+    def choice(self, outputs: str, among: range, start: int) -> str:
+        scores = self.add("Gather", outputs, self.constant(among, np.int64), axis=1)
+        return self.add("Add", self.add("ArgMax", scores, axis=1), self.constant(start, np.int64))
+
+    def action(self, outputs: str, space: actions.Outline) -> Any:
+        """The port of the actions, with the space's shape and type."""
+        if space[0] == "MultiBinary":
+            values, dtype = self.add("Greater", outputs, 0.0), "int8"
+        elif space[0] == "MultiDiscrete":
+            picks = [self.choice(outputs, *each) for each in actions.choices(space)]
+            values, dtype = self.add("Concat", *picks, axis=1), space[2]
+        else:
+            values, dtype = self.box(outputs, actions.ranges(space)), space[2]
+        shaped = self.add("Reshape", values, self.constant((-1, *space[1]), np.int64))
+        return self.port(self.cast(shaped, dtype, "prediction"), dtype, *space[1])
+
     def port(self, name: str, dtype: Any, *shape: int) -> Any:
         kind = self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         return self.onnx.helper.make_tensor_value_info(name, kind, ["rows", *shape])
@@ -110,10 +142,8 @@ def to_onnx(model: Blueprint, dtype: str | None) -> Any:
             graph.port("prediction", labels.dtype),
             graph.port("probabilities", graph.dtype, num_outputs),
         ]
-    elif schema.bounds:
-        low, high = np.array(schema.bounds)
-        reach = graph.add("Mul", graph.add("Tanh", values), (high - low) / 2)
-        graph.add("Add", reach, (high + low) / 2, name="prediction")
+    elif schema.action_space:
+        ports = [graph.action(values, schema.action_space)]
     else:
         graph.add("Identity", values, name="prediction")
 

@@ -10,6 +10,7 @@ from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.network import Wiring
 from neuroevo_jax.host.network import PlainNetwork, PlainPopulation, Plan
 from neuroevo_jax.models.scaling import Scaling
+from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.runtime.compiling import kernel
 
 
@@ -18,7 +19,7 @@ def _function_and_gain(choice: Choice) -> tuple[Any, float]:
 
 
 def _network(
-    wiring: Wiring, arity: tuple[int, int], state_size: int, scaling: Scaling
+    wiring: Wiring, arity: tuple[int, int], state_size: int, scaling: Scaling, schema: Schema
 ) -> PlainNetwork:
     choices = *wiring.hidden_activations(arity), *[wiring.output_activation] * arity[1]
     functions, gains = zip(*map(_function_and_gain, choices), strict=True)
@@ -26,7 +27,7 @@ def _network(
     weights = np.asarray(wiring.weights[arity[0] + 1 :], float)
     codes = tuple(scaling.inputs.code_rows) if scaling.inputs and scaling.inputs.codes else ()
     plan = Plan(weights, functions, gains, arity[1], state_size, first, last, scaling.fill, codes)
-    return PlainNetwork(plan)
+    return PlainNetwork(plan, schema.action_space, schema.spaces)
 
 
 @kernel
@@ -39,9 +40,11 @@ def expressed(genome: Genome) -> Genome:
     return jax.device_get(_decoded(genome) if hasattr(genome, "decoded") else genome)
 
 
-def plain_population(population: Genome, scaling: Scaling) -> PlainPopulation:
+def plain_population(population: Genome, scaling: Scaling, schema: Schema) -> PlainPopulation:
     """A network for each genome, from its wiring."""
     population = expressed(population)
     arity, state_size = population.arity, population[0].state_size
     wirings = (population[index].wiring() for index in range(len(population)))
-    return PlainPopulation(_network(wiring, arity, state_size, scaling) for wiring in wirings)
+    return PlainPopulation(
+        _network(wiring, arity, state_size, scaling, schema) for wiring in wirings
+    )

@@ -9,6 +9,7 @@ import numpy as np
 from neuroevo_jax.core.arrays import are_gaps, as_numbers, named_values
 from neuroevo_jax.core.pytree import is_traced, static
 from neuroevo_jax.core.settings import Settings
+from neuroevo_jax.host import actions
 from neuroevo_jax.models.spaces import Box
 
 
@@ -120,12 +121,22 @@ class Schema(Settings, tag="schema"):
             raise ValueError(f"the columns of x differ in shape: {[part.shape for part in parts]}")
         return (jnp if is_traced(parts) else np).stack(parts, axis=-1)
 
+    @property
+    def action_space(self) -> actions.Outline | None:
+        """What the outputs choose from, if they stand for actions or labels."""
+        if self.spaces is not None:
+            return self.spaces[1]
+        if (box := self.box) is not None:
+            return "Box" if self.bounds else "Clipped", box.shape, box.dtype, box.low, box.high
+        if self.bounds is not None:
+            return "Box", (len(self.bounds[0]),), "float32", *self.bounds
+        return None if self.classes is None else ("Labels", self.classes)
+
     def decide(self, outputs: Any) -> Any:
-        """The label, action or value that outputs [..., O] stand for."""
+        """Outputs [..., O] as a label, or squashed into `bounds`, or else as they are."""
         xp: Any = jnp if is_traced(outputs) else np
         if self.classes is not None:
-            mixed = len({isinstance(label, str) for label in self.classes}) > 1
-            return xp.asarray(self.classes, object if mixed else None)[outputs.argmax(axis=-1)]
+            return actions.label(self.classes, xp.asarray(outputs))
         if self.bounds is not None:
             low, high = np.array(self.bounds)
             return low + (high - low) * (1 + xp.tanh(outputs)) / 2
@@ -133,13 +144,7 @@ class Schema(Settings, tag="schema"):
 
     def action(self, outputs: Any) -> Any:
         """The action that outputs [..., O] stand for, as the environment takes it."""
-        if self.box is not None:
+        # The same sums in another order would derail the saved episodes of a simulator in JAX.
+        if self.spaces is None and self.box is not None:
             return self.box.action(self.decide(outputs))
-        if self.bounds is not None:
-            return Box(outputs.shape[-1:], "float32", *self.bounds).action(self.decide(outputs))
-        if self.classes is None:
-            raise ValueError(
-                "this model has no action space, since it was not evolved on a control task; "
-                "model.step gives its outputs"
-            )
-        return self.decide(outputs)
+        return actions.action(self.action_space, outputs)
