@@ -266,6 +266,11 @@ def test_alike_classes_are_asked_about(tmp_path):
     assert read(tmp_path, None, choices={"merge": ["load"]}).problem.classes == ("Co", "Fe")
 
 
+def test_two_encodings_of_an_accent_are_one_class(tmp_path):
+    rows = "".join(f"{i / 3},{t}\n" for i, t in enumerate(["\u00e9", "e\u0301", "\u00e9", "a"] * 4))
+    assert read(tmp_path, f"a,load\n{rows}").problem.classes == ("a", "\u00e9")
+
+
 def model_of(table):
     genome = ne.MatrixGenome(np.ones((table.problem.arity[0] + 2, 1)), 1)
     return ne.Model(genome, table.problem.fit_scaling(), table.schema)

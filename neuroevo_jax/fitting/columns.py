@@ -3,9 +3,9 @@
 import dataclasses
 import difflib
 import functools
-import unicodedata
 from collections.abc import Iterable
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ _SUMMARY = r"(?:grand |sub)?totals?:?|sum|average|mean"
 
 def _bare_spelling(label: str) -> str:
     """A label without its case, spacing and last full stop."""
-    label = " ".join(unicodedata.normalize("NFKC", label).split())
+    label = " ".join(normalize("NFKC", label).split())
     return label.casefold().removesuffix(".") or label
 
 
@@ -205,6 +205,12 @@ class Cells:
         for group in alike_spellings([*(known or ()), *labels]):
             if merge or sum(label in (known or ()) for label in group) == 1:
                 merged |= dict.fromkeys(group[1:], group[0])
+            elif known is None:
+                # Unicode has two ways to write a letter with an accent, which are one text.
+                first: dict[str, str] = {}
+                for label in group:
+                    if label != (same := first.setdefault(normalize("NFC", label), label)):
+                        merged[label] = same
         if merged:
             self.merged[name] = merged
         texts = self.table[name].map({label: merged.get(label, label) for label in labels})

@@ -60,6 +60,8 @@ class Choices:
             flag: _find_columns(table, getattr(self, flag), f"--{flag}")
             for flag in ("inputs", "ignore", "categories", "keep", "merge")
         }
+        if not np.isfinite(self.missing).all():
+            raise ValueError(f"--missing takes finite numbers, got {list(self.missing)}")
         target = find_column(table, self.target, "--target")
         if target in lists["inputs"]:
             raise ValueError(f"the target {target!r} cannot be one of --inputs")
