@@ -15,7 +15,7 @@ import neuroevo_jax as ne
 
 size = 2**22
 genomes, x = ne.MatrixGenome(jnp.ones((2, size + 2, 1)), jnp.ones(2, int)), jnp.zeros((1, size))
-outputs = jax.jit(lambda genomes, x: genomes.outputs(x))
+outputs = jax.jit(lambda genomes, x: genomes.mean_loss(x, x[:, :1], lambda a, b: (a - b).sum()))
 wanted = jax.device_get(outputs(genomes, x))
 used = int(open("/proc/self/statm").read().split()[0]) * os.sysconf("SC_PAGE_SIZE")
 limits = resource.getrlimit(resource.RLIMIT_AS)
