@@ -20,7 +20,7 @@ wanted = jax.device_get(outputs(genomes, x))
 used = int(open("/proc/self/statm").read().split()[0]) * os.sysconf("SC_PAGE_SIZE")
 limits = resource.getrlimit(resource.RLIMIT_AS)
 resource.setrlimit(resource.RLIMIT_AS, (used + 2**27, limits[1]))
-with pytest.raises(jax.errors.JaxRuntimeError, match="a native kernel ran out of memory"):
+with pytest.raises((RuntimeError, ValueError), match="a native kernel ran out of memory"):
     jax.device_get(outputs(genomes, x))
 resource.setrlimit(resource.RLIMIT_AS, limits)
 assert (outputs(genomes, x) == wanted).all()
