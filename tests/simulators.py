@@ -16,8 +16,9 @@ def noisy(network, rng, generation):
     return -((network([1.0, -1.0])[0] - GOAL) ** 2) + 0.1 * luck
 
 
-def has_jax(network, rng, generation):
-    return "jax" in sys.modules
+def without_jax(parent):
+    """Whether a worker is free of JAX."""
+    return lambda *_: os.getpid() == parent or "jax" not in sys.modules
 
 
 def stalling(generation, folder):

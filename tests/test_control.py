@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 import pytest
@@ -100,3 +102,58 @@ def test_an_environment_with_the_protocol_of_brax():
         lengths.add(state.info["steps"])
     assert min(lengths) < max(lengths) == 12
     np.testing.assert_allclose(ne.evaluate(models, task), totals, atol=1e-4)
+
+
+def scores_of(task):
+    genomes = ne.MatrixGenome(*random_matrices(0, 8, *task.arity), task.arity[1])
+    return ne.evaluate(ne.Model(genomes, schema=task.schema), task)
+
+
+class Playground(Slider):
+    """Pays 1 for a step with the last step's action, and 100 for one with another."""
+
+    def __init__(self, done_at=99, **config):
+        self._config, self.done_at = SimpleNamespace(**config), done_at
+
+    def reset(self, key):
+        return Slide(np.zeros(1, "float32"), 0.0, 0.0, {"action": np.float32([9])})
+
+    def step(self, state, action):
+        reward = 1 + 99 * (action[0] != state.info["action"][0]).astype("float32")
+        done = (state.obs[0] + 1 == self.done_at).astype("float32")
+        return Slide(state.obs + 1, reward, done, {"action": action})
+
+
+@pytest.mark.parametrize(("done_at", "total"), [(99, 4 * 100 + 8), (5, 2 * 100 + 3)])
+def test_playgrounds_actions_are_repeated(done_at, total):
+    scores = scores_of(ne.problems.Control(Playground(done_at, action_repeat=3), episodes=1))
+    assert scores.max() == total  # a network that ignores its input gets less
+
+
+def test_playgrounds_warp_back_end_is_refused_with_the_way_out():
+    with pytest.raises(ValueError, match='"impl": "jax"'):
+        ne.problems.Control(Playground(impl="warp"))
+
+
+class Countdown:
+    """gymnax's protocol, with a `step` that has `num_flags` values for the episode's end."""
+
+    default_params = SimpleNamespace(replace=lambda: None)
+
+    def __init__(self, num_flags):
+        self.num_flags = num_flags
+
+    def action_space(self, params):
+        return SimpleNamespace(n=2)
+
+    def reset(self, key, params):
+        return np.float32([7]), np.float32([7])
+
+    def step(self, key, state, action, params):
+        return state - 1, state - 1, 2.0, *[state[0] == 1] * self.num_flags, {}
+
+
+def test_gymnaxs_step_may_have_one_flag_for_the_end():
+    assert scores_of(ne.problems.Control(Countdown(1), 1, max_steps=20)).tolist() == [14] * 8
+    with pytest.raises(ValueError, match="got 4 values"):
+        scores_of(ne.problems.Control(Countdown(0), 1))

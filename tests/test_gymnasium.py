@@ -186,3 +186,39 @@ def test_a_checkpoint_keeps_a_scaling_that_random_play_would_not_repeat(tmp_path
     first, later = (ne.run(GASP, task, n, checkpoint=tmp_path / "run.npz") for n in (2, 3))
     assert later.num_generations == 3
     assert later.scaling == first.scaling != task.fit_scaling()
+
+
+class Jittery(gymnasium.Wrapper):
+    """Plays a random action, and adds a random observation to the reward."""
+
+    def step(self, action):
+        observation, reward, *rest = self.env.step(self.env.action_space.sample())
+        return observation, reward + self.observation_space.sample()[0], *rest
+
+
+def test_one_seed_gives_one_run_where_a_wrapper_samples_its_spaces():
+    def make():
+        inner = Jittery(gymnasium.make("Pendulum-v1", max_episode_steps=3))
+        return gymnasium.wrappers.RescaleAction(inner, np.float32(0), np.float32(1))
+
+    task = ne.problems.Gymnasium(make, 1, workers=1)
+    models = models_for(task)
+    assert models.scaling == task.fit_scaling()
+    first, again, other = (ne.evaluate(models, task, jax.random.key(n)) for n in (0, 0, 1))
+    assert len({*first.tolist(), *again.tolist()}) == 1
+    assert first[0] != other[0]
+
+
+@pytest.mark.parametrize("scale", [True, False])
+@pytest.mark.parametrize(
+    ("name", "observation"),
+    [("whole box", [1, 2, 3]), ("box", np.ones(5)), ("discrete", 7), ("dict", {"a": [0.5]})],
+)
+def test_an_observation_that_does_not_fit_its_space_is_named(name, observation, scale):
+    class Misfit(Echo):
+        def step(self, action):
+            return observation, 0.0, False, False, {}
+
+    task = ne.problems.Gymnasium(lambda: Misfit(SPACES[name]), workers=1, scale=scale)
+    with pytest.raises(ValueError, match="does not fit the environment's observation_space"):
+        ne.evaluate(models_for(task), task)

@@ -197,6 +197,42 @@ def test_saving_goes_on_after_one_save_fails(tmp_path, before_saves, evolve):
     assert_same_runs(evolve(10, checkpoint=path), evolve(10))
 
 
+@both
+@pytest.mark.parametrize("fault", ["under a file", "a folder", "long name", "full", "lock"])
+def test_a_checkpoint_that_cannot_be_kept_is_refused_at_the_start(
+    tmp_path, monkeypatch, evolve, fault
+):
+    path = tmp_path / {"under a file": "file/c.npz", "long name": "c" * 245}.get(fault, "c.npz")
+    (tmp_path / "file").touch()
+    if fault in ("a folder", "lock"):
+        (tmp_path / {"a folder": "c.npz", "lock": ".c.npz.lock"}[fault]).mkdir()
+    if fault == "full":
+        monkeypatch.setattr(os, "fsync", full_disk())
+    before = set(tmp_path.iterdir())
+    with pytest.raises(ValueError, match=f"{path} cannot be (written|locked)"):
+        evolve(3, checkpoint=path)
+    assert set(tmp_path.iterdir()) == before
+
+
+def test_a_sweep_whose_folder_of_runs_cannot_be_made_is_refused(tmp_path):
+    (tmp_path / "c.npz.runs").write_text("mine")
+    with pytest.raises(ValueError, match=r"c\.npz cannot be written.*c\.npz\.runs"):
+        sweep(3, checkpoint=tmp_path / "c.npz")
+    assert (tmp_path / "c.npz.runs").read_text() == "mine"
+
+
+@both
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP])
+def test_a_file_system_without_locks_keeps_a_checkpoint(tmp_path, monkeypatch, evolve, code):
+    def flock(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", flock)
+    (tmp_path / ".c.npz.lock").write_text("left by a job that was killed")
+    results = evolve(3, checkpoint=tmp_path / "c.npz")
+    assert_same_runs(saved_runs(tmp_path / "c.npz"), results)
+
+
 @pytest.fixture
 def home(tmp_path, monkeypatch):
     """A home folder. Nothing may appear in the working one."""

@@ -4,9 +4,11 @@ import os
 import random
 import re
 import signal
+import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import jax
@@ -16,7 +18,10 @@ import pytest
 
 import neuroevo_jax as ne
 import simulators
-from support import assert_same_run, finish, matrix_outputs, random_matrices, start_python
+from neuroevo_jax.host import agreement
+from neuroevo_jax.host.workers import end_workers
+from neuroevo_jax.loop import progress
+from support import assert_same_run, finish, matrix_outputs, python, random_matrices, start_python
 
 GASP, GENOMES = ne.GASP(population_size=31), ne.MatrixGenome(*random_matrices(0, 9, 2))
 slow = pytest.mark.slow
@@ -64,7 +69,7 @@ def test_each_genome_has_a_generator_of_its_own():
 
 def test_workers_see_globals_as_they_are_now_and_need_no_jax(monkeypatch):
     monkeypatch.setattr(simulators, "GOAL", 50.0)
-    assert not ne.evaluate(GENOMES, problem(simulators.has_jax, 2)).any()
+    assert ne.evaluate(GENOMES, problem(simulators.without_jax(os.getpid()), 2)).all()
     assert (ne.evaluate(GENOMES, problem(workers=2)) < -1000).all()
     table = np.arange(100_000.0)
     for first in (1, 2):
@@ -260,3 +265,183 @@ def test_a_module_that_a_worker_imports_has_the_settings_of_the_script(tmp_path,
     monkeypatch.setattr(__import__("late_settings"), "GOAL", 5.0)
     problem = ne.PythonObjective(lambda *_: __import__("late_settings").GOAL, 1, 1, workers=2)
     assert ne.run(ne.AdaptiveGASP(population_size=20), problem, 1).fitness.tolist() == [5] * 20
+
+
+LOCKED = """
+import threading
+import numpy as np
+
+LOCK, MISSING, TABLE = threading.Lock(), object(), np.zeros(2**18)
+
+class Settings:
+    gain = 0
+
+class Device:
+    def __init__(self):
+        self.lock, self.bias = threading.Lock(), 0
+
+settings, device = Settings(), Device()
+settings.shift = 0
+
+def fitness(network, rng, generation, given=MISSING):
+    with LOCK:
+        return (given is MISSING) + Settings.gain + settings.shift + TABLE[-1] + device.bias
+
+def unseeded(*arguments):
+    return fitness(*arguments) + np.random.default_rng().random()
+"""
+
+
+@pytest.fixture
+def locked(tmp_path, monkeypatch):
+    """A module that workers have to import, since it cannot be copied."""
+    (tmp_path / "locked.py").write_text(LOCKED)
+    monkeypatch.syspath_prepend(tmp_path)
+    end_workers()  # which have the old path
+    yield __import__("locked")
+    del sys.modules["locked"]
+
+
+def test_workers_get_what_the_script_has_set_in_a_module_with_a_lock(locked):
+    locked.Settings.gain, locked.settings.shift, locked.TABLE[-1] = 10, 100, 1000
+    assert ne.evaluate(GENOMES, problem(locked.fitness, 2)).tolist() == [1111] * 9
+    assert (np.floor(ne.evaluate(GENOMES, problem(locked.unseeded, 2))) == 1111).all()
+    locked.Settings.gain = 20
+    assert ne.evaluate(GENOMES, problem(locked.fitness, 2)).tolist() == [1121] * 9
+
+
+@pytest.mark.parametrize("name", ["fitness", "unseeded"])
+def test_workers_that_miss_a_change_are_refused(locked, name):
+    task = problem(getattr(locked, name), 2)
+    assert (np.floor(ne.evaluate(GENOMES, task)) == 1).all()
+    locked.device.bias = 5
+    with pytest.raises(ValueError, match=r"scores 6.* in this process and 1.*workers=1"):
+        ne.evaluate(GENOMES, task)
+
+
+@pytest.mark.parametrize("draw", [lambda rng: rng.normal(size=3), lambda rng: rng.random(1) < 0.1])
+def test_unseeded_randomness_is_not_taken_for_a_difference_and_costs_few_scores(draw):
+    rng, pairs = np.random.default_rng(0), []
+
+    def again():
+        pairs.append((draw(rng) * 1.0, draw(rng) * 1.0))
+        return pairs[-1]
+
+    for _ in range(1000):
+        agreement.check(again(), again, [], np.ravel)
+    assert len(pairs) < 4000
+
+
+@slow
+def test_workers_have_the_settings_of_jax():
+    def fitness(network, rng, generation):
+        import jax.numpy as jnp
+
+        return float(jnp.asarray(1.0) + 2.0**-40) - 1
+
+    with jax.enable_x64(True):
+        assert ne.evaluate(GENOMES, problem(fitness, 2)).tolist() == [2.0**-40] * 9
+
+
+OPENED = None
+
+
+def test_a_simulator_that_is_opened_on_first_use_can_be_sent_again():
+    cache = {}
+
+    def fitness(network, rng, generation):
+        global OPENED
+        OPENED = OPENED or threading.Lock()
+        with OPENED, cache.setdefault("lock", threading.Lock()):
+            return generation
+
+    for generation in (1, 2):
+        assert (ne.evaluate(GENOMES, problem(fitness, 2), None, generation) == generation).all()
+    assert (OPENED, cache) == (None, {})
+
+
+IN_A_POOL = """
+import concurrent.futures, multiprocessing
+import neuroevo_jax as ne
+
+def score(_):
+    from support import random_matrices
+    task = ne.PythonObjective(lambda *_: 7, 2, 1, workers=2)
+    return int(ne.evaluate(ne.MatrixGenome(*random_matrices(0, 9, 2)), task).sum())
+
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(*pool.map(score, [0]))
+with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+    print(*pool.map(score, [0]))
+"""
+
+
+@slow
+def test_a_problem_is_scored_inside_a_process_pool():
+    assert python(IN_A_POOL).split() == ["63", "63"]
+
+
+def test_a_simulator_that_exits_in_this_process_keeps_the_run(whole):
+    def exiting(network, rng, generation):
+        return sys.exit(0) if generation == 4 else simulators.noisy(network, rng, generation)
+
+    for evolve in (ne.run, lambda *given: ne.sweep(*given, seeds=1)):
+        with pytest.raises(RuntimeError, match="SystemExit: 0") as caught:
+            evolve(GASP, problem(exiting), 6)
+        assert caught.value.result.num_generations == 3
+        saved = re.search(r"saved in (.*)\.$", caught.value.__notes__[-1])[1]
+        assert_same_run(ne.run(GASP, problem(), 6, checkpoint=saved), whole)
+
+
+@pytest.fixture
+def time_is_up_after(monkeypatch):
+    """Takes a generation. With it, no test has to wait for `max_seconds` or to race it."""
+
+    def install(generation):
+        left = property(lambda run: 0.2 if run.generation >= generation else 600)
+        monkeypatch.setattr(progress.Progress, "seconds_left", left)
+        monkeypatch.setattr(progress, "_GRACE_OF_A_GENERATION", (0.2, 0))
+        monkeypatch.setattr(progress, "_GRACE_OF_OTHER_SCORING", (0.2, 0))
+
+    return install
+
+
+@slow
+@pytest.mark.parametrize(
+    ("call", "workers"), [("run", 1), ("run", 2), ("thread", 2), ("sweep", 1), ("sweep", 2)]
+)
+def test_max_seconds_holds_for_a_simulator_that_stalls(
+    call, workers, whole, time_is_up_after, tmp_path
+):
+    time_is_up_after(3)
+    given = GASP, problem(simulators.stalling(4, tmp_path), workers), 6
+    options = {"max_seconds": 600, "checkpoint": tmp_path / "run.npz"}
+    with pytest.warns(ne.EvolutionWarning, match="stalled"), ThreadPoolExecutor(1) as thread:
+        if call == "sweep":
+            results = ne.sweep(*given, 2, **options)["GASP"]
+        elif call == "thread":
+            results = [thread.submit(ne.run, *given, **options).result()]
+        else:
+            results = [ne.run(*given, **options)]
+    assert {(each.stop_reason, each.num_generations) for each in results} == {("max_seconds", 3)}
+    np.testing.assert_array_equal(results[0].records.best_fitness, whole.records.best_fitness[:3])
+    saved = ne.load(tmp_path / "run.npz")
+    assert (saved["GASP"][1] if call == "sweep" else saved).num_generations == 3
+    assert all(has_ended(file.stem) for file in tmp_path.glob("*.pid") if workers > 1)
+
+
+def test_max_seconds_holds_for_the_first_generation_and_for_finalists(time_is_up_after, tmp_path):
+    calls = []
+
+    def tiring(network, rng, generation):
+        calls.append(time.sleep(600 * (len(calls) == 2 * 31)))
+        return rng.random()
+
+    time_is_up_after(2)
+    with pytest.warns(ne.EvolutionWarning, match="stalled"):
+        result = ne.run(GASP, problem(tiring), 2, max_seconds=600)
+    assert result.num_generations == 2
+    assert np.isnan(result.fresh_fitness)
+    time_is_up_after(0)
+    with pytest.raises(TimeoutError, match=r"first generation.*max_seconds"):
+        ne.run(GASP, problem(simulators.stalling(1, tmp_path)), 2, max_seconds=600)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neuroevo_jax.core.extras import require
-from neuroevo_jax.host.spaces import Outline, spaces_of
+from neuroevo_jax.host.spaces import Outline, Spaces, spaces_of
 
 # An environment without a time limit may never end for a good network.
 MAX_STEPS = 1_000_000
@@ -28,6 +28,38 @@ def own_registrations() -> dict[str, Any]:
 
 def _takes(function: Any, name: str) -> bool:
     return name in inspect.signature(function).parameters
+
+
+def _seed_spaces(env: Any, seed: int) -> None:
+    """`reset` seeds no space, and wrappers such as sticky or random actions draw from them."""
+    gymnasium, layers = require("gymnasium", "gymnasium"), [env]
+    while isinstance(inner := vars(layers[-1]).get("env"), gymnasium.Env):
+        layers.append(inner)
+    spaces = {
+        id(value): value
+        for layer in layers
+        for value in (layer.action_space, layer.observation_space, *vars(layer).values())
+        if isinstance(value, gymnasium.Space)
+    }
+    # With the episode's own seed, a space would repeat the environment's random numbers.
+    seeds = np.random.SeedSequence(seed, spawn_key=(1,)).generate_state(len(spaces))
+    for space, own in zip(spaces.values(), seeds.tolist(), strict=True):
+        space.seed(own)
+
+
+def _inputs(spaces: Spaces, observation: Any) -> np.ndarray:
+    """A network's inputs, for an observation that has the layout of its space."""
+    try:
+        inputs = np.asarray(spaces.inputs(observation), float)
+        if inputs.shape == spaces.arity[:1]:
+            return inputs
+        reason = f"it gives inputs of the shape {inputs.shape}, not {spaces.arity[:1]}"
+    except (ValueError, TypeError, LookupError) as error:
+        reason = f"{type(error).__name__}: {error}"
+    raise ValueError(
+        f"the observation {observation!r:.200} does not fit the environment's observation_space, "
+        f"{spaces.observations} ({reason}); correct the space or the observation"
+    )
 
 
 class Recipe(NamedTuple):
@@ -63,9 +95,14 @@ class Player(NamedTuple):
     def rewards(self, env: Any, network: Any, seed: int) -> Iterator[float]:
         """Those of one episode. It ends with a NaN if the network's outputs are not finite."""
         spaces, state = spaces_of(*self.spaces), network.initial_state()
-        observation, _ = env.reset(seed=seed)
+        _seed_spaces(env, seed)
+        if not (isinstance(start := env.reset(seed=seed), tuple | list) and len(start) == 2):
+            raise ValueError(
+                f"reset must return observation and info, as in Gymnasium; got {start!r:.200}"
+            )
+        observation = start[0]
         for _ in range(self.recipe.max_steps or MAX_STEPS):
-            state, outputs = network.step(state, spaces.inputs(observation))
+            state, outputs = network.step(state, _inputs(spaces, observation))
             if not math.isfinite(sum(outputs.tolist())):
                 yield math.nan
                 return

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import functools
 import hashlib
+import multiprocessing.util
 import os
 import pickle
 import random
@@ -11,11 +12,16 @@ import signal
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import weakref
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
 from typing import Any, NamedTuple
 
+import cloudpickle
 import numpy as np
+
+from neuroevo_jax.host import agreement
+from neuroevo_jax.host.copying import Copy, Original
 
 # Each worker has a core, and must leave a card's memory to the run.
 _ENVIRONMENT = {
@@ -24,6 +30,7 @@ _ENVIRONMENT = {
 }
 _IDLE_SECONDS = 300
 _NUM_KEPT_FUNCTIONS = 2  # a problem and its test
+_POLL_SECONDS = 0.1
 
 
 class Job(NamedTuple):
@@ -40,7 +47,12 @@ def _call(function: Callable[..., Any], job: Job) -> Any:
     words = seeds.generate_state(12)[8:]  # the generator takes the first eight
     np.random.seed(words[:2])
     random.seed(words[2:].tobytes())
-    return function(job.subject, np.random.default_rng(seeds), job.generation)
+    try:
+        return function(job.subject, np.random.default_rng(seeds), job.generation)
+    except (Exception, KeyboardInterrupt):
+        raise
+    except BaseException as error:  # `sys.exit` would end the program with no word of the run
+        raise RuntimeError(f"the simulator raised {type(error).__name__}: {error}") from error
 
 
 @contextlib.contextmanager
@@ -64,8 +76,6 @@ class _Failure(NamedTuple):
     @classmethod
     def of(cls, error: BaseException) -> "_Failure":
         """With the error itself, if it will survive the way back."""
-        import cloudpickle
-
         trace = "".join(traceback.format_exception(type(error), error, error.__traceback__))
         with contextlib.suppress(Exception):
             if isinstance(copy := pickle.loads(cloudpickle.dumps(error)), Exception):
@@ -73,21 +83,42 @@ class _Failure(NamedTuple):
         return cls(RuntimeError(f"{type(error).__name__}: {error}"), trace)
 
 
-_functions: dict[bytes, Any] = {}  # in a worker, each `Shipped` by the digest of their bytes
+class _Unset(NamedTuple):
+    """A worker has imported modules whose state it lacks."""
+
+    modules: set[str]
+    was_called: bool
+
+
+# In a worker, copies and their functions by the digest of their bytes. The last one is set up.
+_functions: dict[bytes, tuple[Copy, Any]] = {}
 
 
 def _work(digest: bytes, packed: bytes | None, jobs: Sequence[Job]) -> Any:
-    """The jobs' results, a `_Failure`, or None to ask for the function."""
+    """The jobs' results, a `_Failure`, `_Unset`, or None to ask for the function."""
+    if digest in _functions:
+        copy, function = _functions[digest]
+    elif packed is None:
+        return None
+    else:
+        copy, function = pickle.loads(packed), None
+    was_called = False
     try:
-        if digest not in _functions:
-            if packed is None:
-                return None
-            for old in list(_functions)[: 1 - _NUM_KEPT_FUNCTIONS]:
+        if digest not in list(_functions)[-1:]:
+            copy.set_up()
+            function = pickle.loads(copy.function) if function is None else function
+            _functions.pop(digest, None)
+            _functions[digest] = copy, function
+            for old in list(_functions)[:-_NUM_KEPT_FUNCTIONS]:
                 del _functions[old]
-            _functions[digest] = pickle.loads(packed)
-        return [_functions[digest].apply(functools.partial(_call, job=job)) for job in jobs]
+        outcome: Any = []
+        for job in jobs:
+            if not copy.unset():
+                was_called = True
+                outcome.append(_call(function, job))
     except BaseException as error:
-        return _Failure.of(error)
+        outcome = _Failure.of(error)
+    return _Unset(unset, was_called) if (unset := copy.unset()) else outcome
 
 
 def _begin_worker(parent: int) -> None:
@@ -102,21 +133,36 @@ def _begin_worker(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+def _close(reference: Callable[[], Any]) -> None:
+    if (pool := reference()) is not None:
+        pool.shutdown()
+
+
 class _Pools(threading.local):
     """Each thread has its own, so that the end of one run does not cut another short."""
 
     def __init__(self) -> None:
         self.by_size: dict[int, Any] = {}
+        self.imported: set[str] = set()  # the modules whose state the workers have asked for
+        # For the digest of each copy that has been checked, whether to go on checking it.
+        self.checked: dict[bytes, bool] = {}
 
     def get(self, size: int) -> Any:
         from joblib.externals.loky import ProcessPoolExecutor
 
         if size not in self.by_size:
             begin = functools.partial(_begin_worker, os.getpid())
-            self.by_size[size] = ProcessPoolExecutor(
+            self.by_size[size] = pool = ProcessPoolExecutor(
                 size, timeout=_IDLE_SECONDS, initializer=begin, env=_ENVIRONMENT
             )
+            # A process of the user's own pool would wait for our idle workers as it exits. The
+            # priority puts this before the closing of their queues.
+            multiprocessing.util.Finalize(pool, _close, (weakref.ref(pool),), exitpriority=20)
         return self.by_size[size]
+
+    def shut_down(self, kill: bool) -> None:
+        while self.by_size:
+            self.by_size.popitem()[1].shutdown(kill_workers=kill)
 
 
 _pools = _Pools()
@@ -124,8 +170,9 @@ _pools = _Pools()
 
 def end_workers(kill: bool = False) -> None:
     """End this thread's workers. The next call starts new ones, which import everything anew."""
-    while _pools.by_size:
-        _pools.by_size.popitem()[1].shutdown(kill_workers=kill)
+    _pools.shut_down(kill)
+    _pools.imported.clear()
+    _pools.checked.clear()
 
 
 def _shrinking_parts(total: int, num_workers: int) -> Iterator[slice]:
@@ -144,43 +191,121 @@ def _wait_until_taken(futures: Iterable[Any]) -> None:
         time.sleep(0.001)
 
 
-def _in_pool(function: Callable[..., Any], jobs: Sequence[Job], num_workers: int) -> list[Any]:
-    from neuroevo_jax.host.shipping import pack
+class _StartAgain(Exception):
+    """The workers need a copy with more modules in it."""
 
-    packed, pool, results = pack(function), _pools.get(num_workers), [None] * len(jobs)
-    digest = hashlib.sha256(packed).digest()
-    # A function that holds much data goes only to the workers that ask for it.
-    offered = packed if len(packed) < 2**16 else None
-    waiting = collections.deque(
-        (part, offered) for part in _shrinking_parts(len(jobs), num_workers)
-    )
-    pending: dict[Any, slice] = {}
-    try:
-        while waiting or pending:
-            # No more than the pool's queue takes.
-            while waiting and len(pending) < 2 * num_workers:
-                part, sent = waiting.popleft()
-                pending[pool.submit(_work, digest, sent, jobs[part])] = part
-            for future in wait(pending, return_when=FIRST_COMPLETED).done:
-                part, outcome = pending.pop(future), future.result()
-                if isinstance(outcome, _Failure):
-                    raise outcome.error from WorkerTraceback(f"\n{outcome.trace}")
-                if outcome is None:
-                    waiting.appendleft((part, packed))
-                else:
+
+class _Batch:
+    """One copy of a function, at work in the pool and in this process."""
+
+    def __init__(self, original: Original, num_workers: int, poll: Callable[[], None]) -> None:
+        self._original, self._num_workers, self._poll = original, num_workers, poll
+        self._packed = original.packed(_pools.imported)
+        self._digest = hashlib.sha256(self._packed).digest()
+
+    def _in_workers(self, jobs: Sequence[Job]) -> Generator[tuple[slice, list[Any]]]:
+        """Parts of the jobs and their results, as they come in."""
+        pool, packed = _pools.get(self._num_workers), self._packed
+        # A function that holds much data goes only to the workers that ask for it.
+        offered = packed if len(packed) < 2**16 else None
+        waiting = collections.deque(
+            (part, offered) for part in _shrinking_parts(len(jobs), self._num_workers)
+        )
+        pending: dict[Any, slice] = {}
+        done: list[tuple[slice, list[Any]]] = []
+        try:
+            while waiting or pending or done:
+                # No more than the pool's queue takes.
+                while waiting and len(pending) < 2 * self._num_workers:
+                    part, sent = waiting.popleft()
+                    pending[pool.submit(_work, self._digest, sent, jobs[part])] = part
+                while done:  # only now, so that the workers are busy meanwhile
+                    yield done.pop()
+                self._poll()
+                for future in wait(pending, _POLL_SECONDS, FIRST_COMPLETED).done:
+                    part, outcome = pending.pop(future), future.result()
+                    if outcome is None:
+                        waiting.appendleft((part, packed))
+                    else:
+                        done.append((part, _results(outcome, pending)))
+        finally:
+            _wait_until_taken(pending)
+
+    def _score_in_both(self, job: Job) -> tuple[Any, Any]:
+        ((_, (theirs,)),) = self._in_workers([job])
+        return self._here(job), theirs
+
+    def _here(self, job: Job) -> Any:
+        return call_here(self._original.function, [job], self._poll)[0]
+
+    def results(self, jobs: Sequence[Job], numbers: agreement.Numbers) -> list[Any]:
+        """The workers' results, of which this process has repeated a few."""
+        # A copy stays the same when something changes that is not in it, so each call is checked.
+        sample = {0, len(jobs) // 2, len(jobs) - 1}
+        if self._digest in _pools.checked:
+            sample = {0} if _pools.checked[self._digest] else set()
+        results, ours = [None] * len(jobs), {}
+        with self._original.kept_copyable():
+            with contextlib.closing(self._in_workers(jobs)) as parts:
+                for part, outcome in parts:
                     results[part] = outcome
-    finally:
-        _wait_until_taken(pending)
+                    # Only after a worker, so that a simulator that crashes does so there.
+                    for index in sample.intersection(range(part.start, part.stop)):
+                        ours[index] = self._here(jobs[index])
+            for index, own in sorted(ours.items()):
+                again = functools.partial(self._score_in_both, jobs[index])
+                agreement.check((own, results[index]), again, results, numbers)
+        if sample:  # a simulator that we had to drop is not opened again in every generation
+            _pools.checked[self._digest] = not self._original.was_restored
+        return results
+
+
+def _results(outcome: Any, pending: dict[Any, slice]) -> list[Any]:
+    """A worker's results, if that is what it has sent."""
+    if isinstance(outcome, _Failure):
+        cause = WorkerTraceback(f"workers=1 runs the function in this process\n{outcome.trace}")
+        raise outcome.error from cause
+    if isinstance(outcome, _Unset):
+        _pools.imported |= outcome.modules
+        if outcome.was_called:  # it may have cached or compiled the values that it had
+            _wait_until_taken(pending)
+            pending.clear()
+            _pools.shut_down(kill=True)
+        raise _StartAgain
+    return outcome
+
+
+def call_here(
+    function: Callable[..., Any], jobs: Sequence[Job], poll: Callable[[], None] = lambda: None
+) -> list[Any]:
+    """`function(subject, rng, generation)` for each job, in this process."""
+    results = []
+    with _keeping_global_generators():
+        for job in jobs:
+            poll()
+            results.append(_call(function, job))
     return results
 
 
-def call_each(function: Callable[..., Any], jobs: Sequence[Job], num_workers: int) -> list[Any]:
-    """`function(subject, rng, generation)` for each job. With one worker, in this process."""
-    if num_workers == 1:
-        with _keeping_global_generators():
-            return [_call(function, job) for job in jobs]
+def call_each(
+    function: Callable[..., Any],
+    jobs: Sequence[Job],
+    num_workers: int,
+    numbers: agreement.Numbers,
+    poll: Callable[[], None],
+) -> list[Any]:
+    """What `call_here` gives, on several processes, or else an error.
+
+    Results are compared by their `numbers`. `poll` is called often, and may raise to end the work.
+    """
+    # The workers of a `multiprocessing.Pool` are daemons, which may not start processes.
+    if num_workers == 1 or multiprocessing.current_process().daemon:
+        return call_here(function, jobs, poll)
     try:
-        return _in_pool(function, jobs, num_workers)
+        original = Original(function)
+        while True:
+            with contextlib.suppress(_StartAgain):
+                return _Batch(original, num_workers, poll).results(jobs, numbers)
     except BaseException as error:
         end_workers(kill=True)
         if isinstance(error, BrokenExecutor):

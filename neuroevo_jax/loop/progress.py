@@ -1,7 +1,9 @@
 """How far a run has come, and whether it should stop."""
 
+import contextlib
 import dataclasses
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -11,6 +13,12 @@ from neuroevo_jax.algorithms.base import Algorithm
 from neuroevo_jax.core.settings import check_count, check_number
 from neuroevo_jax.results.records import Records, join
 from neuroevo_jax.results.result import StopReason
+from neuroevo_jax.runtime.signals import Overdue, time_limit
+
+# Past `max_seconds`, plain Python is cut off once one scoring has lasted so many seconds plus the
+# time of so many generations. Workers take time to start, and finalists play long episodes.
+_GRACE_OF_A_GENERATION = 2, 3
+_GRACE_OF_OTHER_SCORING = 10, 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +53,8 @@ class Progress:
     chunks: list[Records] = dataclasses.field(default_factory=list)
     # For "best" and "mean" fitness: the highest so far, and the generation that set it.
     highest: dict[str, tuple[float, int]] = dataclasses.field(default_factory=dict)
+    last_seconds: float = 0.0  # of the last call that evolved it
+    was_cut_off: bool = False  # whether its simulator stalled past `max_seconds`
 
     def add(self, records: Records, noisy: bool) -> None:
         """Take the records of the next generations."""
@@ -95,6 +105,26 @@ class Progress:
         """End the run if its time is up and it has scored a generation."""
         if self.generation and self.seconds_left <= 0:
             self.stopped_by = self.stopped_by or StopReason.MAX_SECONDS
+
+    @contextlib.contextmanager
+    def in_time(self, evolving: bool = False) -> Iterator[None]:
+        """Leave the block, and end the run, if a simulator in it stalls past `max_seconds`."""
+        is_usual = evolving and self.generation
+        seconds, generations = _GRACE_OF_A_GENERATION if is_usual else _GRACE_OF_OTHER_SCORING
+        pace, before = max(self.last_seconds, self.seconds / max(self.generation, 1)), self.seconds
+        try:
+            with time_limit(self.seconds_left, seconds + generations * pace):
+                yield
+        except Overdue:
+            if not self.generation:
+                raise TimeoutError(
+                    f"the first generation was not scored within max_seconds="
+                    f"{self.limits.max_seconds:g}; the simulator has stalled, or needs more time"
+                ) from None
+            self.was_cut_off, self.clock = True, max(self.clock, self.limits.max_seconds)
+            self.stopped_by = self.stopped_by or StopReason.MAX_SECONDS
+        if evolving:
+            self.last_seconds = self.seconds - before
 
     @property
     def allowed(self) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 
 from neuroevo_jax.algorithms.base import Algorithm
 from neuroevo_jax.algorithms.islands import Islands, num_islands
-from neuroevo_jax.files.paths import PathLike, as_path, claimed
+from neuroevo_jax.files.paths import PathLike, as_path, check_writable, claimed
 from neuroevo_jax.host.workers import end_workers
 from neuroevo_jax.loop import checkpoint as checkpoints
 from neuroevo_jax.loop import memory, placement, reporting
@@ -29,6 +29,7 @@ from neuroevo_jax.loop.progress import Limits, Progress
 from neuroevo_jax.loop.step import RunState
 from neuroevo_jax.problems.base import Problem
 from neuroevo_jax.refinement.descent import Refinement
+from neuroevo_jax.results import parts
 from neuroevo_jax.results.result import Result, StopReason
 from neuroevo_jax.runtime.devices import DeviceGroup, Devices
 from neuroevo_jax.runtime.signals import Interrupted, StopRequests, restore_termination
@@ -37,6 +38,8 @@ Callback = Callable[[Result], Any]
 
 # Spreading adds an exchange to every generation, so small runs stay on one device.
 _MIN_GENOMES_TO_SPREAD = 16_384
+# Not a second Ctrl-C, which may come while a generation is half recorded.
+_FAILURES = Exception, SystemExit
 
 
 def _devices_to_use(
@@ -76,6 +79,8 @@ class _Runner:
         with self.group.failing_together():
             if self.group.rank == 0:
                 stack.enter_context(claimed(self.path))
+            if self._in_parts:
+                check_writable(self.path, parts.folder_of(self.path) / "part.npz")
             own = placement.needed_islands(num_islands(self.this.algorithm), self.devices)
             state = checkpoints.restore(
                 self.path, self.experiment, self.this, self._code, islands=own
@@ -99,6 +104,12 @@ class _Runner:
                 self.saver.save_whole(whole, self.path)
         return result
 
+    def _save_at_the_end(self, flight: Flight) -> Result:
+        if not self.this.was_cut_off:
+            with contextlib.suppress(Interrupted), self.this.in_time():
+                return self._save(flight, Judging.NOW)
+        return self._save(flight)
+
     def _wants_to_stop(self, flight: Flight, callback: Callback | None) -> bool:
         if callback is None:
             return False
@@ -117,10 +128,10 @@ class _Runner:
             while not this.finished:
                 asked = False
                 try:
-                    with self._saving_on(Exception, flight):
+                    with self._saving_on(_FAILURES, flight), this.in_time(evolving=True):
                         flight.advance(1 if callback else schedule.limit(this.generation, size))
-                    with self._saving_on(BaseException, flight):
-                        asked = self._wants_to_stop(flight, callback)
+                    with self._saving_on(BaseException, flight), this.in_time():
+                        asked = not this.was_cut_off and self._wants_to_stop(flight, callback)
                 except Interrupted:
                     if not this.generation:
                         raise
@@ -138,15 +149,12 @@ class _Runner:
                 if is_due and not this.finished and self._writes:
                     self._save(flight)
             with self._saving_on(BaseException, flight):
-                try:
-                    result = self._save(flight, Judging.NOW)
-                except Interrupted:
-                    result = self._save(flight)
+                result = self._save_at_the_end(flight)
             self.group.gather(0)  # no process may leave, and end the job, while process 0 writes
         return result
 
     @contextlib.contextmanager
-    def _saving_on(self, errors: type[BaseException], flight: Flight) -> Iterator[None]:
+    def _saving_on(self, errors: Any, flight: Flight) -> Iterator[None]:
         """An error in the user's Python leaves the run whole, so it can still be saved."""
         try:
             yield
@@ -203,6 +211,7 @@ def run(
             on the key, further keys must confirm it.
         patience: Stop after this many generations without a new highest fitness.
         max_seconds: Stop once this call has evolved for so long. Compiling does not count.
+            A simulator in plain Python that stalls past it is cut off.
         callback: Called with the `Result` so far after each generation; a true value stops the run.
         start: A model, a population, a result or a file of one, to use as the first generation.
             Its scaling is kept.
@@ -255,6 +264,11 @@ def run(
     result.best  # noqa: B018 (raises if no genome was ever finite)
     runner.saver.warn()
     reporting.warn_about([result])
+    if this.was_cut_off:
+        reporting.warn(
+            f"the simulator stalled past max_seconds and was cut off; the result is that of "
+            f"generation {this.generation}, whose finalists were not scored again"
+        )
     if result.stop_reason == StopReason.INTERRUPTED:
         reporting.warn(f"interrupted after generation {this.generation} of {generations}")
     return result

@@ -14,7 +14,7 @@ from neuroevo_jax.core.pytree import static
 from neuroevo_jax.core.settings import check_choice, check_count, label
 from neuroevo_jax.host.playing import Player, Recipe, own_registrations
 from neuroevo_jax.host.spaces import outline, spaces_of
-from neuroevo_jax.host.workers import Job, call_each
+from neuroevo_jax.host.workers import Job, call_here
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.scaling import Scaling
 from neuroevo_jax.models.schema import Schema
@@ -124,7 +124,7 @@ class Gymnasium(PlainProblem):
 
         if not self.scale:
             return Scaling()
-        (seen,) = call_each(random_play, [Job(self.function(), np.zeros(2, np.uint32), 0)], 1)
+        (seen,) = call_here(random_play, [Job(self.function(), np.zeros(2, np.uint32), 0)])
         return observations.scaling_for(seen, np.ones(len(seen), bool))
 
     def scenes(self, model: Model, seed: int) -> Generator[Scene, None, None]:

@@ -12,11 +12,12 @@ from jax import Array
 from neuroevo_jax.core.evaluation import Evaluation
 from neuroevo_jax.core.pytree import static
 from neuroevo_jax.core.settings import check_choice, check_count
-from neuroevo_jax.host.workers import Job, call_each
+from neuroevo_jax.host.workers import Job, call_each, call_here
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.problems.base import Problem
 from neuroevo_jax.problems.keys import KeyScope
 from neuroevo_jax.runtime.limits import num_cores
+from neuroevo_jax.runtime.signals import check_time
 
 
 def check_workers(workers: Any) -> int | None:
@@ -35,6 +36,10 @@ def _numbers(score: Any, size: int | None = None) -> Evaluation:
         raise ValueError(
             f"fn must return {wanted}, or an ne.Evaluation; got {score!r:.200}"
         ) from None
+
+
+def _flat(score: Any) -> np.ndarray:
+    return np.concatenate([np.ravel(part) for part in jax.tree.leaves(_numbers(score))])
 
 
 def _stacked(scores: Any) -> Evaluation:
@@ -62,7 +67,7 @@ class PlainProblem(Problem):
         pairs = zip(population.plain(), seeds, strict=True)
         jobs = [Job(network, seed, int(generation)) for network, seed in pairs]
         num_workers = self.workers or num_cores()  # type: ignore[attr-defined]
-        return _stacked(call_each(self.function(), jobs, num_workers))
+        return _stacked(call_each(self.function(), jobs, num_workers, _flat, check_time))
 
 
 class PythonObjective(PlainProblem):
@@ -75,7 +80,8 @@ class PythonObjective(PlainProblem):
         num_inputs: I.
         num_outputs: O.
         workers: The number of processes; by default one for each core. With 1, `fn` runs in this
-            process. The result is the same for any number.
+            process. The result is the same for any number: a genome of each generation is scored
+            here too, and workers that disagree are an error.
         stationary: Whether `fn` ignores its generator and generation. If so, `result.best` is the
             best of the whole run, and finalists are not scored again.
         batched: Whether `fn(networks, rng, generation)` takes the list of all networks and returns
@@ -125,7 +131,7 @@ class PythonObjective(PlainProblem):
         if not self.batched:
             return super().score(population, key, generation, state)
         job = Job(population.plain(), np.asarray(jax.random.key_data(key)), int(generation))
-        (scores,) = call_each(self.fn, [job], 1)
+        (scores,) = call_here(self.fn, [job])
         if isinstance(scores, list | tuple) and len(scores) == len(population):
             return _stacked(scores)
         return _numbers(scores, len(population))

@@ -119,7 +119,12 @@ class Scheduler:
         flown = zip(lane.numbers, lane.flight.runs, lane.flight.states(), strict=False)
         for number, run, state in flown:
             if run.generation:
-                result = self.ledger.report(number, run, state, run.finished and not cut_short)
+                result = None
+                if run.finished and not cut_short and not run.was_cut_off:
+                    with run.in_time():
+                        result = self.ledger.report(number, run, state, True)
+                if result is None:
+                    result = self.ledger.report(number, run, state, False)
                 with self._lock:
                     self._outbox[number] = result
 
@@ -127,7 +132,8 @@ class Scheduler:
         assert lane.flight is not None
         flight, schedule = lane.flight, lane.schedule
         if not flight.finished:
-            flight.advance(schedule.limit(flight.generation, flight.chunk_size))
+            with flight.runs[0].in_time(evolving=True):  # a simulator's flight has just one run
+                flight.advance(schedule.limit(flight.generation, flight.chunk_size))
         for run in flight.runs:
             run.check_clock()
         if flight.finished:
@@ -174,6 +180,10 @@ class Scheduler:
                     return
                 except Exception as error:  # one run's failure must not lose the others
                     self._fail(lane, error)
+                except SystemExit:
+                    if self.ledger.path and lane.flight is not None:
+                        self._report(lane, cut_short=True)
+                    raise
 
     def _work_in_threads(self, stop: StopRequests) -> None:
         with ThreadPoolExecutor(max(1, len(self._lanes))) as pool:

@@ -3,12 +3,13 @@
 import contextlib
 import itertools
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from neuroevo_jax.core.settings import check_count
-from neuroevo_jax.files.paths import PathLike, as_path, claimed
+from neuroevo_jax.files.paths import PathLike, as_path, check_writable, claimed
 from neuroevo_jax.host.workers import end_workers
 from neuroevo_jax.loop import memory, reporting
 from neuroevo_jax.loop.checkpoint import Schedule
@@ -48,6 +49,8 @@ def _resume(
             stack.enter_context(claimed(ledger.path))
         pending = ledger.resume(runs)
     group.check_sees_the_same(ledger.path, len(pending))
+    with group.failing_together():
+        check_writable(ledger.path, Path(f"{ledger.path}.runs", "0.npz"))
     with group.failing_together():
         if group.rank == 0:
             ledger.open()
@@ -172,6 +175,11 @@ def sweep(
         if len(failures) == len(runs):
             raise _error_of_all(scheduler.first_error, failures)
         reporting.warn(f"{len(failures)} of {len(runs)} runs failed; see study.failures. {first}")
+    if num_cut_off := sum(run.was_cut_off for run in scheduler.runs.values()):
+        reporting.warn(
+            f"in {num_cut_off} of {len(runs)} runs the simulator stalled past max_seconds and was "
+            "cut off; their finalists were not scored again"
+        )
     if study.interrupted:
         reporting.warn("interrupted; the runs that did not finish are left out of the statistics")
     ledger.saver.warn()

@@ -1,0 +1,203 @@
+"""Copying a user's function to another process, as it is now.
+
+No copy is sure to be whole, so `agreement` checks what the workers make of it.
+"""
+
+import contextlib
+import importlib
+import io
+import pickle
+import site
+import sys
+import sysconfig
+import threading
+from collections.abc import Callable, Collection, Iterator
+from types import CellType, FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+_ABSENT = object()
+# cloudpickle has one list of such modules for the whole process.
+_registering = threading.Lock()
+
+# Pickled attributes, by the path of names that leads to them from a module.
+Attributes = dict[tuple[str, ...], bytes]
+
+
+def _is_the_users(module: ModuleType) -> bool:
+    file = vars(module).get("__file__") or ""
+    is_ours = module.__name__.partition(".")[0] == __name__.partition(".")[0]
+    return file.endswith(".py") and not file.startswith(_INSTALLED) and not is_ours
+
+
+def _users_modules() -> dict[str, ModuleType]:
+    return {
+        name: module
+        for name, module in list(sys.modules.items())
+        if type(module) is ModuleType and module.__name__ == name and _is_the_users(module)
+    }
+
+
+def _pickled(value: Any) -> bytes | None:
+    try:
+        return cloudpickle.dumps(value)
+    except Exception:
+        return None
+
+
+def _attributes(owner: Any, module: str, path: tuple[str, ...] = ()) -> Attributes:
+    """All that can be copied of a module's globals, and of the attributes of its classes."""
+    found = {}
+    for name, value in list(vars(owner).items()):
+        place = (*path, name)
+        if name.startswith("__") or (path and hasattr(type(value), "__get__")):
+            continue  # methods and properties come with the import
+        if (packed := _pickled(value)) is not None:
+            found[place] = packed
+        is_class = isinstance(value, type)
+        if is_class and (value.__module__, value.__qualname__) == (module, ".".join(place)):
+            found |= _attributes(value, module, place)
+    return found
+
+
+def _set_attributes(module: ModuleType, attributes: Attributes) -> None:
+    for (*path, name), packed in attributes.items():
+        with contextlib.suppress(AttributeError):  # such as the members of an enum
+            owner = module
+            for step in path:
+                owner = getattr(owner, step)
+            own = vars(owner).get(name, _ABSENT)
+            # What is the same stays, since the module may know it by its identity.
+            if own is _ABSENT or _pickled(own) != packed:
+                setattr(owner, name, pickle.loads(packed))
+
+
+def _jax_settings() -> dict[str, Any]:
+    settings = sys.modules["jax"].config.values.items()
+    return {name: value for name, value in settings if isinstance(value, bool | int | str | None)}
+
+
+def _set_jax_settings(jax: ModuleType, settings: dict[str, Any]) -> None:
+    for name, own in jax.config.values.items():
+        if settings.get(name, own) != own:
+            with contextlib.suppress(RuntimeError):  # some are fixed once JAX has started
+                jax.config.update(name, settings[name])
+
+
+class Copy(NamedTuple):
+    """A function, and the state of the modules that workers import for it.
+
+    Which ones they import shows only there, so workers report those that are `unset`.
+    """
+
+    function: bytes
+    modules: dict[str, Any]
+    others: tuple[str, ...]  # the modules with a state that is not in this copy
+
+    def set_up(self) -> None:
+        """Import the modules, and give them the state that they have in the parent."""
+        for name, state in self.modules.items():
+            module = importlib.import_module(name)
+            (_set_jax_settings if name == "jax" else _set_attributes)(module, state)
+
+    def unset(self) -> set[str]:
+        """The modules that this process has imported without getting their state."""
+        return {name for name in self.others if name in sys.modules}
+
+
+def _dump(value: Any, with_modules: bool) -> tuple[bytes, Any]:
+    """The bytes and their pickler. `with_modules`, the user's code goes as it is, not by name."""
+    file = io.BytesIO()
+    pickler = cloudpickle.Pickler(file)
+    with _registering:
+        registered = cloudpickle.list_registry_pickle_by_value()
+        modules = _users_modules() if with_modules else {}
+        added = [module for name, module in modules.items() if name not in registered]
+        for module in added:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            pickler.dump(value)
+        finally:
+            for module in added:
+                cloudpickle.unregister_pickle_by_value(module)
+    return file.getvalue(), pickler
+
+
+def _dump_function(function: Any) -> tuple[bytes, Any]:
+    """Where the user's modules hold something such as a lock, workers import them instead."""
+    for with_modules in (True, False):
+        try:
+            return _dump(function, with_modules)
+        except (pickle.PicklingError, TypeError, ValueError, RuntimeError) as error:
+            reason = error
+    raise ValueError(
+        f"the function cannot be sent to worker processes ({reason}); "
+        "create that object inside it, or pass workers=1"
+    )
+
+
+def _restorers(value: Any, modules: Collection[str]) -> Iterator[Callable[[], Any]]:
+    """Functions that make `value` refer again to the objects that it refers to now."""
+
+    def restore_attributes(before: dict[str, Any]) -> None:
+        for name in vars(value).keys() - before.keys():
+            delattr(value, name)
+        for name, old in before.items():
+            if vars(value).get(name, _ABSENT) is not old:
+                setattr(value, name, old)
+
+    if type(value) is list:
+        items = value.copy()
+        yield lambda: value.__setitem__(slice(None), items)
+    elif isinstance(value, dict):
+        entries = dict(value)
+        yield lambda: [value.pop(key) for key in value.keys() - entries.keys()]
+        yield lambda: value.update(entries)
+    elif isinstance(value, CellType):
+        with contextlib.suppress(ValueError):  # it is empty
+            contents = value.cell_contents
+            yield lambda: setattr(value, "cell_contents", contents)
+    elif getattr(value, "__module__", None) in modules and hasattr(value, "__dict__"):
+        attributes = dict(vars(value))
+        yield lambda: restore_attributes(attributes)
+        if isinstance(value, FunctionType):
+            yield from _restorers(value.__globals__, modules)
+
+
+class Original:
+    """A function in the process that it is copied from."""
+
+    def __init__(self, function: Any) -> None:
+        self.function, self.was_restored = function, False
+        self._packed, self._pickler = _dump_function(function)
+
+    def packed(self, imported: Collection[str]) -> bytes:
+        """Its pickled `Copy`, for workers that import these modules."""
+        modules = _users_modules()
+        modules.pop("__main__", None)
+        # JAX comes first, since its settings decide the types of the arrays that follow.
+        states: dict[str, Any] = {"jax": _jax_settings()} if "jax" in imported else {}
+        states |= {name: _attributes(modules[name], name) for name in modules if name in imported}
+        others = tuple(name for name in ("jax", *modules) if name not in states)
+        return pickle.dumps(Copy(self._packed, states, others))
+
+    @contextlib.contextmanager
+    def kept_copyable(self) -> Iterator[None]:
+        """Undo calls that leave the function with something that cannot be copied.
+
+        A simulator that is opened on first use does so.
+        """
+        modules = {"__main__", *_users_modules()}
+        reached = [value for _, value in self._pickler.memo.copy().values()]
+        restorers = [each for value in reached for each in _restorers(value, modules)]
+        try:
+            yield
+        finally:
+            try:
+                _dump_function(self.function)
+            except ValueError:
+                self.was_restored = True
+                for restore in restorers:
+                    restore()
