@@ -268,7 +268,7 @@ def test_a_module_that_a_worker_imports_has_the_settings_of_the_script(tmp_path,
 
 
 LOCKED = """
-import threading
+import os, threading
 import numpy as np
 
 LOCK, MISSING, TABLE = threading.Lock(), object(), np.zeros(2**18)
@@ -286,6 +286,15 @@ settings.shift = 0
 def fitness(network, rng, generation, given=MISSING):
     with LOCK:
         return (given is MISSING) + Settings.gain + settings.shift + TABLE[-1] + device.bias
+
+owner = connection = None
+
+def connecting(*arguments):
+    global owner, connection
+    if owner is None:
+        owner, connection = os.getpid(), threading.Lock()
+    with connection:
+        return fitness(*arguments) + (owner == os.getpid())
 
 def unseeded(*arguments):
     return fitness(*arguments) + np.random.default_rng().random()
@@ -341,6 +350,11 @@ def test_workers_have_the_settings_of_jax():
 
     with jax.enable_x64(True):
         assert ne.evaluate(GENOMES, problem(fitness, 2)).tolist() == [2.0**-40] * 9
+
+
+def test_each_worker_opens_its_own_simulator_in_a_module_that_it_imports(locked):
+    for _ in range(2):
+        assert ne.evaluate(GENOMES, problem(locked.connecting, 2)).tolist() == [2] * 9
 
 
 OPENED = None

@@ -3,6 +3,7 @@
 No copy is sure to be whole, so `agreement` checks what the workers make of it.
 """
 
+import collections
 import contextlib
 import importlib
 import io
@@ -107,8 +108,13 @@ class Copy(NamedTuple):
         return {name for name in self.others if name in sys.modules}
 
 
-def _dump(value: Any, with_modules: bool) -> tuple[bytes, Any]:
-    """The bytes and their pickler. `with_modules`, the user's code goes as it is, not by name."""
+class _Dump(NamedTuple):
+    packed: bytes
+    pickler: Any  # which knows every object in it
+    has_modules: bool  # whether the user's code is in it as it is, and not just by name
+
+
+def _dump(value: Any, with_modules: bool) -> _Dump:
     file = io.BytesIO()
     pickler = cloudpickle.Pickler(file)
     with _registering:
@@ -122,10 +128,10 @@ def _dump(value: Any, with_modules: bool) -> tuple[bytes, Any]:
         finally:
             for module in added:
                 cloudpickle.unregister_pickle_by_value(module)
-    return file.getvalue(), pickler
+    return _Dump(file.getvalue(), pickler, with_modules)
 
 
-def _dump_function(function: Any) -> tuple[bytes, Any]:
+def _dump_function(function: Any) -> _Dump:
     """Where the user's modules hold something such as a lock, workers import them instead."""
     for with_modules in (True, False):
         try:
@@ -136,6 +142,10 @@ def _dump_function(function: Any) -> tuple[bytes, Any]:
         f"the function cannot be sent to worker processes ({reason}); "
         "create that object inside it, or pass workers=1"
     )
+
+
+def _home(value: Any) -> str:
+    return (value if isinstance(value, type | FunctionType) else type(value)).__module__
 
 
 def _restorers(value: Any, modules: Collection[str]) -> Iterator[Callable[[], Any]]:
@@ -151,7 +161,7 @@ def _restorers(value: Any, modules: Collection[str]) -> Iterator[Callable[[], An
     if type(value) is list:
         items = value.copy()
         yield lambda: value.__setitem__(slice(None), items)
-    elif isinstance(value, dict):
+    elif type(value) in (dict, collections.defaultdict, collections.OrderedDict):
         entries = dict(value)
         yield lambda: [value.pop(key) for key in value.keys() - entries.keys()]
         yield lambda: value.update(entries)
@@ -159,7 +169,7 @@ def _restorers(value: Any, modules: Collection[str]) -> Iterator[Callable[[], An
         with contextlib.suppress(ValueError):  # it is empty
             contents = value.cell_contents
             yield lambda: setattr(value, "cell_contents", contents)
-    elif getattr(value, "__module__", None) in modules and hasattr(value, "__dict__"):
+    elif _home(value) in modules and hasattr(value, "__dict__"):
         attributes = dict(vars(value))
         yield lambda: restore_attributes(attributes)
         if isinstance(value, FunctionType):
@@ -167,37 +177,46 @@ def _restorers(value: Any, modules: Collection[str]) -> Iterator[Callable[[], An
 
 
 class Original:
-    """A function in the process that it is copied from."""
+    """A function in the process that it is copied from, for workers that import these modules."""
 
-    def __init__(self, function: Any) -> None:
+    def __init__(self, function: Any, imported: Collection[str]) -> None:
         self.function, self.was_restored = function, False
-        self._packed, self._pickler = _dump_function(function)
-
-    def packed(self, imported: Collection[str]) -> bytes:
-        """Its pickled `Copy`, for workers that import these modules."""
-        modules = _users_modules()
-        modules.pop("__main__", None)
+        self._dump, self._modules = _dump_function(function), _users_modules()
+        self._states = {
+            name: _attributes(module, name)
+            for name, module in self._modules.items()
+            if name in imported
+        }
         # JAX comes first, since its settings decide the types of the arrays that follow.
-        states: dict[str, Any] = {"jax": _jax_settings()} if "jax" in imported else {}
-        states |= {name: _attributes(modules[name], name) for name in modules if name in imported}
-        others = tuple(name for name in ("jax", *modules) if name not in states)
-        return pickle.dumps(Copy(self._packed, states, others))
+        states = ({"jax": _jax_settings()} if "jax" in imported else {}) | self._states
+        others = [name for name in ("jax", *self._modules) if name not in (*states, "__main__")]
+        self.packed = pickle.dumps(Copy(self._dump.packed, states, tuple(others)))
+
+    def _copies_as_fully(self) -> bool:
+        try:
+            has_modules = _dump_function(self.function).has_modules
+        except ValueError:
+            return False
+        return has_modules >= self._dump.has_modules and all(
+            state.keys() <= _attributes(self._modules[name], name).keys()
+            for name, state in self._states.items()
+        )
 
     @contextlib.contextmanager
     def kept_copyable(self) -> Iterator[None]:
         """Undo calls that leave the function with something that cannot be copied.
 
-        A simulator that is opened on first use does so.
+        A simulator that is opened on first use does so, and each worker must open its own.
         """
-        modules = {"__main__", *_users_modules()}
-        reached = [value for _, value in self._pickler.memo.copy().values()]
-        restorers = [each for value in reached for each in _restorers(value, modules)]
+        reached = [value for _, value in self._dump.pickler.memo.copy().values()]
+        for name in self._states:
+            reached += vars(self._modules[name]), *vars(self._modules[name]).values()
+        users = {"__main__", *self._modules}
+        restorers = [each for value in reached for each in _restorers(value, users)]
         try:
             yield
         finally:
-            try:
-                _dump_function(self.function)
-            except ValueError:
+            if not self._copies_as_fully():
                 self.was_restored = True
                 for restore in restorers:
                     restore()

@@ -144,8 +144,9 @@ class _Pools(threading.local):
     def __init__(self) -> None:
         self.by_size: dict[int, Any] = {}
         self.imported: set[str] = set()  # the modules whose state the workers have asked for
-        # For the digest of each copy that has been checked, whether to go on checking it.
-        self.checked: dict[bytes, bool] = {}
+        self.were_checked = False
+        # The digests of copies whose check would open a simulator anew in every generation.
+        self.checked_once: set[bytes] = set()
 
     def get(self, size: int) -> Any:
         from joblib.externals.loky import ProcessPoolExecutor
@@ -171,8 +172,7 @@ _pools = _Pools()
 def end_workers(kill: bool = False) -> None:
     """End this thread's workers. The next call starts new ones, which import everything anew."""
     _pools.shut_down(kill)
-    _pools.imported.clear()
-    _pools.checked.clear()
+    _pools.imported, _pools.were_checked, _pools.checked_once = set(), False, set()
 
 
 def _shrinking_parts(total: int, num_workers: int) -> Iterator[slice]:
@@ -198,14 +198,14 @@ class _StartAgain(Exception):
 class _Batch:
     """One copy of a function, at work in the pool and in this process."""
 
-    def __init__(self, original: Original, num_workers: int, poll: Callable[[], None]) -> None:
-        self._original, self._num_workers, self._poll = original, num_workers, poll
-        self._packed = original.packed(_pools.imported)
-        self._digest = hashlib.sha256(self._packed).digest()
+    def __init__(self, function: Any, num_workers: int, poll: Callable[[], None]) -> None:
+        self._original = Original(function, _pools.imported)
+        self._num_workers, self._poll = num_workers, poll
+        self._digest = hashlib.sha256(self._original.packed).digest()
 
     def _in_workers(self, jobs: Sequence[Job]) -> Generator[tuple[slice, list[Any]]]:
         """Parts of the jobs and their results, as they come in."""
-        pool, packed = _pools.get(self._num_workers), self._packed
+        pool, packed = _pools.get(self._num_workers), self._original.packed
         # A function that holds much data goes only to the workers that ask for it.
         offered = packed if len(packed) < 2**16 else None
         waiting = collections.deque(
@@ -241,9 +241,9 @@ class _Batch:
     def results(self, jobs: Sequence[Job], numbers: agreement.Numbers) -> list[Any]:
         """The workers' results, of which this process has repeated a few."""
         # A copy stays the same when something changes that is not in it, so each call is checked.
-        sample = {0, len(jobs) // 2, len(jobs) - 1}
-        if self._digest in _pools.checked:
-            sample = {0} if _pools.checked[self._digest] else set()
+        sample = {0} if _pools.were_checked else {0, len(jobs) // 2, len(jobs) - 1}
+        if self._digest in _pools.checked_once:
+            sample = set()
         results, ours = [None] * len(jobs), {}
         with self._original.kept_copyable():
             with contextlib.closing(self._in_workers(jobs)) as parts:
@@ -255,8 +255,9 @@ class _Batch:
             for index, own in sorted(ours.items()):
                 again = functools.partial(self._score_in_both, jobs[index])
                 agreement.check((own, results[index]), again, results, numbers)
-        if sample:  # a simulator that we had to drop is not opened again in every generation
-            _pools.checked[self._digest] = not self._original.was_restored
+        _pools.were_checked = True
+        if self._original.was_restored:
+            _pools.checked_once.add(self._digest)
         return results
 
 
@@ -302,10 +303,9 @@ def call_each(
     if num_workers == 1 or multiprocessing.current_process().daemon:
         return call_here(function, jobs, poll)
     try:
-        original = Original(function)
         while True:
             with contextlib.suppress(_StartAgain):
-                return _Batch(original, num_workers, poll).results(jobs, numbers)
+                return _Batch(function, num_workers, poll).results(jobs, numbers)
     except BaseException as error:
         end_workers(kill=True)
         if isinstance(error, BrokenExecutor):
