@@ -1,12 +1,15 @@
 import io
+import tracemalloc
 
+import jax
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
 import neuroevo_jax as ne
-from support import grown_population, small_regression
+from neuroevo_jax.genomes.activations import ACTIVATIONS
+from support import grown_population, random_graphs, small_regression
 
 # Broken mathematics, if matplotlib were to read it as such.
 ODD = r"_cost $\nosuch$"
@@ -88,3 +91,58 @@ def test_summaries_are_short(study):
         assert len(repr(value)) < 900
         assert "array" not in repr(value).lower()
     assert repr(GASP.replace(kill_rate=0)) == "GASP(population_size=31, kill_rate=0.0)"
+
+
+def with_species(result, ids, sizes):
+    """`result` with as many generations as these species [generations, slots] have."""
+    records = jax.tree.map(lambda rows: rows[np.zeros(len(ids), int)], result.records)
+    return result.replace(
+        records=records.replace(species_ids=ids, species_sizes=sizes, by_width=False)
+    )
+
+
+def test_species_are_stacked_by_id_and_may_come_back(study):
+    ids = np.array([[7, 2], [7, 2], [7, 9], [2, 9]])
+    result = with_species(
+        study[next(iter(study))][0], ids, np.array([[1, 4], [5, 0], [2, 3], [1, 4]])
+    )
+    table = result.species_sizes
+    assert (table.index.name, table.columns.name) == ("generation", "species")
+    assert (list(table.index), list(table.dtypes)) == ([1, 2, 3, 4], [np.int64] * 3)
+    assert table.to_dict("list") == {2: [4, 0, 0, 1], 7: [1, 5, 2, 0], 9: [0, 0, 3, 4]}
+    bands = [patch.get_data() for patch in drawn(ne.plot.species_sizes, result).patches]
+    assert [[part.tolist() for part in band] for band in bands] == [
+        [[4, 0, 1], [0.5, 1.5, 3.5, 4.5], [0, 0, 0]],
+        [[5, 5, 2], [0.5, 1.5, 2.5, 3.5], [4, 0, 0]],
+        [[5, 5], [2.5, 3.5, 4.5], [2, 1]],
+    ]
+
+
+@pytest.mark.slow
+def test_plots_need_no_table_of_every_species_by_every_generation(study):
+    ids = 1 + np.arange(20_000)[:, None] // 40 * 2 + np.arange(2)
+    result = with_species(study[next(iter(study))][0], ids, np.full(ids.shape, 15))
+    tracemalloc.start()
+    try:
+        figure = ne.plot.overview(result, Figure())
+        ne.plot.lifespans(result, Figure().subplots())
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert len(figure.axes[2].patches) == 1000
+    assert peak < 0.25 * 20_000 * 1000 * 8
+
+
+def test_nodes_are_labelled_with_their_true_activations():
+    def steep_own(z):
+        return 3 * z
+
+    names = [*ACTIVATIONS, "steep_own"]
+    genome = random_graphs(0, 1, len(names), len(names))[0].replace(
+        hidden_activation=ne.GraphOperators(
+            hidden_activation=(*ACTIVATIONS, steep_own)
+        ).hidden_activation,
+        activations=np.arange(len(names)),
+    )
+    labels = [text.get_text() for text in drawn(ne.plot.network, genome).texts]
+    assert labels[: len(names)] == names

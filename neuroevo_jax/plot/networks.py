@@ -110,7 +110,7 @@ def network(model: Result | Model | Genome, ax: Axes | None = None) -> Axes:
 
     if isinstance(wiring.hidden_activation, tuple):
         for activation, spot in zip(wiring.hidden_activation, place[len(sources) :], strict=False):
-            name = short(str(activation).removeprefix("steep_"))
+            name = short(str(activation))
             ax.annotate(name, spot, (0, 6), textcoords="offset points", ha="center", fontsize=7)
     labels = [short(name) for name in sources]
     ax.set_yticks(place[: len(sources), 1], labels, fontsize=min(9, 220 / len(sources)))

@@ -8,12 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
+from matplotlib.patches import StepPatch
 from matplotlib.ticker import MaxNLocator
 
 from neuroevo_jax.genomes.substrate import SubstrateGenome
 from neuroevo_jax.plot.networks import network
 from neuroevo_jax.plot.style import COLOURS, labelled_axes, legend, line_style
 from neuroevo_jax.plot.substrates import pattern
+from neuroevo_jax.results.history import memberships
 from neuroevo_jax.results.result import Result
 from neuroevo_jax.sweeps.study import Study
 
@@ -49,28 +51,34 @@ def diversity(result: Result, ax: Axes | None = None) -> Axes:
 def species_sizes(result: Result, ax: Axes | None = None) -> Axes:
     """The species' sizes over time, stacked from the narrowest or the oldest up."""
     ax = labelled_axes(ax, "generation", "genomes", whole_x=True)
-    sizes = result.species_sizes
-    if sizes.empty:
+    # Not `result.species_sizes`, which grows with the square of a long run's length.
+    rows = memberships(result.records).sort_values(["id", "generation"])
+    if rows.empty:
         ax.text(0.5, 0.5, "no species", ha="center", transform=ax.transAxes)
         return ax
+    ids, generations, sizes = (rows[name].to_numpy() for name in ("id", "generation", "size"))
     by_width = result.records.by_width
     if by_width:
-        shades = ScalarMappable(
-            Normalize(0.5, float(sizes.columns.max()) + 0.5), colormaps["viridis"]
-        )
+        shades = ScalarMappable(Normalize(0.5, float(ids.max()) + 0.5), colormaps["viridis"])
         ticks = MaxNLocator(integer=True, min_n_ticks=1)
         ax.figure.colorbar(shades, ax=ax, label="species (hidden nodes)", ticks=ticks)
-    floor = np.zeros(len(sizes))
-    for index, (name, column) in enumerate(sizes.items()):
-        alive = np.flatnonzero(column)
-        span = slice(alive[0], alive[-1] + 1)
-        low, high = floor[span], floor[span] + column.to_numpy()[span]
-        edges = np.arange(alive[0], alive[-1] + 2) + 0.5
+    tops = rows.groupby("generation")["size"].cumsum().to_numpy()
+    names, starts = np.unique(ids, return_index=True)
+    bands = np.split(np.stack([generations, tops - sizes, tops]), starts[1:], axis=1)
+    for index, (name, band) in enumerate(zip(names, bands, strict=True)):
         colour = shades.to_rgba(np.array(name)) if by_width else COLOURS[index % 6]
-        ax.stairs(high, edges, baseline=low.copy(), fill=True, color=colour)
-        floor[span] = high
-    ax.set(xlim=(0.5, len(sizes) + 0.5), ylim=(0, floor.max()))
+        ax.add_artist(_band(*band, colour))
+    ax.set(xlim=(0.5, result.num_generations + 0.5), ylim=(0, tops.max()))
     return ax
+
+
+def _band(generations: np.ndarray, low: np.ndarray, high: np.ndarray, colour: Any) -> StepPatch:
+    """One species' steps. Each absence, however long, is one step of no height."""
+    edges = np.union1d(generations - 0.5, generations + 0.5)
+    baseline, values = np.zeros((2, len(edges) - 1))
+    steps = np.searchsorted(edges, generations - 0.5)
+    baseline[steps], values[steps] = low, high
+    return StepPatch(values, edges, baseline=baseline, color=colour, linewidth=0, in_layout=False)
 
 
 def lifespans(runs: Result | Study, ax: Axes | None = None) -> Axes:

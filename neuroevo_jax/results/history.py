@@ -37,7 +37,7 @@ def table(records: Records) -> "pd.DataFrame":
     return pd.DataFrame({name: _wide(values) for name, values in columns.items()})
 
 
-def _memberships(records: Records) -> "pd.DataFrame":
+def memberships(records: Records) -> "pd.DataFrame":
     """A row for each generation and species that had members."""
     import pandas as pd
 
@@ -50,13 +50,21 @@ def _memberships(records: Records) -> "pd.DataFrame":
 
 def species_sizes(records: Records) -> "pd.DataFrame":
     """Generations by species."""
-    wide = _memberships(records).pivot(index="generation", columns="id", values="size")
-    return wide.fillna(0).astype(np.int64).rename_axis(columns="species")
+    import pandas as pd
+
+    rows = memberships(records)
+    generations, row = np.unique(rows["generation"], return_inverse=True)
+    ids, column = np.unique(rows["id"], return_inverse=True)
+    # This table is nearly all zeros and can be huge, so it is made once and never copied.
+    sizes = np.zeros((len(ids), len(generations)), np.int64)
+    sizes[column, row] = rows["size"]
+    index, columns = pd.Index(generations, name="generation"), pd.Index(ids, name="species")
+    return pd.DataFrame(sizes.T, index, columns, copy=False)
 
 
 def species(records: Records) -> "pd.DataFrame":
     """A row for each species. Its lifespan counts the generations in which it had members."""
-    groups = _memberships(records).groupby("id", as_index=False)
+    groups = memberships(records).groupby("id", as_index=False)
     return groups.agg(
         birth=("generation", "min"),
         last=("generation", "max"),
