@@ -23,25 +23,6 @@ def pytest_configure(config):
         os.environ["NEUROEVO_JAX_CACHE"] = cache.name
 
 
-# These are about the loop, and compile programs of their own for each algorithm.
-OF_THE_LOOP = (
-    "test_changed_code_is_used",
-    "test_a_test_problem_has_its_own_keys",
-    "test_a_long_lived_process",
-    "test_ask_and_tell_work_under_scan",
-)
-ALWAYS_IN_FULL = "GASP", "NEAT", "islands", "Pareto"
-VARIANTS = "windowed GASP", "graph sharing", "graph crowding"
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    for item in (item for item in items if item.path.name == "test_contract.py"):
-        name = item.callspec.params["algorithm"]
-        if name in VARIANTS or (name not in ALWAYS_IN_FULL and item.name.startswith(OF_THE_LOOP)):
-            item.add_marker(pytest.mark.exhaustive)
-
-
 @pytest.fixture(params=["gpu", "emulator"])
 def other_form(request):
     """One to compare with the CPU's kernels, by `support.in_form`."""
