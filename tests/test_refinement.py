@@ -1,3 +1,5 @@
+import warnings
+
 import jax
 import numpy as np
 import optax
@@ -8,6 +10,7 @@ from support import (
     assert_same_run,
     grown_population,
     matrix_outputs,
+    random_graphs,
     random_matrices,
     small_regression,
 )
@@ -78,3 +81,43 @@ def test_weights_learned_inside_a_run_are_inherited(algorithm, tmp_path):
 def test_only_rows_can_be_refined():
     with pytest.raises(ValueError, match="Regression or a Classification"):
         ne.run(ne.GASP(), ne.problems.StaticOptimum(), refine=5)
+
+
+@pytest.mark.slow
+def test_recurrent_networks_improve_at_the_default_rate():
+    x = np.random.default_rng(0).normal(size=(200, 3))
+    rows = ne.Regression(0.1 * x, np.sin(np.arange(400).reshape(200, 2) / 9), scale=False)
+    before = random_graphs(0, 12, 5, 6, recurrent=True)
+    ratio = ne.evaluate(ne.refine(before, rows, 100), rows) / ne.evaluate(before, rows)
+    assert ratio.max() < 1
+
+
+@pytest.mark.slow
+def test_a_rate_that_is_too_high_is_lowered():
+    before = ne.MatrixGenome(*random_matrices(0, 5, 3, 1, 4))
+    after = ne.refine(before, ROWS, 100, learning_rate=1e30)
+    assert (ne.evaluate(after, ROWS) > ne.evaluate(before, ROWS)).all()
+
+
+@pytest.mark.slow
+def test_what_cannot_be_improved_is_reported():
+    weights, widths = random_matrices(0, 5, 3, 1, 4, density=1)
+    weights[1, 4] = 0  # with no links into the output, there is no gradient
+    before = ne.MatrixGenome(weights, widths)
+    with pytest.warns(ne.EvolutionWarning, match="could not improve 1 of 5 networks") as caught:
+        after = ne.refine(before, ROWS, 20)
+    assert [warning.filename for warning in caught] == [__file__]
+    assert (after.weights == weights).all(axis=(1, 2)).tolist() == [0, 1, 0, 0, 0]
+    with pytest.warns(ne.EvolutionWarning, match="the network with this optimizer"):
+        ne.refine(ne.Model(before[0]), ROWS, 3, optimizer=optax.scale(1e-3))
+    result = ne.run(ne.GASP(population_size=31), ROWS, 10)
+    with pytest.warns(ne.EvolutionWarning, match="the best network at learning_rate=0,"):
+        assert ne.refine(result, ROWS, 3, learning_rate=0).train_error == result.train_error
+
+
+@pytest.mark.slow
+def test_a_gain_on_one_batch_does_not_pass_for_a_gain_on_all_rows():
+    before = ne.refine(ne.MatrixGenome(*random_matrices(0, 20, 3, 1, 4, density=1)), ROWS, 100)
+    with warnings.catch_warnings(action="ignore", category=ne.EvolutionWarning):
+        after = ne.refine(before, ROWS, 3, batch_size=2)
+    assert (ne.evaluate(after, ROWS) >= ne.evaluate(before, ROWS)).all()
