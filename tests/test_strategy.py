@@ -1,8 +1,10 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import neuroevo_jax as ne
+from neuroevo_jax.storage import archive
 from support import assert_same_run, small_regression
 
 evosax = pytest.importorskip("evosax.algorithms", reason='needs pip install ".[strategies]"')
@@ -57,3 +59,70 @@ def test_mistakes_are_named():
         ne.run(ne.Strategy("Open_ES", population_size=7), ROWS)
     with pytest.raises(ValueError, match="sigma"):
         ne.run(ne.Strategy(params={"sigma": 1}), ROWS)
+
+
+LINE = ne.Regression(ROWS.x, ROWS.x @ [1, -2, 0.5] + 3)
+
+
+def test_a_converged_strategy_starts_again_and_says_so():
+    with pytest.warns(ne.EvolutionWarning, match="strategy's own state") as caught:
+        result = ne.run(ne.Strategy("CMA_ES", hidden=(), population_size=16), LINE, 500)
+    restarts = result.history.strategy_restarts
+    assert len(caught) == 1
+    assert f"restarts: {restarts.sum()};" in str(caught[0].message)
+    assert result.history.num_nonfinite.sum() == 0
+    assert result.train_error < 1e-10
+    after = result.history.best_fitness[restarts.idxmax() + 1 :]
+    assert after.iloc[0] < -1e-4 < -1e-10 < after.max()
+
+
+def breaking(kind, part, value):
+    """A strategy that spoils a part of its state in the fifth update of each attempt."""
+
+    class Breaking(kind):
+        def _tell(self, key, population, fitness, state, params):
+            state = super()._tell(key, population, fitness, state, params)
+            spoilt = jnp.where(state.generation_counter == 4, value, getattr(state, part))
+            return state.replace(**{part: spoilt})
+
+    return Breaking
+
+
+@pytest.mark.parametrize(
+    ("name", "part", "value", "period"),
+    [("SNES", "std", np.inf, 5), ("DifferentialEvolution", "population", np.nan, 6)],
+)
+def test_any_strategy_starts_again_around_its_best(name, part, value, period):
+    kind, key = breaking(getattr(evosax, name), part, value), jax.random.key(0)
+    algorithm = ne.Strategy(kind, hidden=(), population_size=200)
+
+    def generation(state, key):
+        weights = algorithm.ask(state).weights
+        state, info = algorithm.tell(key, state, -((weights - 30) ** 2).sum(axis=1))
+        return state, (weights, info.metrics["strategy_restarts"])
+
+    first = algorithm.init(key, 1, 1)
+    weights, restarts = jax.device_get(
+        jax.lax.scan(generation, first, jax.random.split(key, 13))[1]
+    )
+    assert np.isfinite(weights).all()
+    assert list(np.flatnonzero(restarts) + 1) == [period, 2 * period]
+    seen = weights[:period].reshape(-1, 2)
+    best = seen[((seen - 30) ** 2).sum(axis=1).argmin()]
+    np.testing.assert_allclose(weights[period].mean(axis=0), best, atol=0.25)
+
+
+def test_restarts_of_all_islands_are_counted():
+    strategy = ne.Strategy(breaking(evosax.SNES, "mean", np.nan), hidden=(), population_size=8)
+    with pytest.warns(ne.EvolutionWarning, match="restarts: 6;"):
+        ne.run(ne.Islands(strategy, 3), LINE, 12)
+
+
+def test_a_checkpoint_without_the_count_of_restarts_goes_on(tmp_path):
+    algorithm, path = ne.Strategy(hidden=(), population_size=16), tmp_path / "run.npz"
+    ne.run(algorithm, LINE, 3, checkpoint=path)
+    saved = archive.read(path)
+    own = {name for name in saved.continuation.algorithm_state if not name.startswith(".inner")}
+    assert own == {".points", ".is_first"}  # as version 0.2 saved it
+    archive.save(saved.replace(records=saved.records.replace(metrics={})), path)
+    assert_same_run(ne.run(algorithm, LINE, 6, checkpoint=path), ne.run(algorithm, LINE, 6))

@@ -22,6 +22,9 @@ from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.graph.layered import Layers
 from neuroevo_jax.genomes.operators import check_alike
 
+# In the history: 1 for a generation after which the strategy started again, and otherwise 0.
+RESTART_COLUMN = "strategy_restarts"
+
 
 def _evosax() -> Any:
     return require("evosax.algorithms", "strategies")
@@ -63,7 +66,8 @@ class Strategy(Algorithm, tag="strategy"):
     """An evosax strategy, such as CMA-ES, on a fixed network. Needs the `strategies` extra.
 
     A weight is the strategy's number over the root of the links into its node, so that a spread
-    of 1 suits any size of network.
+    of 1 suits any size of network. A strategy whose numbers become NaN or infinite starts again
+    around its best genome.
 
     Attributes:
         strategy: A class of `evosax.algorithms`, its name, or a subclass of your own.
@@ -116,21 +120,24 @@ class Strategy(Algorithm, tag="strategy"):
         return Layers(arity, self.hidden, self.activation, self.recurrent)
 
     def first_state(self, key: Array, arity: tuple[int, int], start: Any) -> StrategyState:
-        layers, (point_key, first_key, ask_key) = self._layers(arity), jax_keys(key, 3)
-        built, params = self._build(layers)
-        shape = self.population_size, len(layers.scales)
-        points = jax.random.normal(point_key, shape, jnp.float32)
-        points = points if start is None else start.weights / layers.scales
-        state = StrategyState(None, points, jnp.array(True), layers)
+        layers, keys = self._layers(arity), jax_keys(key, 3)
+        if start is not None:
+            points = start.weights / layers.scales
+            return self._begun(keys, layers, points, points[0])
+        points = jax.random.normal(keys[0], (self.population_size, len(layers.scales)), jnp.float32)
+        return self._begun(keys, layers, points, jnp.zeros_like(points[0]))
+
+    def _begun(self, keys: Any, layers: Layers, points: Array, mean: Array) -> StrategyState:
+        """A new search from `points` or, if the strategy keeps one mean, from `mean`."""
+        (_, first_key, ask_key), (built, params) = keys, self._build(layers)
         if self._holds_population(built):
-            return state.replace(
-                inner=_strongly_typed(built.init(first_key, points, jnp.zeros(shape[0]), params))
-            )
-        mean = jnp.zeros_like(points[0]) if start is None else points[0]
-        if "means" in inspect.signature(built.init).parameters:
-            mean = points[: built.num_populations]
-        points, inner = built.ask(ask_key, built.init(first_key, mean, params), params)
-        return state.replace(inner=_strongly_typed(inner), points=points.astype(jnp.float32))
+            inner = built.init(first_key, points, jnp.zeros(len(points)), params)
+        else:
+            if "means" in inspect.signature(built.init).parameters:
+                mean = points[: built.num_populations]
+            points, inner = built.ask(ask_key, built.init(first_key, mean, params), params)
+        points = points.astype(jnp.float32)
+        return StrategyState(_strongly_typed(inner), points, jnp.array(True), layers)
 
     def ask(self, state: StrategyState) -> Genome:
         return state.layers.genomes(state.points * state.layers.scales)
@@ -156,7 +163,27 @@ class Strategy(Algorithm, tag="strategy"):
         inner = lax.cond(state.is_first, begun, told) if self._holds_population(built) else told()
         points, inner = built.ask(ask_key, inner, params)
         points = points.astype(jnp.float32)
-        return StrategyState(like_before(inner), points, jnp.array(False), state.layers), Info()
+        going_on = StrategyState(like_before(inner), points, jnp.array(False), state.layers)
+
+        def anew() -> StrategyState:
+            keys, centre = jax_keys(ask_key, 3), _best_point(going_on.inner, state.points, costs)
+            around = centre + jax.random.normal(keys[0], points.shape, jnp.float32)
+            first = self._begun(keys, state.layers, around.at[0].set(centre), centre)
+            return first.replace(inner=like_before(first.inner))
+
+        # A sound state has NaN in its unset parts, so a broken one is known by its genomes.
+        is_broken = ~jnp.isfinite(points * state.layers.scales).all()
+        info = Info(metrics={RESTART_COLUMN: is_broken.astype(jnp.int32)})
+        return lax.cond(is_broken, anew, lambda: going_on), info
+
+
+def _best_point(inner: Any, points: Array, costs: Array) -> Array:
+    """The best finite point of those just scored and evosax's best so far; zeros if none is."""
+    points = jnp.vstack([inner.best_solution.reshape(-1, points.shape[1]), points])
+    costs = jnp.concatenate([inner.best_fitness.ravel(), costs])
+    is_usable = jnp.isfinite(points).all(axis=1) & jnp.isfinite(costs)
+    best = points[jnp.where(is_usable, costs, jnp.inf).argmin()]
+    return jnp.where(is_usable.any(), best, 0).astype(jnp.float32)
 
 
 def _strongly_typed(tree: Any) -> Any:

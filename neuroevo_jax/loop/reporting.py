@@ -5,12 +5,12 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from neuroevo_jax.algorithms.islands import num_islands
+from neuroevo_jax.algorithms.strategy import RESTART_COLUMN
 from neuroevo_jax.results.result import Result
-
-
-class EvolutionWarning(UserWarning):
-    """A run went on in spite of non-finite fitness, a full capacity, a failed save or Ctrl-C; or a
-    fit left something out, or is no better than a constant."""
+from neuroevo_jax.results.warning import EvolutionWarning as EvolutionWarning
 
 
 def progress_bar(show: bool | None, total: int, unit: str, description: str) -> Any:
@@ -34,10 +34,23 @@ def _num_nonfinite(result: Result) -> int:
     return int(result.records.num_nonfinite.sum()) + (fresh.num_nonfinite if fresh else 0)
 
 
+def _num_restarts(result: Result) -> int:
+    shares = result.records.metrics.get(RESTART_COLUMN, 0)  # islands report their mean
+    return round(np.sum(shares, dtype=np.float64) * num_islands(result.algorithm))
+
+
 def warn_about(results: Sequence[Result]) -> None:
     """One warning for each kind of trouble that the runs met."""
     if num_bad := sum(map(_num_nonfinite, results)):
         warn(f"{num_bad:,} evaluations gave a NaN or infinite fitness, and ranked last", 4)
+    if num_restarts := sum(map(_num_restarts, results)):
+        warn(
+            "the strategy's own state became NaN or infinite, and it started again from its best "
+            f"genome (restarts: {num_restarts:,}; see the history's {RESTART_COLUMN}). This "
+            "happens when a search has converged as far as float32 allows, when its steps diverge, "
+            "or when its settings do not suit the size of the network",
+            4,
+        )
     overflows: dict[str, int] = {}
     for result in results:
         for setting, counts in result.records.overflows.items():
