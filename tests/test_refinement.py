@@ -10,7 +10,6 @@ from support import (
     assert_same_run,
     grown_population,
     matrix_outputs,
-    random_graphs,
     random_matrices,
     small_regression,
 )
@@ -84,12 +83,13 @@ def test_only_rows_can_be_refined():
 
 
 @pytest.mark.slow
-def test_recurrent_networks_improve_at_the_default_rate():
-    x = np.random.default_rng(0).normal(size=(200, 3))
-    rows = ne.Regression(0.1 * x, np.sin(np.arange(400).reshape(200, 2) / 9), scale=False)
-    before = random_graphs(0, 12, 5, 6, recurrent=True)
-    ratio = ne.evaluate(ne.refine(before, rows, 100), rows) / ne.evaluate(before, rows)
-    assert ratio.max() < 1
+def test_a_recurrent_network_improves_at_the_default_rate():
+    x, y = np.random.default_rng(0).uniform(0, 0.5, 400), np.zeros(400)
+    for i in range(10, 399):  # NARMA-10
+        y[i + 1] = y[i] * (0.3 + 0.05 * y[i - 9 : i + 1].sum()) + 1.5 * x[i - 9] * x[i] + 0.1
+    rows = ne.Regression(x[:, None], y)
+    result = ne.run(ne.NEAT(recurrent=True), rows, 100)
+    assert rows.error(ne.refine(result.best, rows, 300)) < 0.99 * result.train_error
 
 
 @pytest.mark.slow

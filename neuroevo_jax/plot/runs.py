@@ -65,9 +65,9 @@ def species_sizes(result: Result, ax: Axes | None = None) -> Axes:
     tops = rows.groupby("generation")["size"].cumsum().to_numpy()
     names, starts = np.unique(ids, return_index=True)
     bands = np.split(np.stack([generations, tops - sizes, tops]), starts[1:], axis=1)
-    for index, (name, band) in enumerate(zip(names, bands, strict=True)):
+    for index, (name, (alive, low, high)) in enumerate(zip(names, bands, strict=True)):
         colour = shades.to_rgba(np.array(name)) if by_width else COLOURS[index % 6]
-        ax.add_artist(_band(*band, colour))
+        ax.add_artist(_band(alive, low, high, colour))
     ax.set(xlim=(0.5, result.num_generations + 0.5), ylim=(0, tops.max()))
     return ax
 
@@ -75,7 +75,8 @@ def species_sizes(result: Result, ax: Axes | None = None) -> Axes:
 def _band(generations: np.ndarray, low: np.ndarray, high: np.ndarray, colour: Any) -> StepPatch:
     """One species' steps. Each absence, however long, is one step of no height."""
     edges = np.union1d(generations - 0.5, generations + 0.5)
-    baseline, values = np.zeros((2, len(edges) - 1))
+    values = np.zeros(len(edges) - 1)
+    baseline: Any = values.copy()
     steps = np.searchsorted(edges, generations - 0.5)
     baseline[steps], values[steps] = low, high
     return StepPatch(values, edges, baseline=baseline, color=colour, linewidth=0, in_layout=False)

@@ -34,7 +34,7 @@ def _refine_model(
     genome = model.genome.matching(*scorer.problem.arity)
     population = genome if genome.is_population else genome[None]
     size, before = len(population), np.asarray(population.weights)
-    is_stuck = np.asarray(population.enabled).reshape(size, -1).any(axis=1)
+    is_stuck: Any = np.asarray(population.enabled).reshape(size, -1).any(axis=1)
     decays = np.full(size, settings.weight_decay, np.float32)
     # No one rate suits all networks: a recurrent one's loss can be very steep.
     for rate in _rates(settings):
