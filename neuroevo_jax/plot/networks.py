@@ -111,7 +111,8 @@ def network(model: Result | Model | Genome, ax: Axes | None = None) -> Axes:
     if isinstance(wiring.hidden_activation, tuple):
         for activation, spot in zip(wiring.hidden_activation, place[len(sources) :], strict=False):
             name = short(str(activation))
-            ax.annotate(name, spot, (0, 6), textcoords="offset points", ha="center", fontsize=7)
+            # Slanted, so that long names in neighbouring layers do not overlap.
+            ax.annotate(name, spot, (0, 5), textcoords="offset points", rotation=40, fontsize=7)
     labels = [short(name) for name in sources]
     ax.set_yticks(place[: len(sources), 1], labels, fontsize=min(9, 220 / len(sources)))
     for name, spot in zip(model.output_names, place[-num_outputs:], strict=True):
