@@ -76,5 +76,14 @@ class Records(Pytree, tag="records"):
 
 def join(chunks: list[Records]) -> Records:
     """The records of consecutive stretches of generations as one."""
-    alike = (chunk.replace(by_width=chunks[-1].by_width) for chunk in chunks)
-    return jax.tree.map(lambda *parts: np.concatenate(parts), *alike)
+    last = chunks[-1]
+
+    def like_last(chunk: Records) -> Records:
+        """A checkpoint may be older than one of its algorithm's counts."""
+        zeros = {
+            name: np.zeros((chunk.num_generations, *rows.shape[1:]), rows.dtype)
+            for name, rows in last.metrics.items()
+        }
+        return chunk.replace(by_width=last.by_width, metrics=zeros | chunk.metrics)
+
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *map(like_last, chunks))
