@@ -10,8 +10,9 @@ python3 -c "from neuroevo_jax.cli.output import describe_devices as d; print(d()
     tee /dev/stderr | grep -q "^.*gpu.*CUDA kernels" || exit 1
 
 status=0
-timeout 280 python3 -m pytest -q -n 8 -m "" tests/test_{gpu,kernels,matrix_evaluator,graph_genome}.py \
-    tests/test_{gasp,selection,diversity,neat_operators,precision,cache}.py \
-    tests/test_{activations,double_pole,sequences,islands}.py || status=1
-python3 benchmarks/gpu.py || status=1
+timeout 280 python3 -m pytest -q -n 8 -m "" tests/kernels/test_{gpu,kernels}.py \
+    tests/genomes/test_{matrix_evaluator,graph_genome,activations,sequences}.py \
+    tests/algorithms/test_{gasp,neat_operators,islands}.py tests/core/test_{selection,precision}.py \
+    tests/{diversity,runtime/test_cache.py,problems/test_double_pole.py} || status=1
+python3 benchmarks/speed/gpu.py || status=1
 exit $status

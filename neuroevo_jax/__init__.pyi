@@ -23,8 +23,8 @@ from .algorithms import ProbabilisticCrowding as ProbabilisticCrowding
 from .algorithms import SpeciesConservation as SpeciesConservation
 from .algorithms import SpeciesDE as SpeciesDE
 from .algorithms import Strategy as Strategy
-from .algorithms.tradeoffs import hypervolume as hypervolume
-from .algorithms.tradeoffs import pareto_ranks as pareto_ranks
+from .algorithms.multiobjective.tradeoffs import hypervolume as hypervolume
+from .algorithms.multiobjective.tradeoffs import pareto_ranks as pareto_ranks
 from .core.evaluation import Evaluation as Evaluation
 from .core.pytree import Pytree as Pytree
 from .core.pytree import static as static

@@ -9,7 +9,7 @@ from jax import Array
 from neuroevo_jax.algorithms import differences
 from neuroevo_jax.algorithms.base import Algorithm, Info
 from neuroevo_jax.algorithms.matrix import MatrixAlgorithm, MatrixState
-from neuroevo_jax.algorithms.restarting import Restarting
+from neuroevo_jax.algorithms.wrappers.restarting import Restarting
 from neuroevo_jax.core import selection
 from neuroevo_jax.core.random import below, split, uniforms
 from neuroevo_jax.core.settings import choice, count, number, part, rate

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from neuroevo_jax.algorithms.tradeoffs import Tradeoffs
+from neuroevo_jax.algorithms.multiobjective.tradeoffs import Tradeoffs
 from neuroevo_jax.core.evaluation import Evaluation
 from neuroevo_jax.core.pytree import Pytree, static
 from neuroevo_jax.core.selection import finite_or_worst

@@ -4,9 +4,9 @@ from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
 from neuroevo_jax.algorithms.base import Algorithm
-from neuroevo_jax.algorithms.decoded import Decoded
 from neuroevo_jax.algorithms.neat import NEAT
-from neuroevo_jax.algorithms.wrapper import Wrapper
+from neuroevo_jax.algorithms.wrappers.base import Wrapper
+from neuroevo_jax.algorithms.wrappers.decoded import Decoded
 from neuroevo_jax.core.pytree import static
 from neuroevo_jax.core.settings import part
 from neuroevo_jax.genomes.substrate import Substrate

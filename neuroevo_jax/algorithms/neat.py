@@ -10,8 +10,8 @@ from jax import Array
 
 from neuroevo_jax.algorithms import differences, offspring
 from neuroevo_jax.algorithms.base import Algorithm, Info
-from neuroevo_jax.algorithms.restarting import Restarting
 from neuroevo_jax.algorithms.speciation import Species, no_species, speciate
+from neuroevo_jax.algorithms.wrappers.restarting import Restarting
 from neuroevo_jax.core import selection
 from neuroevo_jax.core.pytree import Pytree, is_traced
 from neuroevo_jax.core.random import below, split, uniforms

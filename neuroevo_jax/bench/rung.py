@@ -14,8 +14,8 @@ from neuroevo_jax.bench.stages import stage_calls
 from neuroevo_jax.core.sums import matmul
 from neuroevo_jax.loop import memory
 from neuroevo_jax.loop.experiment import Experiment, make_experiment
-from neuroevo_jax.loop.flight import Flight
 from neuroevo_jax.loop.progress import Limits, Progress
+from neuroevo_jax.loop.run_batch import RunBatch
 from neuroevo_jax.problems import Regression
 from neuroevo_jax.runtime.compiling import kernel
 from neuroevo_jax.runtime.limits import available_bytes
@@ -29,14 +29,14 @@ def matrix_product_rate() -> dict[str, Any]:
     return timing.machine() | {"multiply_adds_per_second": size**3 / seconds.median}
 
 
-def _generations(experiment: Experiment, run: Progress, device: Any) -> tuple[float, Flight]:
+def _generations(experiment: Experiment, run: Progress, device: Any) -> tuple[float, RunBatch]:
     """Do a fresh run. Returns the seconds that it took to get ready."""
     started = time.perf_counter()
-    flight = Flight(experiment, [run], [device], [None])
+    batch = RunBatch(experiment, [run], [device], [None])
     ready = time.perf_counter() - started
-    while not flight.finished:
-        flight.advance(run.limits.generations)
-    return ready, flight
+    while not batch.finished:
+        batch.advance(run.limits.generations)
+    return ready, batch
 
 
 def measure(
@@ -55,9 +55,9 @@ def measure(
 
     readiness, times = [], []
     for _ in range(repeats):
-        flight = None  # or two populations would count towards the peak
+        batch = None  # or two populations would count towards the peak
         run = Progress(algorithm, 0, Limits(generations))
-        ready, flight = _generations(experiment, run, device)
+        ready, batch = _generations(experiment, run, device)
         readiness.append(ready)
         times.append(run.seconds / generations)
     generation = timing.Timing.of(times)
@@ -75,9 +75,9 @@ def measure(
     if not stages:
         return figures
 
-    assert flight is not None
-    state = jax.device_put(flight.states()[0].algorithm)
-    del flight
+    assert batch is not None
+    state = jax.device_put(batch.states()[0].algorithm)
+    del batch
     calls = stage_calls(algorithm, state, jax.device_put(experiment.shared.train.problem))
     times_by_stage = timing.time_side_by_side(calls, repeats, settle=False)
     population = state.population

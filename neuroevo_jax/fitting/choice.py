@@ -19,7 +19,7 @@ from neuroevo_jax.loop.experiment import check_seed
 from neuroevo_jax.loop.reporting import EvolutionWarning
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.problems import Classification, Regression
-from neuroevo_jax.problems.rows import check_not_sequences, has_own_score
+from neuroevo_jax.problems.supervised.rows import check_not_sequences, has_own_score
 from neuroevo_jax.refinement.descent import check_refinable
 from neuroevo_jax.runtime.signals import restore_termination
 

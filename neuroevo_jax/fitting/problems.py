@@ -12,7 +12,7 @@ from neuroevo_jax.fitting.splits import Rows
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.problems import Classification, Regression
-from neuroevo_jax.problems.classification import MAX_CLASSES
+from neuroevo_jax.problems.supervised.classification import MAX_CLASSES
 
 MIN_ROWS = 4
 # `predict` names the inputs that are so many standard deviations from the training mean.

@@ -11,7 +11,7 @@ from neuroevo_jax.fitting import comparing, starts
 from neuroevo_jax.fitting.splits import Rows, Split, split_rows, subset
 from neuroevo_jax.fitting.training import Candidates, Trainer, joined, on_folds
 from neuroevo_jax.problems import Classification
-from neuroevo_jax.problems.rows import has_own_score
+from neuroevo_jax.problems.supervised.rows import has_own_score
 
 WEIGHT_DECAYS = (0.01, 0.3, 1.5, 6.0)
 # Without validation the least would always win. This smooths, and still lets all rows be fitted.

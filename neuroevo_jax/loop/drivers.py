@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from neuroevo_jax.algorithms.wrappers.ring import dealt_to
 from neuroevo_jax.core.live import highest
 from neuroevo_jax.core.pytree import num_bytes, take
-from neuroevo_jax.core.ring import dealt_to
 from neuroevo_jax.core.tiling import spread_over
 from neuroevo_jax.loop import step
 from neuroevo_jax.loop.placement import SPECS

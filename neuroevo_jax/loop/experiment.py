@@ -10,21 +10,21 @@ import jax
 import numpy as np
 
 from neuroevo_jax.algorithms.base import Algorithm
-from neuroevo_jax.algorithms.islands import num_islands
+from neuroevo_jax.algorithms.wrappers.islands import num_islands
 from neuroevo_jax.core.precision import default_float
 from neuroevo_jax.core.pytree import concatenate
 from neuroevo_jax.core.settings import check_choice, check_count, check_number
 from neuroevo_jax.files.paths import PathLike, as_path
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.loop.drivers import CompiledDriver, HostDriver
-from neuroevo_jax.loop.judge import Judge
+from neuroevo_jax.loop.judging.judge import Judge
 from neuroevo_jax.loop.measures import Record, name_measures
 from neuroevo_jax.loop.step import Constants
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.scaling import Scaling
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.problems.base import Problem
-from neuroevo_jax.problems.control import Control
+from neuroevo_jax.problems.environments.control import Control
 from neuroevo_jax.problems.evaluation import check_problem
 from neuroevo_jax.refinement.descent import Refinement, check_refinable
 from neuroevo_jax.results import parts

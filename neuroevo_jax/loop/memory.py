@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from neuroevo_jax.algorithms.islands import num_islands
+from neuroevo_jax.algorithms.wrappers.islands import num_islands
+from neuroevo_jax.algorithms.wrappers.ring import Ring
 from neuroevo_jax.core.pytree import num_bytes
-from neuroevo_jax.core.ring import Ring
 from neuroevo_jax.core.tiling import TILE_VALUES
 from neuroevo_jax.core.tracing import shapes_of
 from neuroevo_jax.kernels import choice

@@ -6,8 +6,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from neuroevo_jax.algorithms.wrappers.ring import Ring, joined, parted
 from neuroevo_jax.core.pytree import field_values, is_key, take
-from neuroevo_jax.core.ring import Ring, joined, parted
 from neuroevo_jax.core.tiling import DEVICE_AXIS
 from neuroevo_jax.loop.step import RunState
 

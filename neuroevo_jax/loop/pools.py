@@ -8,16 +8,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from neuroevo_jax.algorithms.wrappers.ring import Ring, joined
 from neuroevo_jax.core import sums
 from neuroevo_jax.core.evaluation import Evaluation
 from neuroevo_jax.core.pytree import Pytree, static, take
-from neuroevo_jax.core.ring import Ring, joined
 from neuroevo_jax.core.selection import finite_or_worst
 from neuroevo_jax.diversity.union import diversity_and_links, from_counts
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.loop import measures
 from neuroevo_jax.problems.base import Scorer, compiled_score, score
-from neuroevo_jax.problems.rows import ScaledRows
+from neuroevo_jax.problems.supervised.rows import ScaledRows
 from neuroevo_jax.results.front import best_of_each_size
 
 MAX_FINALISTS = 128

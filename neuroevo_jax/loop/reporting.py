@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from neuroevo_jax.algorithms.islands import num_islands
 from neuroevo_jax.algorithms.strategy import RESTART_COLUMN
+from neuroevo_jax.algorithms.wrappers.islands import num_islands
 from neuroevo_jax.results.result import Result
 from neuroevo_jax.results.warning import EvolutionWarning as EvolutionWarning
 

@@ -10,12 +10,10 @@ import jax
 import numpy as np
 
 from neuroevo_jax.algorithms.base import Algorithm
-from neuroevo_jax.algorithms.islands import Islands, num_islands
+from neuroevo_jax.algorithms.wrappers.islands import Islands, num_islands
 from neuroevo_jax.files.paths import PathLike, as_path, check_writable, claimed
 from neuroevo_jax.host.workers import end_workers
-from neuroevo_jax.loop import checkpoint as checkpoints
 from neuroevo_jax.loop import memory, placement, reporting
-from neuroevo_jax.loop.code_check import CodeCheck
 from neuroevo_jax.loop.experiment import (
     Experiment,
     Start,
@@ -23,9 +21,11 @@ from neuroevo_jax.loop.experiment import (
     check_seed,
     make_experiment,
 )
-from neuroevo_jax.loop.flight import Flight, Judging, make_result
 from neuroevo_jax.loop.measures import Record
 from neuroevo_jax.loop.progress import Limits, Progress
+from neuroevo_jax.loop.resume import checkpoint as checkpoints
+from neuroevo_jax.loop.resume.code_check import CodeCheck
+from neuroevo_jax.loop.run_batch import Judging, RunBatch, make_result
 from neuroevo_jax.loop.step import RunState
 from neuroevo_jax.problems.base import Problem
 from neuroevo_jax.refinement.descent import Refinement
@@ -90,8 +90,8 @@ class _Runner:
         self.this.clock = 0  # each call has its own `max_seconds`
         return state
 
-    def _save(self, flight: Flight, judging: Judging = Judging.NEVER) -> Result:
-        (state,) = flight.states()
+    def _save(self, batch: RunBatch, judging: Judging = Judging.NEVER) -> Result:
+        (state,) = batch.states()
         result = make_result(self.experiment, self.this, state, judging)
         if self.path and self._writes:
             whole = checkpoints.with_continuation(
@@ -105,41 +105,39 @@ class _Runner:
         # A checkpoint can still choose its winner. A run that broke off has only its top score.
         return result.replace(verdict=result.judged.replace(is_chosen=True))
 
-    def _save_at_the_end(self, flight: Flight) -> Result:
+    def _save_at_the_end(self, batch: RunBatch) -> Result:
         if not self.this.was_cut_off:
             with contextlib.suppress(Interrupted), self.this.in_time():
-                return self._save(flight, Judging.NOW)
-        return self._save(flight)
+                return self._save(batch, Judging.NOW)
+        return self._save(batch)
 
-    def _wants_to_stop(self, flight: Flight, callback: Callback | None) -> bool:
+    def _wants_to_stop(self, batch: RunBatch, callback: Callback | None) -> bool:
         if callback is None:
             return False
         return bool(
-            callback(
-                make_result(self.experiment, self.this, flight.states()[0], Judging.WHEN_ASKED)
-            )
+            callback(make_result(self.experiment, self.this, batch.states()[0], Judging.WHEN_ASKED))
         )
 
     def evolve(
-        self, flight: Flight, schedule: checkpoints.Schedule, callback: Callback | None, bar: Any
+        self, batch: RunBatch, schedule: checkpoints.Schedule, callback: Callback | None, bar: Any
     ) -> Result:
-        """Advance `flight` to its end or to a request to stop, saving on the way."""
+        """Advance `batch` to its end or to a request to stop, saving on the way."""
         this, size = self.this, 1
         with StopRequests(terminate=self.path is not None) as stop:
             while not this.finished:
                 asked = False
                 try:
-                    with self._saving_on(_FAILURES, flight), this.in_time(evolving=True):
-                        flight.advance(1 if callback else schedule.limit(this.generation, size))
-                    with self._saving_on(BaseException, flight), this.in_time():
-                        asked = not this.was_cut_off and self._wants_to_stop(flight, callback)
+                    with self._saving_on(_FAILURES, batch), this.in_time(evolving=True):
+                        batch.advance(1 if callback else schedule.limit(this.generation, size))
+                    with self._saving_on(BaseException, batch), this.in_time():
+                        asked = not this.was_cut_off and self._wants_to_stop(batch, callback)
                 except Interrupted:
                     if not this.generation:
                         raise
                 bar.set_postfix_str(f"best {this.chunks[-1].best_fitness[-1]:.6g}", refresh=False)
                 bar.update(this.generation - bar.n)
                 is_due = self.path is not None and schedule.is_due(this.generation)
-                own = flight.chunk_size, stop.received, is_due, asked, this.seconds_left <= 0
+                own = batch.chunk_size, stop.received, is_due, asked, this.seconds_left <= 0
                 agreed = self.group.gather(np.array(own, np.int32)).max(axis=0).tolist()
                 size, signal, is_due, asked, is_late = agreed
                 if not this.finished and (asked or is_late):
@@ -148,30 +146,30 @@ class _Runner:
                     stop.received = signal
                     break
                 if is_due and not this.finished and self._writes:
-                    self._save(flight)
-            with self._saving_on(BaseException, flight):
-                result = self._save_at_the_end(flight)
+                    self._save(batch)
+            with self._saving_on(BaseException, batch):
+                result = self._save_at_the_end(batch)
             self.group.gather(0)  # no process may leave, and end the job, while process 0 writes
         return result
 
     @contextlib.contextmanager
-    def _saving_on(self, errors: Any, flight: Flight) -> Iterator[None]:
+    def _saving_on(self, errors: Any, batch: RunBatch) -> Iterator[None]:
         """An error in the user's Python leaves the run whole, so it can still be saved."""
         try:
             yield
         except errors as error:
             if self.this.generation and not isinstance(error, Interrupted):
                 with contextlib.suppress(Exception):  # the first error is the one to show
-                    self._rescue(flight, error)
+                    self._rescue(batch, error)
             raise
 
-    def _rescue(self, flight: Flight, error: BaseException) -> None:
+    def _rescue(self, batch: RunBatch, error: BaseException) -> None:
         """Hand the run so far over with the error, and a simulator's in a file too."""
         if self.path is None and self.experiment.shared.on_host and isinstance(error, Exception):
             self.path = checkpoints.rescue_path()
         # The other processes may not have met this error, and would never save their parts.
         self._writes = self.group.rank == 0 and not self._in_parts
-        result = self._save(flight)
+        result = self._save(batch)
         is_saved = not (self.saver.failure or self._in_parts)
         checkpoints.hand_over(error, result, self.path if is_saved else None)
 
@@ -260,9 +258,9 @@ def run(
                 shown, this.limits.generations, "gen", type(algorithm).__name__
             )
             stack.enter_context(bar).update(this.generation)
-            flight = Flight(experiment, [this], runner.devices, [state])
+            batch = RunBatch(experiment, [this], runner.devices, [state])
             del state
-            result = runner.evolve(flight, schedule, callback, bar)
+            result = runner.evolve(batch, schedule, callback, bar)
 
     result.best  # noqa: B018 (raises if no genome was ever finite)
     runner.saver.warn()

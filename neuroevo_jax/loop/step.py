@@ -7,12 +7,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from neuroevo_jax.algorithms.base import Algorithm, Info
-from neuroevo_jax.algorithms.islands import Islands
-from neuroevo_jax.algorithms.tradeoffs import Tradeoffs
+from neuroevo_jax.algorithms.multiobjective.tradeoffs import Tradeoffs
+from neuroevo_jax.algorithms.wrappers.islands import Islands
+from neuroevo_jax.algorithms.wrappers.ring import resized
 from neuroevo_jax.core.evaluation import Evaluation
 from neuroevo_jax.core.precision import default_float
 from neuroevo_jax.core.pytree import Pytree, static
-from neuroevo_jax.core.ring import resized
 from neuroevo_jax.core.selection import finite_or_worst
 from neuroevo_jax.core.tracing import shapes_of
 from neuroevo_jax.genomes.base import Genome

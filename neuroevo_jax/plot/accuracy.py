@@ -15,7 +15,7 @@ from neuroevo_jax.plot.style import (
     write_in_cells,
 )
 from neuroevo_jax.problems import Classification, Regression
-from neuroevo_jax.problems.rows import at_targets
+from neuroevo_jax.problems.supervised.rows import at_targets
 from neuroevo_jax.results.result import Result
 
 Rows = Regression | Classification

@@ -8,7 +8,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.patches import Circle
 
 from neuroevo_jax.plot.style import COLOURS, labelled_axes, line_style, literal
-from neuroevo_jax.problems import maze as layout
+from neuroevo_jax.problems.tasks import maze as layout
 from neuroevo_jax.results.result import Result
 
 

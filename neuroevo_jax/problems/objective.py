@@ -13,7 +13,7 @@ from neuroevo_jax.core.settings import check_choice, check_count
 from neuroevo_jax.genomes.network import Network
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.problems.base import Problem
-from neuroevo_jax.problems.doors import call_unfrozen, naming_the_right_door
+from neuroevo_jax.problems.untraceable import call_unfrozen, explaining_plain_python
 
 
 class Objective(Problem):
@@ -62,7 +62,7 @@ class Objective(Problem):
         data = () if self.data is None else (self.data,)
 
         def evaluation(network: Network, own_key: Array) -> Evaluation:
-            with naming_the_right_door(self.fn):
+            with explaining_plain_python(self.fn):
                 score = Evaluation.of(call_unfrozen(self.fn, network, own_key, generation, *data))
             score = score.map(lambda part: jnp.asarray(part, default_float()))
             if score.fitness.size != 1:

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from neuroevo_jax.algorithms.tradeoffs import Tradeoffs, pareto_ranks
+from neuroevo_jax.algorithms.multiobjective.tradeoffs import Tradeoffs, pareto_ranks
 from neuroevo_jax.core.pytree import take, where
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.models.model import Model

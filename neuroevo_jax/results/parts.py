@@ -11,9 +11,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from neuroevo_jax.algorithms.islands import num_islands
+from neuroevo_jax.algorithms.wrappers.islands import num_islands
+from neuroevo_jax.algorithms.wrappers.ring import joined, parted
 from neuroevo_jax.core.pytree import take
-from neuroevo_jax.core.ring import joined, parted
 from neuroevo_jax.files.paths import PathLike, as_path
 from neuroevo_jax.results.result import Result
 from neuroevo_jax.storage import archive

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from neuroevo_jax.algorithms import tradeoffs
 from neuroevo_jax.algorithms.base import Algorithm
-from neuroevo_jax.algorithms.tradeoffs import Tradeoffs
+from neuroevo_jax.algorithms.multiobjective import tradeoffs
+from neuroevo_jax.algorithms.multiobjective.tradeoffs import Tradeoffs
 from neuroevo_jax.core.evaluation import Evaluation
 from neuroevo_jax.core.pytree import Pytree, static, take
 from neuroevo_jax.core.words import network_size

@@ -6,11 +6,11 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from neuroevo_jax.loop import checkpoint as checkpoints
-from neuroevo_jax.loop.code_check import CodeCheck
 from neuroevo_jax.loop.experiment import Experiment
-from neuroevo_jax.loop.flight import Judging, make_result
 from neuroevo_jax.loop.progress import Progress
+from neuroevo_jax.loop.resume import checkpoint as checkpoints
+from neuroevo_jax.loop.resume.code_check import CodeCheck
+from neuroevo_jax.loop.run_batch import Judging, make_result
 from neuroevo_jax.loop.step import RunState
 from neuroevo_jax.results.result import Result, StopReason
 from neuroevo_jax.storage import archive

@@ -18,10 +18,10 @@ import jax
 from neuroevo_jax.core.words import own_notes
 from neuroevo_jax.kernels.choice import device_form, forced_form
 from neuroevo_jax.loop import memory
-from neuroevo_jax.loop.checkpoint import Schedule
 from neuroevo_jax.loop.experiment import Experiment, shape_of
-from neuroevo_jax.loop.flight import Flight
 from neuroevo_jax.loop.progress import Progress
+from neuroevo_jax.loop.resume.checkpoint import Schedule
+from neuroevo_jax.loop.run_batch import RunBatch
 from neuroevo_jax.runtime.limits import num_cores
 from neuroevo_jax.runtime.signals import Interrupted, StopRequests
 from neuroevo_jax.sweeps.ledger import Ledger
@@ -38,7 +38,7 @@ class Lane:
 
     device: Any
     numbers: list[int] = dataclasses.field(default_factory=list)
-    flight: Flight | None = None
+    batch: RunBatch | None = None
     schedule: Any = None
 
 
@@ -99,7 +99,7 @@ class Scheduler:
     @property
     def idle(self) -> bool:
         """Whether nothing is left to do."""
-        return not self._queue and not any(lane.flight for lane in self._lanes)
+        return not self._queue and not any(lane.batch for lane in self._lanes)
 
     def _start(self, lane: Lane, numbers: list[int], size: int) -> None:
         lane.numbers, planned = numbers, [self.runs[number] for number in numbers]
@@ -111,13 +111,13 @@ class Scheduler:
         for _ in range(size - len(runs)):
             runs.append(dataclasses.replace(first, chunks=[], highest=dict(first.highest)))
             states.append(states[0])
-        lane.flight = Flight(self.ledger.experiment, runs, [lane.device], states)
+        lane.batch = RunBatch(self.ledger.experiment, runs, [lane.device], states)
         lane.schedule = Schedule(self.checkpoint_every)
 
     def _report(self, lane: Lane, cut_short: bool = False) -> None:
-        assert lane.flight is not None
-        flown = zip(lane.numbers, lane.flight.runs, lane.flight.states(), strict=False)
-        for number, run, state in flown:
+        assert lane.batch is not None
+        held = zip(lane.numbers, lane.batch.runs, lane.batch.states(), strict=False)
+        for number, run, state in held:
             if run.generation:
                 result = None
                 if run.finished and not cut_short and not run.was_cut_off:
@@ -129,31 +129,31 @@ class Scheduler:
                     self._outbox[number] = result
 
     def _step(self, lane: Lane) -> None:
-        assert lane.flight is not None
-        flight, schedule = lane.flight, lane.schedule
-        if not flight.finished:
-            with flight.runs[0].in_time(evolving=True):  # a simulator's flight has just one run
-                flight.advance(schedule.limit(flight.generation, flight.chunk_size))
-        for run in flight.runs:
+        assert lane.batch is not None
+        batch, schedule = lane.batch, lane.schedule
+        if not batch.finished:
+            with batch.runs[0].in_time(evolving=True):  # a simulator's batch has just one run
+                batch.advance(schedule.limit(batch.generation, batch.chunk_size))
+        for run in batch.runs:
             run.check_clock()
-        if flight.finished:
+        if batch.finished:
             self._report(lane)
-            lane.flight = None
-        elif self.ledger.path and schedule.is_due(flight.generation):
+            lane.batch = None
+        elif self.ledger.path and schedule.is_due(batch.generation):
             self._report(lane)
 
     def _save_what_is_left(self, lane: Lane, error: Exception) -> None:
-        if (flight := lane.flight) is None:
+        if (batch := lane.batch) is None:
             return
         if self.ledger.path:
             self._report(lane, cut_short=True)
-        elif self.ledger.experiment.shared.on_host and flight.generation:
-            self.ledger.rescue(lane.numbers[0], flight.runs[0], flight.states()[0], error)
+        elif self.ledger.experiment.shared.on_host and batch.generation:
+            self.ledger.rescue(lane.numbers[0], batch.runs[0], batch.states()[0], error)
 
     def _fail(self, lane: Lane, error: Exception) -> None:
         with contextlib.suppress(Exception):  # the first error is the one to show
             self._save_what_is_left(lane, error)
-        lane.flight = None
+        lane.batch = None
         with self._lock:
             if len(lane.numbers) > 1:  # alone, only the run that is at fault fails
                 self._queue.extendleft(([number], 1) for number in lane.numbers)
@@ -169,7 +169,7 @@ class Scheduler:
         with forced_form(self._form), jax.enable_x64(self._x64), jax.default_device(lane.device):
             while time.monotonic() < self._deadline and not stop.received:
                 try:
-                    if lane.flight is None:
+                    if lane.batch is None:
                         with self._lock:
                             if not self._queue:
                                 return
@@ -181,7 +181,7 @@ class Scheduler:
                 except Exception as error:  # one run's failure must not lose the others
                     self._fail(lane, error)
                 except SystemExit:
-                    if self.ledger.path and lane.flight is not None:
+                    if self.ledger.path and lane.batch is not None:
                         self._report(lane, cut_short=True)
                     raise
 
@@ -207,6 +207,6 @@ class Scheduler:
     def abandon(self) -> dict[int, Outcome]:
         """The runs in flight, as far as they have come."""
         for lane in self._lanes:
-            if lane.flight is not None:
+            if lane.batch is not None:
                 self._report(lane, cut_short=self.ledger.experiment.shared.on_host)
         return self._outbox

@@ -12,10 +12,10 @@ from neuroevo_jax.core.settings import check_count
 from neuroevo_jax.files.paths import PathLike, as_path, check_writable, claimed
 from neuroevo_jax.host.workers import end_workers
 from neuroevo_jax.loop import memory, reporting
-from neuroevo_jax.loop.checkpoint import Schedule
 from neuroevo_jax.loop.experiment import Start, check_seed, make_experiment
 from neuroevo_jax.loop.measures import Record
 from neuroevo_jax.loop.progress import Limits, Progress
+from neuroevo_jax.loop.resume.checkpoint import Schedule
 from neuroevo_jax.problems.base import Problem
 from neuroevo_jax.refinement.descent import Refinement
 from neuroevo_jax.runtime.devices import DeviceGroup, Devices

@@ -1,4 +1,4 @@
-// `push` of `problems/poles.py` and the trials of `double_pole.py`, with a cart in each lane.
+// `push` of `problems/tasks/poles.py` and the trials of `double_pole.py`, with a cart in each lane.
 #pragma once
 
 #include "network.h"

@@ -1,0 +1,1 @@
+"""Methods that keep several optima in one population."""

@@ -1,0 +1,1 @@
+"""Algorithms that stand around another."""

@@ -1,0 +1,1 @@
+"""Choosing and measuring a run's winner, without luck."""

@@ -1,0 +1,1 @@
+"""Checkpoints, and the check of their code."""

@@ -1,0 +1,1 @@
+"""Control tasks from other libraries, in JAX or in plain Python."""

@@ -1,0 +1,158 @@
+"""Fitting rows of numbers."""
+
+import inspect
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from neuroevo_jax.core.arrays import as_table, column_names
+from neuroevo_jax.core.precision import check_survives_float32
+from neuroevo_jax.core.pytree import Pytree, static
+from neuroevo_jax.core.settings import check_choice
+from neuroevo_jax.genomes.losses import Loss, squared_error
+from neuroevo_jax.models.model import Model
+from neuroevo_jax.models.scaling import Affine, Scaling
+from neuroevo_jax.models.schema import Schema
+from neuroevo_jax.problems.supervised.rows import (
+    RowProblem,
+    ScaledRows,
+    as_float32,
+    at_targets,
+    in_order,
+)
+from neuroevo_jax.runtime.compiling import kernel
+
+_SPREAD_LIMITS = (1e-15, 1e15)
+
+
+class _RowLoss(Pytree):
+    function: Loss = static()
+
+
+@kernel
+def _losses(loss: _RowLoss, prediction: Array, y: Array) -> Array:
+    return jax.vmap(loss.function)(prediction, y)
+
+
+class Regression(RowProblem):
+    """Predict y from x. Fitness is minus the mean loss, in the units of y.
+
+    Attributes:
+        x: Inputs [rows, I], as an array or a DataFrame, or [sequences, steps, I]. A recurrent
+            network begins each sequence afresh, and reads plain rows as one.
+        y: Targets [rows] or [rows, O], kept as [rows, O]. For sequences, [sequences, steps] or
+            [sequences, steps, O]; for just their last steps, [sequences] or [sequences, 1, O].
+        scale: Whether `run` fits a scaling on these rows. Its models carry that scaling.
+        loss: A JAX function of one row's prediction [O] and target [O]. If it returns several
+            values, they are averaged. Squared error if None.
+        reciprocal: Use the GASP paper's fitness, `1 / (1 + mean loss)`. In float32 it cannot tell
+            losses apart that differ by less than 1e-7.
+        input_names: Names for the columns of x; by default a DataFrame's own.
+        output_names: Names for the columns of y.
+        weights: If given, how much each row counts, [rows]. A weight of 2 is the row twice.
+        fill_gaps: Whether x may have NaN. Models then put the training rows' median in its place.
+    """
+
+    y: Any
+    scale: bool = static(default=True)
+    loss: Loss | None = static(default=None)
+    reciprocal: bool = static(default=False)
+    input_names: tuple[str, ...] | None = static(default=None)
+    output_names: tuple[str, ...] | None = static(default=None)
+    weights: Any = None
+    fill_gaps: bool = static(default=False)
+
+    def __post_init__(self) -> None:
+        check_choice("scale", self.scale, (False, True))
+        check_choice("reciprocal", self.reciprocal, (False, True))
+        if self.loss is not None and not callable(self.loss):
+            raise ValueError(f"loss must be a function of (prediction, target), got {self.loss!r}")
+        self._store_inputs()
+        if self.x.ndim == 3 and np.ndim(self.y) in (1, 2):
+            names = column_names(self.y) if np.ndim(self.y) == 1 else None  # or they name steps
+            y = as_table("y", self.y)[..., None]
+            self._normalise(y=y, output_names=self.output_names or names)
+        self._store_table("y", "output_names")
+        self._check_rows("y", self.y)
+        if self.x.ndim == 2 and self.y.ndim == 3:
+            raise ValueError(f"y must be [rows] or [rows, columns], got {self.y.shape}")
+        if self.x.ndim == 3 and self.y.shape[1] not in (1, self.x.shape[1]):
+            raise ValueError(
+                f"x has {self.x.shape[1]} steps but y has {self.y.shape[1]}; several outputs "
+                "for the last step alone are [sequences, 1, outputs]"
+            )
+
+    @property
+    def arity(self) -> tuple[int, int]:
+        return self.x.shape[-1], self.y.shape[-1]
+
+    @property
+    def schema(self) -> Schema:
+        return Schema(self.input_names, self.output_names)
+
+    def fit_scaling(self) -> Scaling:
+        spread = np.ptp(self.y.reshape(-1, self.arity[1]), axis=0).max()
+        if spread > 0 and not _SPREAD_LIMITS[0] < spread < _SPREAD_LIMITS[1]:
+            raise ValueError(
+                f"y spans {spread:g}, and its squared errors would not fit float32; "
+                "change its units so that it spans {:g} to {:g}".format(*_SPREAD_LIMITS)
+            )
+        outputs = Affine.fit(self.y, self.weights) if self.scale else None
+        return Scaling(self._input_map(self.scale), outputs)
+
+    def targets(self, schema: Schema, affine: Affine | None = None) -> Any:
+        """y with its columns in the order of a model's outputs."""
+        return in_order("y", self.y, self.output_names, schema.output_names, affine)
+
+    def scale_rows(self, scaling: Scaling, schema: Schema) -> ScaledRows:
+        x, y = self._scaled_inputs(scaling, schema), self.targets(schema, scaling.outputs)
+        offset, scale = np.zeros(y.shape[-1]), np.ones(y.shape[-1])
+        if scaling.outputs is not None:
+            scaling.outputs.check_precision(y, "outputs")
+            offset, scale = np.array(scaling.outputs.offset), np.array(scaling.outputs.scale)
+        if self.loss is None:
+            # Only the difference counts, so a large offset is taken out before rounding to float32.
+            y, offset = y - offset, np.zeros_like(offset)
+        elif jax.enable_x64.value:
+            rows = ScaledRows(x, y, offset, scale, self.loss, self.reciprocal)  # type: ignore[arg-type]
+            return rows.weighted(self.weights)
+        remedy = "subtract an offset from them first, or use scale=True and the default loss"
+        check_survives_float32("y", y, remedy)
+        y, offset, scale = map(as_float32, (y, offset, scale))
+        return ScaledRows(
+            x, y, offset, scale, self.loss or squared_error, self.reciprocal
+        ).weighted(self.weights)
+
+    def predictions_and_targets(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
+        """A row [O] of each for every target."""
+        y = self.targets(model.schema)
+        prediction = at_targets(self.outputs(model), y)
+        return prediction.reshape(-1, y.shape[-1]), y.reshape(-1, y.shape[-1])
+
+    def error(self, model: Model) -> float:
+        (prediction, y), loss = self.predictions_and_targets(model), self.loss
+        if loss is None:
+            return self.weighted_mean((prediction - y) ** 2)
+        with jax.enable_x64(True):
+            return self.weighted_mean(np.asarray(_losses(_RowLoss(loss), prediction, y)))
+
+    @property
+    def metric(self) -> str:
+        if self.loss in (None, squared_error):
+            return "mean squared error"
+        function: Any = getattr(self.loss, "func", self.loss)
+        name = getattr(function, "__name__", type(function).__name__)
+        if name == "<lambda>":
+            name = f"lambda on line {function.__code__.co_firstlineno}"
+        settings = getattr(self.loss, "keywords", {})
+        if inspect.isfunction(function):
+            settings = dict(inspect.getclosurevars(function).nonlocals) | settings
+        given = "".join(
+            f", {key}={value!r}" for key, value in settings.items() if np.isscalar(value)
+        )
+        return f"mean loss by {name}{given}"
+
+    def __repr__(self) -> str:
+        return "Regression({}, {} inputs, {} outputs)".format(self._size, *self.arity)

@@ -1,0 +1,1 @@
+"""The benchmark tasks of the papers."""

@@ -1,0 +1,93 @@
+"""Telling when a function that was meant for JAX is plain Python, and saying where it belongs."""
+
+import contextlib
+import inspect
+import pickle
+import random
+import traceback
+import weakref
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from neuroevo_jax.core.pytree import is_traced
+from neuroevo_jax.core.tracing import digest
+
+_REMEDY = "use ne.PythonObjective, or write it with jax.numpy and jax.random"
+_TRACER_ERRORS = (
+    jax.errors.ConcretizationTypeError,
+    jax.errors.TracerArrayConversionError,
+    jax.errors.TracerIntegerConversionError,
+    jax.errors.NonConcreteBooleanIndexError,
+)
+# A draw with few outcomes may come out the same a few times.
+_NUM_LOOKS = 12
+_steady: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+
+def _needs_numbers(error: Exception) -> bool:
+    """Whether an error comes from treating a tracer as a number, or a key as NumPy's generator."""
+    if isinstance(error, _TRACER_ERRORS) or isinstance(error.__cause__, _TRACER_ERRORS):
+        return True
+    if isinstance(error, TypeError) and "JAX arrays are immutable" in str(error):
+        return True
+    if isinstance(error, AttributeError):
+        return isinstance(error.obj, jax.Array) and hasattr(np.random.Generator, error.name or "")
+    modules = (frame.f_globals["__name__"] for frame, _ in traceback.walk_tb(error.__traceback__))
+    return any(name.startswith(("gymnasium.", "numpy.random.")) for name in modules)
+
+
+@contextlib.contextmanager
+def explaining_plain_python(function: Any) -> Iterator[None]:
+    """Turns what plain Python raises under a trace into one line."""
+    try:
+        yield
+    except Exception as error:
+        if not _needs_numbers(error):
+            raise
+        file = getattr(getattr(function, "__code__", None), "co_filename", None)
+        own = [line for line in traceback.extract_tb(error.__traceback__) if line.filename == file]
+        place = f" at line {own[-1].lineno} of {Path(own[-1].filename).name}" if own else ""
+        raise TypeError(
+            f"Objective compiles fn, which runs plain Python{place}: {_REMEDY}"
+        ) from None
+
+
+def _generators(function: Any) -> bytes:
+    """The states of the global generators, and of those that `function` or its object can name."""
+    owner = getattr(function, "__self__", function)
+    near = [*getattr(owner, "__dict__", {}).values()]
+    near += getattr(function, "__defaults__", None) or ()
+    with contextlib.suppress(TypeError, ValueError):
+        named = inspect.getclosurevars(function)
+        near += [*named.nonlocals.values(), *named.globals.values()]
+    kinds = np.random.Generator, np.random.RandomState, random.Random
+    own = [each for each in near if type(each) in kinds]
+    return pickle.dumps((np.random.get_state(), random.getstate(), own))
+
+
+def call_unfrozen(function: Callable[..., Any], *arguments: Any) -> Any:
+    """`function(*arguments)` under a trace, unless that would turn Python's luck into a constant.
+
+    Such a function has another trace each time. It is read again when it is new, or when it has
+    drawn from a generator.
+    """
+
+    def reading() -> str | None:
+        traced = jax.make_jaxpr(lambda *own: jax.tree.leaves(function(*own)))(*arguments)
+        return None if is_traced(traced.consts) else digest(traced).text
+
+    before = _generators(function)
+    result = function(*arguments)
+    num_looks = _NUM_LOOKS if _generators(function) != before else 2 * (id(function) not in _steady)
+    if len({reading() for _ in range(num_looks)}) > 1:
+        raise TypeError(
+            "Objective compiles fn, so what it draws from NumPy or Python would be frozen into "
+            f"a constant: {_REMEDY}"
+        )
+    with contextlib.suppress(TypeError):  # not every callable can be referred to weakly
+        _steady[id(function)] = function
+    return result

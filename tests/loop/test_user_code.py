@@ -1,0 +1,524 @@
+"""Every call uses what the user's code says now, and a checkpoint of other code is refused."""
+
+import functools
+import shutil
+import sys
+import types
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+import neuroevo_jax as ne
+from neuroevo_jax.algorithms.matrix import MatrixAlgorithm, MatrixState
+from support import (
+    assert_same_run,
+    compilations,
+    matrix_outputs,
+    python,
+    random_matrices,
+    small_regression,
+)
+
+GASP, ROWS = ne.GASP(population_size=31), small_regression()
+GENOMES = ne.MatrixGenome(*random_matrices(0, 5, 1, 1, 2), num_outputs=1)
+KNOB = 0.5
+
+
+@pytest.fixture
+def turn(monkeypatch):
+    """Sets the global that the code under test reads."""
+    return functools.partial(monkeypatch.setattr, sys.modules[__name__], "KNOB")
+
+
+def outputs(genomes, x):
+    """[P, rows] in float64."""
+    pairs = zip(np.asarray(genomes.weights), np.asarray(genomes.num_hidden), strict=True)
+    return np.array([matrix_outputs(weights, width, x)[:, 0] for weights, width in pairs])
+
+
+def true_closeness(genomes, goal):
+    return -((outputs(genomes, np.ones((1, 1)))[:, 0] - goal) ** 2)
+
+
+def closeness(network, goal):
+    return -((network(jnp.ones(1))[0] - goal) ** 2)
+
+
+def towards_knob(network, key, generation):
+    return closeness(network, KNOB)
+
+
+# Each of these gives a problem, and a function that moves its goal behind the library's back.
+
+
+def a_global(turn):
+    return ne.Objective(towards_knob, 1, 1), turn
+
+
+def a_helpers_global(turn):
+    return ne.Objective(lambda *arguments: towards_knob(*arguments), 1, 1), turn
+
+
+def a_closure(_):
+    goal = None
+
+    def move(value):
+        nonlocal goal
+        goal = value
+
+    return ne.Objective(lambda network, *_: closeness(network, goal), 1, 1), move
+
+
+class Seeker:
+    def __call__(self, network, key, generation):
+        return closeness(network, self.goal)
+
+
+def a_callables_attribute(_):
+    seeker = Seeker()
+    return ne.Objective(seeker, 1, 1), functools.partial(setattr, seeker, "goal")
+
+
+def a_bound_methods_attribute(_):
+    seeker = Seeker()
+    return ne.Objective(seeker.__call__, 1, 1), functools.partial(setattr, seeker, "goal")
+
+
+def a_modules_attribute(_):
+    config = types.ModuleType("config")
+    problem = ne.Objective(lambda network, *_: closeness(network, config.goal), 1, 1)
+    return problem, functools.partial(setattr, config, "goal")
+
+
+def a_partials_argument(_):
+    config = {}
+    fn = functools.partial(lambda config, network, *_: closeness(network, config["goal"]), config)
+    return ne.Objective(fn, 1, 1), lambda value: config.update(goal=value)
+
+
+def an_array_changed_in_place(_):
+    # One element, deep in an array that is too long to be printed whole.
+    table = np.zeros(5000, np.float32)
+    problem = ne.Objective(lambda network, *_: closeness(network, jnp.sum(table)), 1, 1)
+    return problem, functools.partial(table.put, 2345)
+
+
+def a_subclasses_global(turn):
+    class Near(ne.Problem):
+        arity = (1, 1)
+
+        def score(self, population, key, generation, state):
+            return population.map(lambda network, _: closeness(network, KNOB))
+
+    return Near(), turn
+
+
+def a_replaced_method(_):
+    class Near(ne.Problem):
+        arity = (1, 1)
+
+        def score(self, population, key, generation, state):
+            return population.map(lambda network, _: closeness(network, self.goal()))
+
+    return Near(), lambda value: setattr(Near, "goal", lambda self: value)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        a_global,
+        a_helpers_global,
+        a_closure,
+        a_callables_attribute,
+        a_bound_methods_attribute,
+        a_modules_attribute,
+        a_partials_argument,
+        an_array_changed_in_place,
+        a_subclasses_global,
+        a_replaced_method,
+    ],
+)
+def test_evaluate_follows(make, turn):
+    problem, move = make(turn)
+    for goal in (0.5, -2.0, 0.5):
+        move(goal)
+        fitness = ne.evaluate(GENOMES, problem)
+        np.testing.assert_allclose(fitness, true_closeness(GENOMES, goal), 1e-5, 1e-6)
+        with compilations() as names:
+            ne.evaluate(GENOMES, problem)
+        assert names == []
+
+
+def knob_times_hidden(genomes):
+    return KNOB * genomes.num_hidden.max()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "reader",
+    ["problem", *(pytest.param(name, marks=pytest.mark.slow) for name in ("test", "record"))],
+)
+def test_run_follows_a_global(reader, turn):
+    reading = ne.Objective(towards_knob, 1, 1)
+    call = {"problem": ne.Objective(lambda network, *_: closeness(network, 0.0), 1, 1)}
+    call[reader] = [knob_times_hidden] if reader == "record" else reading
+    for goal in (0.5, -2.0):
+        turn(goal)
+        result = ne.run(GASP, generations=3, **call)
+        genomes, last = result.population.genome, result.history.iloc[-1]
+        truth = true_closeness(genomes, goal)
+        if reader == "problem":
+            np.testing.assert_allclose(result.fitness, truth, 1e-5, 1e-6)
+        elif reader == "test":
+            assert last.test_fitness == pytest.approx(truth[np.argmax(result.fitness)], 1e-4)
+        else:
+            assert last.knob_times_hidden == goal * np.max(genomes.num_hidden)
+    with compilations() as names:
+        assert_same_run(ne.run(GASP, generations=3, **call), result)
+    assert names == []
+
+
+@pytest.mark.slow
+def test_sweep_follows_a_global(turn):
+    problem = ne.Objective(towards_knob, 1, 1)
+    for goal in (0.5, -2.0):
+        turn(goal)
+        for result in ne.sweep(GASP, problem, 3, 2)["GASP"]:
+            truth = true_closeness(result.population.genome, goal)
+            np.testing.assert_allclose(result.fitness, truth, 1e-5, 1e-6)
+
+
+class Scaled(MatrixAlgorithm):
+    def next_state(self, key, state, fitness):
+        children = state.population.replace(weights=KNOB * state.population.weights)
+        return MatrixState(children), self.census(children.num_hidden)
+
+
+def test_tell_follows_a_global(turn):
+    algorithm, key, fitness = Scaled(population_size=5, max_hidden=2), jax.random.key(0), np.ones(5)
+    state = algorithm.init(key, 1, 1)
+    for factor in (0.5, -2.0):
+        turn(factor)
+        children = algorithm.ask(algorithm.tell(key, state, fitness)[0])
+        np.testing.assert_array_equal(children.weights, factor * algorithm.ask(state).weights)
+    with compilations() as names:
+        algorithm.tell(key, state, fitness)
+    assert names == []
+
+
+def pinball(prediction, target):
+    return jnp.maximum(KNOB * (target - prediction), (KNOB - 1) * (target - prediction))
+
+
+def scattered_rows():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(500, 1))
+    return ne.Regression(x, x + random.normal(size=x.shape), loss=pinball)
+
+
+@pytest.mark.slow
+def test_fit_follows_a_global(turn):
+    rows = scattered_rows()
+    for quantile in (0.1, 0.5, 0.9):
+        turn(quantile)
+        model = ne.fit(rows, GASP, generations=5, steps=300).model
+        assert np.mean(rows.y < model(rows.x)) == pytest.approx(quantile, abs=0.05)
+    with compilations() as names:
+        ne.fit(rows, GASP, generations=5, steps=300)
+    assert names == []
+
+
+def test_refine_follows_its_loss(turn):
+    rows = scattered_rows()
+    start = ne.Model(ne.MatrixGenome(np.array([[1, 0.1], [0.1, 1], [1, -1]]), 2))
+    for quantile in (0.1, 0.9):
+        turn(quantile)
+        model = ne.refine(start, rows, 1000)
+        assert np.mean(rows.y < model(rows.x)) == pytest.approx(quantile, abs=0.05)
+    with compilations() as names:
+        ne.refine(start, rows, 1000)
+    assert names == []
+
+
+def test_refine_follows_its_optimizer(turn):
+    start, optimizer = GENOMES[0], optax.sgd(lambda step: KNOB)
+    rows, moves = ne.Regression(ROWS.x[:, 0], ROWS.y), []
+    for rate in (0.01, 0.02):
+        turn(rate)
+        moves.append(ne.refine(start, rows, 1, optimizer=optimizer).weights - start.weights)
+    assert np.any(moves[0])
+    np.testing.assert_allclose(moves[1], 2 * moves[0], atol=1e-6)
+
+
+SCRIPT = """
+import jax, jax.numpy as jnp, optax
+import neuroevo_jax as ne
+from neuroevo_jax.algorithms.matrix import MatrixAlgorithm, MatrixState
+from support import small_regression
+
+GOAL, PACE = 0.3, 0.01
+
+class Elitist(MatrixAlgorithm):
+    def next_state(self, key, state, fitness):
+        parents = jnp.argsort(-fitness)[jnp.arange(len(fitness)) % 4]
+        children = self.breed_pairs(key, state.population, parents)
+        return MatrixState(children), self.census(state.population.num_hidden)
+
+class Drift(ne.Problem):
+    arity = (1, 1)
+
+    def init(self, key):
+        return {"goal": jax.random.uniform(key), "top": jnp.float32(-9)}
+
+    def advance(self, state, key, generation):
+        return state | {"goal": state["goal"] + PACE}
+
+    def score(self, population, key, generation, state):
+        return population.map(lambda net, _: -jnp.abs(net(jnp.ones(1))[0] - state["goal"]))
+
+    def observe(self, state, fitness, generation):
+        top = jnp.maximum(state["top"], fitness.max())
+        return state | {"top": top}, {"top": top}
+
+def offset(net, key, generation):
+    return 1000 - (net(jnp.ones(1))[0] - GOAL) ** 2
+
+def probe(net, key, generation):
+    return net(jnp.full(1, 2.0))[0]
+
+def widest(genomes):
+    return genomes.num_hidden.max()
+
+algorithm = Elitist(population_size=31, max_hidden=3)
+CALLS = {
+    "stateful": dict(problem=Drift(), test=ne.Objective(probe, 1, 1), record=[widest]),
+    "objective": dict(problem=ne.Objective(offset, 1, 1)),
+    "refined": dict(
+        problem=small_regression(loss=lambda p, t: (p - t) ** 2),
+        refine=ne.Refinement(2, optimizer=optax.adam(0.02)),
+    ),
+}
+"""
+
+
+def script(name, old="", new=""):
+    """The arguments of a call, from a new execution of SCRIPT with an edit."""
+    assert not old or SCRIPT.count(old) == 1
+    names = {"__name__": "experiment"}
+    exec(SCRIPT.replace(old, new), names)
+    return {"algorithm": names["algorithm"], **names["CALLS"][name]}
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    """Copies the checkpoint that a call of the unedited script leaves after 3 generations."""
+    originals = tmp_path_factory.mktemp("saved")
+
+    def copy(name, folder):
+        if not (originals / name).exists():
+            ne.run(**script(name), generations=3, checkpoint=originals / name)
+        return shutil.copy(originals / name, folder / "run.npz")
+
+    return copy
+
+
+def edit(name, old, new, cause, label):
+    marks = [] if name == "stateful" else pytest.mark.slow
+    return pytest.param(name, old, new, cause, id=label, marks=marks)
+
+
+def assert_refused(call, path, cause):
+    before = path.read_bytes()
+    with pytest.raises(ValueError) as refusal:
+        call(checkpoint=path)
+    text = str(refusal.value).replace(str(path), "")  # pytest's folders have "test" in their names
+    assert "code" in text
+    assert cause in text
+    assert path.read_bytes() == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("generations", [3, 5], ids=["finished", "extended"])
+@pytest.mark.parametrize(
+    ("name", "old", "new", "cause"),
+    [
+        edit("stateful", "-jnp.abs(", "-jnp.square(", "problem", "score"),
+        edit("stateful", "0.3, 0.01", "0.3, 0.02", "problem", "advance"),
+        edit("stateful", "fitness.max()", "fitness.min()", "problem", "observe"),
+        edit("stateful", "% 4", "% 5", "algorithm", "next_state"),
+        edit("stateful", "2.0", "3.0", "test", "test"),
+        edit("stateful", "num_hidden.max()", "num_hidden.min()", "record", "record"),
+        edit("objective", "0.3, 0.01", "0.31, 0.01", "problem", "goal"),
+        edit("refined", "** 2),", "** 2 + 1e-6),", "problem", "loss"),
+        edit("refined", "adam(0.02)", "adam(0.03)", "refine", "learning_rate"),
+        edit("refined", "optax.adam", "optax.sgd", "refine", "optimizer"),
+    ],
+)
+def test_a_checkpoint_of_edited_code_is_refused(
+    saved, tmp_path, name, old, new, cause, generations
+):
+    path = saved(name, tmp_path)
+    call = functools.partial(ne.run, **script(name, old, new), generations=generations)
+    assert_refused(call, path, cause)
+
+
+@pytest.mark.slow
+def test_a_sweeps_checkpoint_of_edited_code_is_refused(tmp_path):
+    def sweep(*change, checkpoint):
+        call = script("stateful", *change)
+        return ne.sweep(
+            call.pop("algorithm"), generations=3, seeds=2, checkpoint=checkpoint, **call
+        )
+
+    sweep(checkpoint=tmp_path / "sweep.npz")
+    edited = functools.partial(sweep, "-jnp.abs(", "-jnp.square(")
+    assert_refused(edited, tmp_path / "sweep.npz", "problem")
+
+
+def test_code_that_computes_the_same_resumes(saved, tmp_path):
+    path = saved("stateful", tmp_path)
+    call = script("stateful", "GOAL, PACE =", "# A remark that moves every line.\nGOAL, PACE =")
+    assert_same_run(ne.run(**call, generations=6, checkpoint=path), ne.run(**call, generations=6))
+
+
+RESUME = """
+import sys
+import neuroevo_jax as ne
+from loop.test_user_code import script
+
+for name, path in zip(sys.argv[1::2], sys.argv[2::2]):
+    ne.run(**script(name), generations=6, checkpoint=path)
+"""
+
+
+@pytest.mark.slow
+def test_unchanged_code_resumes_in_another_process(saved, tmp_path_factory):
+    names = "stateful", "objective", "refined"
+    paths = {name: saved(name, tmp_path_factory.mktemp(name)) for name in names}
+    python(RESUME, *(word for pair in paths.items() for word in pair), PYTHONHASHSEED="random")
+    for name, path in paths.items():
+        whole = ne.run(**script(name), generations=6)
+        assert_same_run(ne.load(path), whole)
+
+
+class Decayed(ne.Regression):
+    def score(self, population, key, generation, state):
+        genomes = population.genome
+        squares = jnp.where(genomes.enabled, genomes.weights, 0) ** 2
+        return super().score(population, key, generation, state) - 0.1 * squares.sum(axis=(1, 2))
+
+
+DECAYED = Decayed(ROWS.x, 3 * ROWS.y + 5)
+
+
+def true_decayed(model):
+    live = np.asarray(model.genome.weights, np.float64)[:, : model.num_hidden]
+    x, y = DECAYED.x, DECAYED.y
+    prediction = matrix_outputs(live, model.num_hidden, (x - x.mean(axis=0)) / x.std(axis=0))
+    return -np.mean((prediction * y.std() + y.mean() - y) ** 2) - 0.1 * np.sum(live**2)
+
+
+def decayed_models():
+    genomes = ne.MatrixGenome(*random_matrices(0, 4, 3, 1, 3, density=1), num_outputs=1)
+    return ne.Model(genomes, DECAYED.fit_scaling())
+
+
+def test_a_subclasses_penalty_counts_in_evaluate():
+    models = decayed_models()
+    truth = [true_decayed(models[i]) for i in range(len(models))]
+    np.testing.assert_allclose(ne.evaluate(models, DECAYED), truth, 1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("refine", [None, 3])
+def test_a_subclasses_penalty_counts_in_run(refine):
+    result = ne.run(GASP, DECAYED, 5, test=DECAYED, refine=refine)
+    truth = [true_decayed(result.population[i]) for i in range(31)]
+    np.testing.assert_allclose(result.fitness, truth, 1e-5)
+    assert result.best_fitness == pytest.approx(true_decayed(result.best), 1e-5)
+    assert result.history.test_fitness.iloc[-1] == pytest.approx(max(truth), 1e-5)
+
+
+@pytest.mark.slow
+def test_a_subclasses_penalty_counts_in_refine():
+    models = decayed_models()
+    plain = ne.refine(models, ne.Regression(DECAYED.x, DECAYED.y), 300)
+    refined = ne.refine(models, DECAYED, 300)
+    for i in range(len(models)):
+        assert true_decayed(refined[i]) > max(true_decayed(plain[i]), true_decayed(models[i]))
+
+
+class Thrifty(ne.Regression):
+    def score(self, population, key, generation, state):
+        return super().score(population, key, generation, state) - 10 * population.num_hidden
+
+
+@pytest.mark.slow
+def test_a_subclasses_penalty_counts_in_fit():
+    """A parabola needs two hidden nodes, but the second costs more than all of y's variance."""
+    x = np.random.default_rng(0).uniform(-2, 2, (200, 1))
+    algorithm = ne.GASP(population_size=31, max_hidden=4, initial_link_rate=1.0)
+    plain, thrifty = (
+        ne.fit(kind(x, x**2), algorithm, generations=5, steps=500).model
+        for kind in (ne.Regression, Thrifty)
+    )
+    assert plain.num_hidden > 1
+    assert thrifty.num_hidden == 1
+
+
+def physics(total, output):
+    return total - (output - KNOB) ** 2, None
+
+
+@jax.jit
+def compiled_by_the_user(output):
+    return -((output - KNOB) ** 2)
+
+
+@pytest.mark.parametrize(
+    "simulate",
+    [
+        lambda outputs: jax.lax.scan(physics, jnp.float32(0), outputs)[0],
+        lambda outputs: compiled_by_the_user(outputs[0]),
+    ],
+    ids=["scan", "jit"],
+)
+def test_functions_that_jax_would_remember_are_read_again(simulate, turn):
+    problem = ne.Objective(lambda network, *_: simulate(network(jnp.ones(1))), 1, 1)
+    for goal in (0.5, 5.0):
+        turn(goal)
+        wanted = true_closeness(GENOMES, goal)
+        np.testing.assert_allclose(ne.evaluate(GENOMES, problem), wanted, rtol=1e-4)
+
+
+def test_a_gradient_follows_the_users_own_rule():
+    def slope_with(gain):
+        step = jax.custom_jvp(lambda z: jnp.sign(z))
+        step.defjvp(lambda primals, tangents: (step(*primals), gain * tangents[0]))
+        problem = ne.Objective(lambda network, *_: step(network(jnp.ones(1))[0]), 1, 1)
+        total = jax.grad(lambda w: ne.evaluate(GENOMES.replace(weights=w), problem).sum())
+        return total(GENOMES.weights)
+
+    slope = slope_with(1.0)
+    assert slope.any()
+    np.testing.assert_allclose(slope_with(10.0), 10 * slope, rtol=1e-5)
+
+
+TABLE = np.zeros(5000)
+
+
+@jax.jit
+def compiled_over_float64(output):
+    return -((output - jnp.sum(TABLE)) ** 2)
+
+
+def test_a_float64_array_changed_in_place_is_read_again():
+    problem = ne.Objective(lambda net, *_: compiled_over_float64(net(jnp.ones(1))[0]), 1, 1)
+    for goal in (0.5, 5.0):
+        TABLE[2345] = goal
+        compiled_over_float64(0.0)  # so that JAX holds a copy in float32
+        wanted = true_closeness(GENOMES, goal)
+        np.testing.assert_allclose(ne.evaluate(GENOMES, problem), wanted, rtol=1e-4)
