@@ -1,13 +1,14 @@
 """The code and the values that a user's function or object can reach, without running it."""
 
-import collections
+import dis
 import functools
 import hashlib
+import random
 import re
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -20,7 +21,8 @@ _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getuse
 _ARRAYS = np.ndarray, jax.Array, jax.ShapeDtypeStruct
 _PLAIN = type(None), int, float, complex, str, bytes, np.generic
 # What an address says does not change what is computed.
-ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+Opener = Callable[[Any], list[Any] | None]
 
 
 def _is_the_users(module: str | None) -> bool:
@@ -30,18 +32,23 @@ def _is_the_users(module: str | None) -> bool:
     return module == "__main__" or not (is_ours or file.startswith(_INSTALLED))
 
 
-def _names(code: CodeType) -> list[str]:
-    inner = (_names(each) for each in code.co_consts if isinstance(each, CodeType))
-    return list(dict.fromkeys(sum(inner, list(code.co_names))))
+def _codes(code: CodeType) -> list[CodeType]:
+    inner = (_codes(each) for each in code.co_consts if isinstance(each, CodeType))
+    return sum(inner, [code])
 
 
 def _read_by(function: FunctionType) -> list[Any]:
     cells = [cell for cell in function.__closure__ or () if "empty" not in repr(cell)[-8:]]
-    values = [cell.cell_contents for cell in cells]
-    if not _is_the_users(function.__globals__.get("__name__")):
-        return [function.__wrapped__] if hasattr(function, "__wrapped__") else values
-    names, opened = _names(function.__code__), set()
-    values += [function.__globals__[name] for name in names if name in function.__globals__]
+    values, known = [cell.cell_contents for cell in cells], function.__globals__
+    if not _is_the_users(known.get("__name__")):
+        return [function.__name__, vars(function).get("__wrapped__", values)]
+    codes, opened = _codes(function.__code__), set()
+    for step in (step for code in codes for step in dis.get_instructions(code)):
+        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+            values.append(known.get(step.argval))
+        elif step.opname == "IMPORT_NAME" and step.argval in sys.modules:
+            values += [sys.modules[step.argval]] * _is_the_users(step.argval)
+    names = [n for code in codes for n in code.co_names + code.co_consts if isinstance(n, str)]
     for each in values:  # which grows, for a module in a module
         if isinstance(each, ModuleType) and _is_the_users(each.__name__) and each not in opened:
             opened.add(each)
@@ -49,21 +56,23 @@ def _read_by(function: FunctionType) -> list[Any]:
     return [function.__code__, function.__defaults__, function.__kwdefaults__, *values]
 
 
-def _parts(value: Any) -> list[Any] | None:
+def _parts(value: Any, open_foreign: Opener) -> list[Any] | None:
     """What `value` is made of; None if it has no parts that can be read."""
     match value:
+        case list() | tuple():
+            return [type(value), len(value), *value]
         case dict():
-            return [*value, *value.values(), getattr(value, "__dict__", None)]
-        case list() | tuple() | collections.deque():
-            return list(value)
+            return [type(value), *value, *value.values(), getattr(value, "__dict__", None)]
         case set() | frozenset():  # whose order differs from process to process
-            return sorted(map(fingerprint, value))
+            return sorted(value, key=lambda each: ADDRESS.sub("", repr(each)))
+        case np.ndarray() | jax.Array():
+            return list(np.ravel(value)) if value.dtype == object else None
         case CodeType():
             return [value.co_code, value.co_names, value.co_consts]
         case FunctionType():
             return _read_by(value)
-        case MethodType():
-            return [value.__func__, value.__self__]
+        case MethodType() | staticmethod() | classmethod():
+            return [value.__func__, getattr(value, "__self__", None)]
         case functools.partial():
             return [value.func, value.args, value.keywords]
         case property():
@@ -73,40 +82,56 @@ def _parts(value: Any) -> list[Any] | None:
             return [*value.__bases__, *(v for n, v in own.items() if n[:2] != "__" or callable(v))]
         case type() | ModuleType():
             return [value.__name__]
+        case np.random.Generator() | np.random.RandomState() | random.Random():
+            return [type(value)]  # its state is luck, and no part of the task
         case Node() if not _is_the_users(type(value).__module__):
             # A checkpoint describes our settings and data by itself, and a release may add to them.
             fields = field_values(value).values()
             return [each for each in fields if not isinstance(each, _PLAIN + _ARRAYS)]
-    if isinstance(value, _PLAIN + _ARRAYS):
+    if "__wrapped__" in getattr(value, "__dict__", ()):
+        return [value.__wrapped__]
+    if _is_the_users(type(value).__module__):
+        return [type(value), object.__getstate__(value)]
+    return open_foreign(value)
+
+
+def _attributes(value: Any) -> list[Any]:
+    return [getattr(value, "__dict__", None)]
+
+
+def _as_pickled(value: Any) -> list[Any] | None:
+    """Another library's object as it describes itself: with the data in C, and without caches."""
+    try:
+        parts = value.__reduce_ex__(4)
+    except Exception:  # such as a lock or a file
         return None
-    held = dict(getattr(value, "__dict__", {}))
-    if "__wrapped__" in held:
-        return [held["__wrapped__"]]
-    slots = [getattr(value, name, None) for name in getattr(type(value), "__slots__", ())]
-    return [type(value), held, slots] if held or _is_the_users(type(value).__module__) else None
+    return [list(part) if isinstance(part, Iterator) else part for part in parts]
 
 
-def leaves(root: Any) -> Iterator[Any]:
+def leaves(root: Any, open_foreign: Opener = _attributes) -> Iterator[Any]:
     """Every value without parts that `root` can reach, in a fixed order."""
     waiting, seen = [root], {}
     while waiting:
-        if id(value := waiting.pop()) in seen:
-            continue
-        if (parts := _parts(value)) is None:
+        if isinstance(value := waiting.pop(), _PLAIN):
             yield value
-            continue
-        if not isinstance(value, tuple):  # equal ones may or may not be the same object
-            seen[id(value)] = value
-        waiting += reversed(parts)
+        elif id(value) not in seen:
+            if (parts := _parts(value, open_foreign)) is None:
+                yield value
+                continue
+            if not isinstance(value, tuple):  # equal ones may or may not be the same object
+                seen[id(value)] = value
+            waiting += reversed(parts)
 
 
 def fingerprint(root: Any) -> str:
     """A hash of those, which is the same in another process of this version of Python."""
     digest = hashlib.sha256()
-    for leaf in leaves(root):
-        is_array = isinstance(leaf, np.ndarray | jax.Array)
-        if is_array and (array := np.asarray(key_data(leaf))).dtype != object:
+    for leaf in leaves(root, _as_pickled):
+        if isinstance(leaf, jax.Array) and leaf.is_deleted():
+            continue
+        if isinstance(leaf, np.ndarray | jax.Array):
+            array = np.asarray(key_data(leaf))
             digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
         else:
-            digest.update(ADDRESS.sub("", f"{leaf.tolist() if is_array else leaf!r};").encode())
+            digest.update(ADDRESS.sub("", f"{leaf!r};").encode())
     return digest.hexdigest()[:32]

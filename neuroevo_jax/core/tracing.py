@@ -10,7 +10,7 @@ import sys
 import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -227,11 +227,38 @@ def equations(jaxpr: Any) -> Iterator[Any]:
             yield from equations(inner)
 
 
-def reads(function: Callable[..., Any], *arguments: Any) -> tuple[list[bool], bool]:
-    """Whether the results may depend on each leaf of the arguments, and on a call of Python."""
+class Reading(NamedTuple):
+    """What a function's results may depend on. Leaves of its arguments are counted from the last.
+
+    Attributes:
+        leaves: Those that they read, as negative indices.
+        draws: For each draw of random numbers, the leaves that its key comes from.
+        calls_python: Whether they need a callback's result.
+    """
+
+    leaves: set[int]
+    draws: list[set[int]]
+    calls_python: bool
+
+
+def _draws(jaxpr: Any, given: list[set[int]]) -> Iterator[set[int]]:
+    origins = dict(zip(reversed(jaxpr.invars), reversed(given), strict=False))
+    for equation in jaxpr.eqns:
+        own = [set() if isinstance(v, Literal) else origins.get(v, set()) for v in equation.invars]
+        origins |= dict.fromkeys(equation.outvars, every := set().union(*own))
+        if equation.primitive.name in ("random_bits", "random_gamma"):
+            yield every
+        for inner in jaxprs_in(equation.params):
+            yield from _draws(getattr(inner, "jaxpr", inner), own)
+
+
+def reads(function: Callable[..., Any], *arguments: Any) -> Reading:
+    """What the results of this call may depend on."""
     live, used = _live(_trace(function, *arguments))
-    callbacks = (each for each in equations(live) if "callback" in each.params)
-    return used, any(each.outvars for each in callbacks)  # a `debug.print` has no results
+    leaves = [place - len(used) for place, is_used in enumerate(used) if is_used]
+    # A `debug.print` has no results.
+    calls_python = any("callback" in each.params and each.outvars for each in equations(live))
+    return Reading(set(leaves), list(_draws(live, [{leaf} for leaf in leaves])), calls_python)
 
 
 def live_digest(function: Callable[..., Any], *arguments: Any) -> Digest:

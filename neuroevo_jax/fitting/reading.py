@@ -129,6 +129,12 @@ def _read_text(
     return cells
 
 
+def _as_text(cell: object) -> str:
+    """A cell that holds the number 8.125 gives 8.1250, which cannot be read as thousands."""
+    looks_grouped = isinstance(cell, float) and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", str(cell))
+    return f"{cell}0" if looks_grouped else str(cell)
+
+
 def _read_excel(
     path: Path, sheet: str | None, header_row: int | None, name: str | None
 ) -> pd.DataFrame:
@@ -145,8 +151,8 @@ def _read_excel(
             if sheet not in sheets and (sheet is not None or len(sheets) != 1):
                 raise ValueError(f"choose a sheet with --sheet; those with data are {sheets}")
             cells = pd.read_excel(
-                book, sheet or sheets[0], header=None, dtype=str, keep_default_na=False
-            )
+                book, sheet or sheets[0], header=None, dtype=object, keep_default_na=False
+            ).map(_as_text, na_action="ignore")
     except (zipfile.BadZipFile, KeyError) as error:
         raise ValueError("it is damaged, or is not an xlsx workbook") from error
     cells.index += 1

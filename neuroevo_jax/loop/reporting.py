@@ -53,8 +53,8 @@ def warn_about(results: Sequence[Result], target_fitness: float | None) -> None:
         )
     if target_fitness is not None and any(result.judged.is_unsure for result in results):
         warn(
-            "target_fitness could not be confirmed: the problem draws random numbers into its "
-            "state, so give it a redraw method that says which of them are luck",
+            "target_fitness could not be confirmed: the problem draws random numbers that no "
+            "fresh key changes, so give it a redraw method that says which of them are luck",
             4,
         )
     overflows: dict[str, int] = {}

@@ -155,6 +155,8 @@ def make_result(
     solved = run.chunks[-1].end_solved
     at_target = run.stop_reason == StopReason.TARGET and not solved
     reached = float(experiment.shared.target_fitness) if at_target else None
+    # As in a checkpoint from a release that did not know that this fitness is fixed.
+    has_lost_its_best = state.front.fitness.max() < run.records.best_fitness.max()
 
     def verdict() -> Verdict:
         found = (
@@ -170,7 +172,7 @@ def make_result(
     return Result(
         algorithm=run.algorithm,
         seed=run.seed,
-        stationary=problem.stationary or judge.nature.is_fixed,
+        stationary=problem.stationary or (judge.nature.is_fixed and not has_lost_its_best),
         stop_reason=run.stop_reason,
         seconds=run.seconds,
         num_evaluations=run.generation * int(state.num_genomes),

@@ -324,7 +324,7 @@ class Result(Pytree, tag="result"):
         elif np.isfinite(self.best_fitness):
             rows["best fitness"] = f"{self.best_fitness:.6g} in {when}"
         if verdict.is_unsure:
-            rows["fresh fitness"] = "unknown: the problem's state may be luck, and it has no redraw"
+            rows["fresh fitness"] = "unknown: the problem may hold luck, and has no redraw"
         elif self.noisy and np.isnan(self.fresh_fitness):
             rows["fresh fitness"] = "unknown: the run broke off, so its top score is partly luck"
         if self._fresh.num_nonfinite:

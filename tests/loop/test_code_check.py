@@ -11,16 +11,17 @@ from support import assert_same_run, python
 pytestmark = pytest.mark.slow
 
 SCRIPT = """
-import random
 import jax, jax.numpy as jnp, numpy as np
 import neuroevo_jax as ne
 
-GOAL = 1.0
+GOAL, calls, own_rng = 1.0, 0, np.random.default_rng()
 PLACES = {"north": 0.1, "south": 0.27, "east": 0.33, "west": 0.49, "up": 0.51, "down": 0.63}
 NAMES = set(PLACES)
 
 def unseeded(network, rng, generation):
-    return -abs(network(np.ones(1))[0] - GOAL) + 5 * random.gauss(0, 1)
+    global calls
+    calls += 1
+    return -abs(network(np.ones(1))[0] - GOAL) + 5 * own_rng.normal()
 
 def held_out(network, rng, generation):
     return float(network(np.full(1, 2.0))[0])
@@ -54,7 +55,7 @@ def call(name, old="", new=""):
 @pytest.mark.parametrize(
     ("name", "old", "new", "cause"),
     [
-        ("unseeded", "GOAL = 1.0", "GOAL = -1.0", "problem"),
+        ("unseeded", "= 1.0, 0", "= -1.0, 0", "problem"),
         ("tested", "2.0", "3.0", "test"),
         ("mutated", "2.5", "2.6", "algorithm"),
     ],
@@ -71,6 +72,25 @@ def test_only_an_edit_is_refused(tmp_path, monkeypatch, name, old, new, cause, i
     assert ne.load(path).num_generations == 3
     assert edited(allow_code_change=True).num_generations == 4
     assert edited(generations=5).num_generations == 5
+
+
+def test_a_simulator_that_counts_its_calls_goes_on_here_and_in_a_new_process(tmp_path):
+    run = functools.partial(call("unseeded"), checkpoint=tmp_path / "run.npz")
+    assert [run(generations=number).num_generations for number in (1, 2, 3)] == [1, 2, 3]
+    assert call("unseeded")(generations=4, checkpoint=tmp_path / "run.npz").num_generations == 4
+
+
+def test_a_sweep_may_go_on_with_edited_code(tmp_path):
+    def sweep(generations, *edit, **options):
+        algorithm, problem = call("set", *edit).keywords.values()
+        return ne.sweep(
+            algorithm, problem, generations, 2, checkpoint=tmp_path / "s.npz", **options
+        )
+
+    sweep(2)
+    with pytest.raises(ValueError, match="allow_code_change=True"):
+        sweep(3, "0.27", "0.9")
+    assert set(sweep(3, "0.27", "0.9", allow_code_change=True).table.generations) == {3}
 
 
 def test_an_edit_that_changes_no_score_goes_on(tmp_path):

@@ -10,6 +10,8 @@ import neuroevo_jax as ne
 
 GASP = ne.GASP(population_size=31)
 slow = pytest.mark.slow
+RANDOM = np.random.default_rng(0)
+OTHER_WAYS = "own key", "prefetched", "fixed seed", "callback"
 
 
 def output(network):
@@ -31,6 +33,10 @@ class Batch(ne.Problem):
         is_due, noise = generation % self.period == 0, jax.random.normal(key, (31,))
         if self.how == "own key":
             return jax.lax.select(is_due, jax.random.split(own)[0], own), batch, next_batch
+        if self.how == "fixed seed":
+            noise = jax.random.normal(jax.random.fold_in(jax.random.key(7), generation), (31,))
+        if self.how == "callback":
+            noise = io_callback(lambda: np.float32(RANDOM.normal(size=31)), noise)
         if self.how == "prefetched":
             return own, next_batch, noise
         return own, jnp.where(is_due, noise, batch), next_batch
@@ -45,7 +51,7 @@ class Declared(Batch):
 
 
 @pytest.mark.parametrize(
-    "how", ["written", *(pytest.param(each, marks=slow) for each in ("own key", "prefetched"))]
+    "how", ["written", *(pytest.param(each, marks=slow) for each in OTHER_WAYS)]
 )
 def test_undeclared_luck_is_never_quoted_whatever_its_period(how):
     for period in (1, 5, 12):
@@ -67,16 +73,29 @@ def test_declared_luck_is_drawn_again_whatever_its_period(how):
 
 
 @slow
-def test_noise_from_a_callback_is_noise():
+@pytest.mark.parametrize("period", [5, None])
+def test_draws_from_the_generation_may_be_luck_and_fixed_ones_are_not(period):
+    def fitness(network, key, generation):
+        own = jax.random.fold_in(jax.random.key(0), generation // period if period else 0)
+        return generation - (output(network) - jax.random.normal(own)) ** 2
+
+    assert np.isnan(ne.run(GASP, ne.Objective(fitness, 1, 1), 7).fresh_fitness) == bool(period)
+
+
+@slow
+@pytest.mark.parametrize("takes_output", [False, True])
+def test_noise_from_a_callback_is_noise(takes_output):
     random = np.random.default_rng(0)
 
     def fitness(network, key, generation):
-        shape = jax.ShapeDtypeStruct((), jnp.float32)
-        return io_callback(lambda _: np.float32(random.normal()), shape, output(network))
+        shape, given = jax.ShapeDtypeStruct((), jnp.float32), [output(network)] * takes_output
+        return io_callback(lambda *_: np.float32(random.normal()), shape, *given)
 
-    result = ne.run(GASP, ne.Objective(fitness, 1, 1), 5)
-    assert result.noisy
-    assert abs(result.fresh_fitness) < 4 * result.fresh_standard_error < 1
+    problem = ne.Objective(fitness, 1, 1)
+    result = ne.run(GASP, problem, 10, test=problem, target_fitness=0.5)
+    assert (result.noisy, result.stop_reason) == (True, "generations")
+    assert abs(result.fresh_fitness) < 4 * result.fresh_standard_error < 1.6
+    assert abs(result.test_fitness) < 4 * result.test_standard_error < 1.6
 
 
 @slow
@@ -161,7 +180,7 @@ def test_pareto_objectives_hold_no_luck():
     def objectives(network, key, generation):
         place = jnp.tanh(output(network))
         both = jnp.array([place, -place]) + jax.random.normal(key, (2,))
-        return ne.Evaluation(both[0], objectives=both)
+        return ne.Evaluation(place, objectives=both)
 
     pareto = ne.Pareto(ne.NEAT(population_size=61))
     errors = []

@@ -20,9 +20,10 @@ class Judge:
     """For the runs that share their problems and a shape of population."""
 
     nature: Nature
+    _trials: Trials
 
     def __init__(self, shared: Constants) -> None:
-        self._train, self._test, self._trials = shared.train, shared.test, Trials(shared.train)
+        self._train, self._test = shared.train, shared.test
         self._genomes: Genome | None = None
 
     def meet(self, genomes: Genome) -> Nature:
@@ -30,7 +31,7 @@ class Judge:
         if self._genomes is None:
             with forced_form("cpu"):  # in whose trace it shows what each result reads
                 self.nature = find_nature(self._train, genomes)
-            self._genomes = genomes
+            self._trials, self._genomes = Trials(self._train, self.nature), genomes
         return self.nature
 
     def confirms(self, state: RunState, target: float) -> bool:
@@ -71,7 +72,8 @@ class Judge:
         assert self._test is not None and self._genomes is not None
         lone = jax.eval_shape(lambda genomes: genomes[:1], self._genomes)
         with forced_form("cpu"):
-            return Trials(self._test, is_test=True), find_nature(self._test, lone)
+            nature = find_nature(self._test, lone)
+        return Trials(self._test, nature, is_test=True), nature
 
     def _tested(self, verdict: Verdict, state: RunState) -> Fresh | None:
         """The winner on the test problem. Rows have their error in float64 instead."""

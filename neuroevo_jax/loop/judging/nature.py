@@ -18,11 +18,15 @@ class Nature(NamedTuple):
 
     is_noisy: bool = False  # the key, or plain Python
     moves: bool = False  # the generation, or a state that is not drawn again
-    is_unsure: bool = False  # a state that keys went into, and that may be luck or the world
+    is_unsure: bool = False  # random numbers that no key draws again, and may be luck or the world
+    calls_python: bool = False  # from inside a trace
 
     @property
     def is_fixed(self) -> bool:
-        return not any(self)
+        return not (self.is_noisy or self.moves or self.is_unsure)
+
+
+_KEY, _GENERATION, _PAST_KEY, _STATE = range(-4, 0)  # the last arguments of `_fitness`
 
 
 def _fitness(
@@ -35,10 +39,14 @@ def _fitness(
         moved = problem.observe(problem.advance(state, past_key, number), zeros, number)[0]
         return with_floats_of(state, moved), None
 
-    state = lax.scan(move_on, problem.init(past_key), jnp.arange(2, dtype=jnp.int32))[0]
-    state = jax.tree.map(lambda leaf: lax.select(is_old, leaf, leaf), state)
-    state = problem.redraw(state, key, generation)
-    return state if problem.on_host else score(scorer, genomes, key, generation, state).fitness
+    def marked(state: Any) -> Any:
+        return jax.tree.map(lambda leaf: lax.select(is_old, leaf, leaf), state)
+
+    state = lax.scan(move_on, marked(problem.init(past_key)), generation + jnp.int32([0, 1]))[0]
+    state = problem.redraw(marked(state), key, generation)
+    if problem.on_host:
+        return state
+    return score(scorer, genomes, key, generation, state).replace(behaviour=None)
 
 
 def find_nature(scorer: Scorer, genomes: Genome) -> Nature:
@@ -46,13 +54,15 @@ def find_nature(scorer: Scorer, genomes: Genome) -> Nature:
     problem, key = scorer.problem, jax.eval_shape(jax.random.key, 0)
     if type(problem) is ScaledRows:
         return Nature()
-    marks = key, jnp.int32(1), key, jnp.bool(True)
-    used, calls_python = reads(_fitness, scorer, genomes, *marks)
-    reads_key, reads_generation, has_drawn_state, reads_state = used[-len(marks) :]
-    is_opaque = (problem.on_host or calls_python) and not problem.stationary
+    read, draws, calls_python = reads(
+        _fitness, scorer, genomes, key, jnp.int32(1), key, jnp.bool(True)
+    )
+    draws_in_time = any(_KEY not in each and each & {_GENERATION, _STATE} for each in draws)
+    may_hold_luck = _PAST_KEY in read or draws_in_time or (calls_python and _STATE in read)
     is_declared = problem.stationary or type(problem).redraw is not Problem.redraw
     return Nature(
-        is_noisy=reads_key or is_opaque,
-        moves=(reads_generation or reads_state or problem.moving) and not problem.stationary,
-        is_unsure=has_drawn_state and not is_declared,
+        is_noisy=_KEY in read or ((problem.on_host or calls_python) and not problem.stationary),
+        moves=bool(read & {_GENERATION, _STATE} or problem.moving) and not problem.stationary,
+        is_unsure=may_hold_luck and not is_declared,
+        calls_python=calls_python,
     )

@@ -12,6 +12,7 @@ from neuroevo_jax.core.evaluation import Evaluation
 from neuroevo_jax.core.pytree import take
 from neuroevo_jax.core.tiling import lone_genomes, map_each
 from neuroevo_jax.genomes.base import Genome
+from neuroevo_jax.loop.judging.nature import Nature
 from neuroevo_jax.problems.base import Scorer, score
 from neuroevo_jax.problems.keys import Purpose, genome_keys, key_for
 from neuroevo_jax.runtime.compiling import Pinned
@@ -58,13 +59,15 @@ class Trials:
         num_measuring: The keys on which a winner is measured.
     """
 
-    def __init__(self, scorer: Scorer, is_test: bool = False) -> None:
+    def __init__(self, scorer: Scorer, nature: Nature, is_test: bool = False) -> None:
         self._scorer, problem = scorer, scorer.problem
         self._way: Callable[..., Evaluation]
         self._drawn, self._score_pairs = Pinned(_drawn), Pinned(_score_pairs)
+        # Side by side, all keys might share one call of a callback.
+        is_compiled = not (problem.on_host or nature.calls_python)
         if problem.scores_apart:  # plain Python pays in full for each score
             self._way, self.rounds, self.num_measuring = self._apart, (2, 6, 24), 32
-        elif not problem.on_host and (problem.is_solitary or is_test):
+        elif is_compiled and (problem.is_solitary or is_test):
             self._way, self.rounds, self.num_measuring = self._alone, (4, 12, 48), 64
         else:  # each key costs a whole generation
             self._way, self.rounds, self.num_measuring = self._together, (4, 4, 8), 16

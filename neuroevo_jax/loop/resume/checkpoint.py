@@ -223,8 +223,7 @@ def restore(
         state = _saved_state(experiment, saved, template)
     except ValueError as error:
         raise _refusal(shown, str(error)) from None
-    # The check scores the first island again.
-    if islands[0] == 0 and not experiment.allow_code_change:
+    if islands[0] == 0:  # the check scores the first island again
         has_new_settings = bool(description.added_since(kept.settings))
         refuse(shown, code.difference(saved, kept.code, has_new_settings))
     nature = experiment.programs(run.algorithm).judge.meet(code.as_scored.population)

@@ -88,9 +88,19 @@ class CodeCheck:
             self.as_scored = step.with_one_island(constants, self.template)
             parts = self._parts(constants)
             traces = {name: live_digest(*probe) for name, (_, probe) in parts.items() if probe}
-        texts = {name: found.text for name, found in traces.items() if not found.callbacks}
-        sources = {name: fingerprint(value) for name, (value, _) in parts.items()}
-        self.digests = CodeDigests(_environment(), texts, sources, sys.implementation.cache_tag)
+        self._traces = {name: found.text for name, found in traces.items() if not found.callbacks}
+        self._sources = {name: fingerprint(value) for name, (value, _) in parts.items()}
+        self._at_start = dict(self._sources)
+        self._python = {name: parts[name][0] for name in parts.keys() - self._traces.keys()}
+
+    @property
+    def digests(self) -> CodeDigests:
+        """For a save. Plain Python may count its calls, so it is known as it began and as it is."""
+        sources = self._sources | {
+            name: f"{self._sources[name]} {fingerprint(code)}"
+            for name, code in self._python.items()
+        }
+        return CodeDigests(_environment(), self._traces, sources, sys.implementation.cache_tag)
 
     def _parts(self, constants: step.Constants) -> dict[str, tuple[Any, Any]]:
         """Each argument with user code, and a function with its arguments that traces all of it."""
@@ -116,17 +126,21 @@ class CodeCheck:
 
         `new_settings` tells that a class has gained a setting since, which changes its code.
         """
-        now, then = self.digests, then or CodeDigests("", {})
-        old = (then.sources or {}) if then.python == now.python else {}
-        for name, source in (dict.fromkeys(then.digests) | (now.sources or {})).items():
-            is_traced, is_unedited = name in now.digests, source and old.get(name) == source
-            if is_traced and now.digests[name] == then.digests.get(name):
+        if self._experiment.allow_code_change:
+            return None
+        then = then or CodeDigests("", {})
+        old = (then.sources or {}) if then.python == sys.implementation.cache_tag else {}
+        for name, source in (dict.fromkeys(then.digests) | self._at_start).items():
+            is_traced, is_unedited = name in self._traces, source in old.get(name, "").split()
+            if is_unedited:  # a new process begins as the first one did
+                self._sources[name] = old[name].split()[0]
+            if is_traced and self._traces[name] == then.digests.get(name):
                 continue
             # A problem may read a file too, which only its scores show.
-            if is_unedited and (name != "problem" or then.environment != now.environment):
+            if is_unedited and (name != "problem" or then.environment != _environment()):
                 continue
             is_edited = is_traced and name in old and not (is_unedited or new_settings)
-            if is_edited or not self._comes_out_alike(saved, name, bool(is_unedited)):
+            if is_edited or not self._comes_out_alike(saved, name, is_unedited):
                 return f"the code in {name}, or a value that it reads, has changed"
         return None
 
