@@ -313,6 +313,17 @@ def test_a_model_remembers_its_decimal_mark(tmp_path, decimal):
     with pytest.raises(ValueError, match="--decimal"):
         price("8.000", temperature="1.5")
 
+    pytest.importorskip("openpyxl")
+    book = pd.DataFrame({"price": [8.125, 2.375], "air temp": 1, "colour": "red"})
+    book.to_excel(tmp_path / "new.xlsx", index=False)
+    cells = columns.Cells(reading.read_table(tmp_path / "new.xlsx"))
+    assert problems.model_inputs(cells, model, False).price.tolist() == [8.125, 2.375]
+
+
+def test_a_code_in_float32_is_known():
+    column = np.float64(np.float32([-999.9, 3, 50, 320]))
+    assert screening.gap_codes(column) == (column[0],)
+
 
 @pytest.mark.parametrize(
     "labels", [("Cl", "Na"), ("effect", "null"), ("+", "-"), ("AF", "AS", "EU", "NA"), ("3G", "4G")]

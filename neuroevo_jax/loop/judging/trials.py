@@ -63,6 +63,7 @@ class Trials:
         self._scorer, problem = scorer, scorer.problem
         self._way: Callable[..., Evaluation]
         self._drawn, self._score_pairs = Pinned(_drawn), Pinned(_score_pairs)
+        self._score = score if problem.on_host else Pinned(score)
         # Side by side, all keys might share one call of a callback.
         is_compiled = not (problem.on_host or nature.calls_python)
         if problem.scores_apart:  # plain Python pays in full for each score
@@ -104,6 +105,6 @@ class Trials:
             key, state = self._drawn(self._scorer, scene, purpose, number)
             for some in (genomes[start : start + size] for start in range(0, len(genomes), size)):
                 group = jax.tree.map(lambda a, b: np.concatenate([a, b[len(a) :]]), some, company)
-                found = score(self._scorer, group, key, scene.generation, state)
+                found = self._score(self._scorer, group, key, scene.generation, state)
                 parts.append(take(jax.device_get(found), slice(len(some))))
         return _joined(parts)
