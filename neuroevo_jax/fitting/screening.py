@@ -12,7 +12,7 @@ _ID = rf"(.*[ _.-])?id|index|idx|row|#|unnamed: 0|({_RECORD}|id|row|serial)[ _.-
 _NAME_OF_AN_ID = re.compile(rf"(?i:{_ID})\.?|.*[a-z]I[dD]")
 _NAME_OF_A_RECORD = re.compile(rf"(?i)({_RECORD}|serial|no|nr|number|(.*[ _.-])?key)\.?")
 _NINES = [(10**digits - 1) / 10**places for places in range(4) for digits in range(3 + places, 13)]
-_NINES += [float(np.float32(code)) for code in _NINES if code < 1e6]
+_NINES += [float(np.float32(code)) for code in _NINES if str(np.float32(code)) == str(code)]
 _MIN_ROWS = 8
 
 

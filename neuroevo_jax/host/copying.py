@@ -13,7 +13,7 @@ import sys
 import sysconfig
 import threading
 from collections.abc import Callable, Collection, Iterator
-from types import CellType, FunctionType, ModuleType
+from types import CellType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -23,8 +23,9 @@ _ABSENT = object()
 # cloudpickle has one list of such modules for the whole process.
 _registering = threading.Lock()
 
-# Pickled attributes, by the path of names that leads to them from a module.
-Attributes = dict[tuple[str, ...], bytes]
+Step = str | tuple[str | int]  # an attribute's name, or an item's key
+# Pickled attributes, by the path that leads to them from a module.
+Attributes = dict[tuple[Step, ...], bytes]
 
 
 def _is_the_users(module: ModuleType) -> bool:
@@ -48,31 +49,57 @@ def _pickled(value: Any) -> bytes | None:
         return None
 
 
-def _attributes(owner: Any, module: str, path: tuple[str, ...] = ()) -> Attributes:
-    """All that can be copied of a module's globals, and of the attributes of its classes."""
-    found = {}
-    for name, value in list(vars(owner).items()):
-        place = (*path, name)
-        if name.startswith("__") or (path and hasattr(type(value), "__get__")):
+def _members(owner: Any) -> dict[Step, Any]:
+    if isinstance(owner, dict | list):
+        items = owner.items() if isinstance(owner, dict) else enumerate(owner)
+        return {(key,): value for key, value in items if isinstance(key, str | int)}
+    return {name: value for name, value in vars(owner).items() if not name.startswith("__")}
+
+
+def _is_a_holder(value: Any) -> bool:
+    """Whether it is a container, or an instance of a class of the user's."""
+    home = sys.modules.get(type(value).__module__)
+    is_own = home is not None and _is_the_users(home) and hasattr(value, "__dict__")
+    return is_own or isinstance(value, dict | list | SimpleNamespace)
+
+
+def _attributes(
+    owner: Any, module: str, path: tuple[Step, ...] = (), around: tuple[int, ...] = ()
+) -> Attributes:
+    """All that can be copied of a module's globals, of its classes, and inside what cannot be."""
+    found, around = {}, (*around, id(owner))
+    for step, value in _members(owner).items():
+        place = (*path, step)
+        if isinstance(owner, type) and hasattr(type(value), "__get__"):
             continue  # methods and properties come with the import
         if (packed := _pickled(value)) is not None:
             found[place] = packed
-        is_class = isinstance(value, type)
-        if is_class and (value.__module__, value.__qualname__) == (module, ".".join(place)):
-            found |= _attributes(value, module, place)
+        if isinstance(value, type):
+            is_opened = value.__module__ == module and place == tuple(value.__qualname__.split("."))
+        else:
+            is_opened = packed is None and _is_a_holder(value) and id(value) not in around
+        if is_opened:
+            found |= _attributes(value, module, place, around)
     return found
 
 
 def _set_attributes(module: ModuleType, attributes: Attributes) -> None:
-    for (*path, name), packed in attributes.items():
-        with contextlib.suppress(AttributeError):  # such as the members of an enum
-            owner = module
+    for (*path, last), packed in attributes.items():
+        # Such as the members of an enum, or an object that pickles and does not load.
+        with contextlib.suppress(Exception):
+            owner: Any = module
             for step in path:
-                owner = getattr(owner, step)
-            own = vars(owner).get(name, _ABSENT)
+                owner = getattr(owner, step) if isinstance(step, str) else owner[step[0]]
+            own = _ABSENT
+            with contextlib.suppress(KeyError):
+                own = vars(owner)[last] if isinstance(last, str) else owner[last[0]]
             # What is the same stays, since the module may know it by its identity.
-            if own is _ABSENT or _pickled(own) != packed:
-                setattr(owner, name, pickle.loads(packed))
+            if own is not _ABSENT and _pickled(own) == packed:
+                continue
+            if isinstance(last, str):
+                setattr(owner, last, pickle.loads(packed))
+            else:
+                owner[last[0]] = pickle.loads(packed)
 
 
 def _jax_settings() -> dict[str, Any]:

@@ -145,6 +145,7 @@ class _Pools(threading.local):
         self.by_size: dict[int, Any] = {}
         self.imported: set[str] = set()  # the modules whose state the workers have asked for
         self.were_checked = False
+        self.folder = os.curdir  # where the function's last call in this process ended
         # The digests of copies whose check would open a simulator anew in every generation.
         self.checked_once: set[bytes] = set()
 
@@ -172,6 +173,7 @@ _pools = _Pools()
 def end_workers(kill: bool = False) -> None:
     """End this thread's workers. The next call starts new ones, which import everything anew."""
     _pools.shut_down(kill)
+    _pools.folder = os.curdir
     _pools.imported, _pools.were_checked, _pools.checked_once = set(), False, set()
 
 
@@ -236,7 +238,11 @@ class _Batch:
         return self._here(job), theirs
 
     def _here(self, job: Job) -> Any:
-        return call_here(self._original.function, [job], self._poll)[0]
+        """A simulator may change to a folder of its own, which must not become the script's."""
+        with contextlib.chdir(_pools.folder):
+            (result,) = call_here(self._original.function, [job], self._poll)
+            _pools.folder = os.getcwd()
+        return result
 
     def results(self, jobs: Sequence[Job], numbers: agreement.Numbers) -> list[Any]:
         """The workers' results, of which this process has repeated a few."""

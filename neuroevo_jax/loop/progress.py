@@ -16,9 +16,10 @@ from neuroevo_jax.results.result import StopReason
 from neuroevo_jax.runtime.signals import Overdue, time_limit
 
 # Past `max_seconds`, plain Python is cut off once one scoring has lasted so many seconds plus the
-# time of so many generations. Workers take time to start, and finalists play long episodes.
+# time of so many generations. Workers take time to start, and a round of finalists or of the test
+# has up to 32 scores for each one in a generation.
 _GRACE_OF_A_GENERATION = 2, 3
-_GRACE_OF_OTHER_SCORING = 10, 10
+_GRACE_OF_OTHER_SCORING = 10, 40
 
 
 @dataclasses.dataclass(frozen=True)

@@ -240,7 +240,7 @@ def run(
         DeviceGroup.of(devices),
         checkpoints.Schedule.checked(checkpoint, checkpoint_every),
     )
-    path = None if checkpoint is None else as_path(checkpoint)
+    path = None if checkpoint is None else as_path(checkpoint).absolute()
     runner = _Runner(experiment, this, group, devices is not None, path)
     memory.check_fits(experiment.constants(algorithm), runner.devices)
 

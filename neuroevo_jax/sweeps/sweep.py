@@ -159,7 +159,8 @@ def sweep(
     runs = {number: Progress(*pair, limits) for number, pair in enumerate(pairs)}
     outcomes = (NoResult(),) * len(runs)
     empty = Study(named, all_seeds, {}, outcomes, experiment.target_fitness, None, problem.has_goal)
-    ledger = Ledger(experiment, empty, None if checkpoint is None else as_path(checkpoint), keep)
+    path = None if checkpoint is None else as_path(checkpoint).absolute()
+    ledger = Ledger(experiment, empty, path, keep)
     with contextlib.ExitStack() as stack:
         if experiment.shared.on_host:
             end_workers()  # those that `evaluate` has left

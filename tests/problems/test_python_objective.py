@@ -273,19 +273,32 @@ import numpy as np
 
 LOCK, MISSING, TABLE = threading.Lock(), object(), np.zeros(2**18)
 
+CONFIG, parts = {"offset": 0}, {"arm": [threading.Lock(), 0]}
+
 class Settings:
     gain = 0
 
 class Device:
     def __init__(self):
         self.lock, self.bias = threading.Lock(), 0
+        self.config, self.itself = CONFIG, self
 
 settings, device = Settings(), Device()
 settings.shift = 0
 
 def fitness(network, rng, generation, given=MISSING):
     with LOCK:
-        return (given is MISSING) + Settings.gain + settings.shift + TABLE[-1] + device.bias
+        return (given is MISSING) + Settings.gain + settings.shift + TABLE[-1] + unseen()
+
+def unseen():
+    return device.bias + getattr(np, "a_setting", 0) + device.config["offset"] + parts["arm"][1]
+
+class Unloadable:
+    def __getattr__(self, name):
+        return self.values[name]
+
+unloadable = Unloadable()
+unloadable.values = {"pid": os.getpid()}
 
 owner = connection = None
 
@@ -319,11 +332,27 @@ def test_workers_get_what_the_script_has_set_in_a_module_with_a_lock(locked):
     assert ne.evaluate(GENOMES, problem(locked.fitness, 2)).tolist() == [1121] * 9
 
 
+def test_workers_get_what_is_set_beside_a_lock(locked):
+    locked.device.bias, locked.CONFIG["offset"], locked.parts["arm"][1] = 10, 100, 1000
+    assert ne.evaluate(GENOMES, problem(locked.fitness, 2)).tolist() == [1111] * 9
+
+
+@slow
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_simulators_folder_does_not_move_the_checkpoint(tmp_path, monkeypatch, workers):
+    monkeypatch.chdir(tmp_path)
+    (scratch := tmp_path / "scratch").mkdir()
+    task = ne.PythonObjective(lambda *_: os.chdir(scratch) or 1, 1, 1, workers, stationary=True)
+    ne.run(ne.GASP(population_size=8), task, 2, checkpoint="run.npz")
+    assert ne.load(tmp_path / "run.npz").num_generations == 2
+    assert workers == 1 or os.getcwd() == str(tmp_path)
+
+
 @pytest.mark.parametrize("name", ["fitness", "unseeded"])
-def test_workers_that_miss_a_change_are_refused(locked, name):
+def test_workers_that_miss_a_change_are_refused(locked, name, monkeypatch):
     task = problem(getattr(locked, name), 2)
     assert (np.floor(ne.evaluate(GENOMES, task)) == 1).all()
-    locked.device.bias = 5
+    monkeypatch.setattr(np, "a_setting", 5, raising=False)
     with pytest.raises(ValueError, match=r"scores 6.* in this process and 1.*workers=1"):
         ne.evaluate(GENOMES, task)
 
