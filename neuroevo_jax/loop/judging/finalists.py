@@ -44,8 +44,10 @@ class Finalists:
         self.ranked = ranked[np.isfinite(self.fitness[ranked])]
 
     def _scores(self, indices: Any, purpose: Purpose, numbers: range) -> np.ndarray:
-        genomes = self.genomes[np.asarray(indices)]
-        return self._trials.scores(genomes, self._company, self._scene, purpose, numbers).fitness
+        trial, indices = (self._company, self._scene, purpose, numbers), np.asarray(indices)
+        if self._trials.is_in_company:  # so that each meets the same others as it did in the run
+            return self._trials.scores(self.genomes, *trial).fitness[indices]
+        return self._trials.scores(self.genomes[indices], *trial).fitness
 
     def measure(self, index: int, purpose: Purpose) -> Fresh:
         """One genome on many keys. A failure counts as the worst finite score that is known."""

@@ -16,6 +16,13 @@ from neuroevo_jax.problems.supervised.rows import ScaledRows
 from neuroevo_jax.results.verdict import UNKNOWN, Fresh, Verdict
 
 
+def _has_repeated_itself(verdict: Verdict) -> bool:
+    """Whether the top score won, and came again on every fresh key. Python shows no more."""
+    fresh, top = verdict.fresh or UNKNOWN, int(verdict.front.fitness.argmax())
+    is_same = (fresh.mean, fresh.standard_error) == (verdict.front.fitness[top], 0)
+    return is_same and verdict.winner == top and verdict.objectives is None
+
+
 class Judge:
     """For the runs that share their problems and a shape of population."""
 
@@ -65,6 +72,8 @@ class Judge:
                 fresh=UNKNOWN if verdict.is_unsure else finalists.measure(order[0], Purpose.FRESH),
                 objectives=state.tradeoffs and finalists.objectives(state.tradeoffs),
             )
+            if self._train.problem.on_host and _has_repeated_itself(verdict):
+                verdict = verdict.replace(winner=None)
         return verdict.replace(tested=self._tested(verdict, state))
 
     @functools.cached_property

@@ -72,6 +72,7 @@ class Trials:
             self._way, self.rounds, self.num_measuring = self._alone, (4, 12, 48), 64
         else:  # each key costs a whole generation
             self._way, self.rounds, self.num_measuring = self._together, (4, 4, 8), 16
+        self.is_in_company = self._way == self._together
 
     def scores(
         self, genomes: Genome, company: Genome, scene: Scene, purpose: Purpose, numbers: range
