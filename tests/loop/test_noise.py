@@ -263,7 +263,7 @@ def test_a_chaotic_winner_scores_the_same_again(algorithm, stationary):
     assert [score_again(r, problem) for r in results] == [r.best_fitness for r in results]
     for result in results:
         best = result.history.best_fitness
-        assert result.best_fitness == (best.max() if stationary else best.iloc[-1])
+        assert result.best_fitness == best.max()  # declared or not, this fitness is fixed
 
 
 @slow

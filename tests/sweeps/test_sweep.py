@@ -131,7 +131,7 @@ def test_failed_runs_do_not_lose_the_others():
     assert study.table.status.tolist() == ["failed"] * 4 + ["finished"] * 2
     assert study.failures["raises", 1] == "RuntimeError: broken arm"
     assert study["barren"] == [None, None]
-    assert study.default_column == "mean_best_fitness"
+    assert study.default_column == "best_fitness"
     assert study.summary().runs.tolist() == [0, 0, 2]
     with pytest.raises(RuntimeError, match="broken arm"):
         ne.sweep(arms["raises"], problem, 2, 2)
