@@ -32,7 +32,8 @@ def _refine_model(
     """The refined model, and which of its networks [P] have links and yet are unchanged."""
     scorer, key = problem.scorer(model.scaling, model.schema), jax.random.key(seed)
     genome = model.genome.matching(*scorer.problem.arity)
-    population = genome if genome.is_population else genome[None]
+    whole = genome if genome.is_population else genome[None]
+    population = whole.compact()
     size, before = len(population), np.asarray(population.weights)
     is_stuck: Any = np.asarray(population.enabled).reshape(size, -1).any(axis=1)
     decays = np.full(size, settings.weight_decay, np.float32)
@@ -50,7 +51,8 @@ def _refine_model(
         is_stuck = is_stuck & is_same.reshape(size, -1).all(axis=1)
         if not is_stuck.any():
             break
-    return model.replace(genome=population if genome.is_population else population[0]), is_stuck
+    whole = whole.with_weights(population.weights)
+    return model.replace(genome=whole if genome.is_population else whole[0]), is_stuck
 
 
 def _warn_of(unchanged: str, settings: Refinement) -> None:
