@@ -5,9 +5,7 @@ import functools
 import hashlib
 import random
 import re
-import site
 import sys
-import sysconfig
 from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -16,8 +14,8 @@ import jax
 import numpy as np
 
 from neuroevo_jax.core.pytree import Node, field_values, key_data
+from neuroevo_jax.files.paths import is_installed
 
-_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 _ARRAYS = np.ndarray, jax.Array, jax.ShapeDtypeStruct
 _PLAIN = type(None), int, float, complex, str, bytes, np.generic
 # What an address says does not change what is computed.
@@ -29,7 +27,7 @@ def _is_the_users(module: str | None) -> bool:
     """What has no module, as in a notebook, is too."""
     file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
     is_ours = (module or "").partition(".")[0] in ("neuroevo_jax", *sys.stdlib_module_names)
-    return module == "__main__" or not (is_ours or file.startswith(_INSTALLED))
+    return module == "__main__" or not (is_ours or is_installed(file))
 
 
 def _codes(code: CodeType) -> list[CodeType]:

@@ -4,12 +4,20 @@ import contextlib
 import glob
 import os
 import secrets
+import site
 import sys
+import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
 PathLike = str | os.PathLike[str]
+_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+
+
+def is_installed(file: str) -> bool:
+    """Whether a module's file is part of Python or of an installed package."""
+    return file.startswith(_INSTALLED)
 
 
 def as_path(path: PathLike) -> Path:

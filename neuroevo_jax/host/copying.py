@@ -8,9 +8,7 @@ import contextlib
 import importlib
 import io
 import pickle
-import site
 import sys
-import sysconfig
 import threading
 from collections.abc import Callable, Collection, Iterator
 from types import CellType, FunctionType, ModuleType, SimpleNamespace
@@ -18,7 +16,8 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
-_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+from neuroevo_jax.files.paths import is_installed
+
 _ABSENT = object()
 # cloudpickle has one list of such modules for the whole process.
 _registering = threading.Lock()
@@ -31,7 +30,7 @@ Attributes = dict[tuple[Step, ...], bytes]
 def _is_the_users(module: ModuleType) -> bool:
     file = vars(module).get("__file__") or ""
     is_ours = module.__name__.partition(".")[0] == __name__.partition(".")[0]
-    return file.endswith(".py") and not file.startswith(_INSTALLED) and not is_ours
+    return file.endswith(".py") and not is_installed(file) and not is_ours
 
 
 def _users_modules() -> dict[str, ModuleType]:

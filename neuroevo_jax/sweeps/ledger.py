@@ -46,7 +46,8 @@ class Ledger:
     def _arm(self, number: int) -> str:
         return list(self._empty.arms)[number // len(self._empty.seeds)]
 
-    def _run_path(self, number: int) -> Path:
+    def run_path(self, number: int) -> Path:
+        """The file of one run's state."""
         return self._folder / f"{number}.npz"
 
     def restore(self, number: int, run: Progress) -> RunState | None:
@@ -54,7 +55,7 @@ class Ledger:
         if self.path is None:
             return None
         code = functools.partial(self._code, self._arm(number))
-        return checkpoints.restore(self._run_path(number), self.experiment, run, code, self.path)
+        return checkpoints.restore(self.run_path(number), self.experiment, run, code, self.path)
 
     def resume(self, runs: dict[int, Progress]) -> dict[int, Progress]:
         """Check every file before any is written. Returns the runs that are not finished."""
@@ -110,7 +111,7 @@ class Ledger:
         """Save a run's state, and return its result for the study."""
         result = self._result(run, state, is_final)
         if self.path is not None:
-            self.saver.save(self._continued(number, result, run, state), self._run_path(number))
+            self.saver.save(self._continued(number, result, run, state), self.run_path(number))
         return self._slimmed(result)
 
     def _continued(self, number: int, result: Result, run: Progress, state: RunState) -> Result:

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -50,7 +49,7 @@ def _resume(
         pending = ledger.resume(runs)
     group.check_sees_the_same(ledger.path, len(pending))
     with group.failing_together():
-        check_writable(ledger.path, Path(f"{ledger.path}.runs", "0.npz"))
+        check_writable(ledger.path, ledger.run_path(0))
     with group.failing_together():
         if group.rank == 0:
             ledger.open()
