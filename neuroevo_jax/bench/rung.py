@@ -11,11 +11,12 @@ from neuroevo_jax import datasets
 from neuroevo_jax.algorithms import GASP, NEAT
 from neuroevo_jax.bench import timing
 from neuroevo_jax.bench.stages import stage_calls
+from neuroevo_jax.core.pytree import take
 from neuroevo_jax.core.sums import matmul
 from neuroevo_jax.loop import memory
 from neuroevo_jax.loop.experiment import Experiment, make_experiment
 from neuroevo_jax.loop.progress import Limits, Progress
-from neuroevo_jax.loop.run_batch import RunBatch
+from neuroevo_jax.loop.run_batch import Lineup, RunBatch
 from neuroevo_jax.problems import Regression
 from neuroevo_jax.runtime.compiling import kernel
 from neuroevo_jax.runtime.limits import available_bytes
@@ -29,12 +30,14 @@ def matrix_product_rate() -> dict[str, Any]:
     return timing.machine() | {"multiply_adds_per_second": size**3 / seconds.median}
 
 
-def _generations(experiment: Experiment, run: Progress, device: Any) -> tuple[float, RunBatch]:
+def _generations(
+    experiment: Experiment, algorithm: Any, run: Progress, device: Any
+) -> tuple[float, RunBatch]:
     """Do a fresh run. Returns the seconds that it took to get ready."""
     started = time.perf_counter()
-    batch = RunBatch(experiment, [run], [device], [None])
+    batch = RunBatch(experiment, Lineup([algorithm]), run, [device])
     ready = time.perf_counter() - started
-    while not batch.finished:
+    while not run.finished:
         batch.advance(run.limits.generations)
     return ready, batch
 
@@ -56,10 +59,10 @@ def measure(
     readiness, times = [], []
     for _ in range(repeats):
         batch = None  # or two populations would count towards the peak
-        run = Progress(algorithm, 0, Limits(generations))
-        ready, batch = _generations(experiment, run, device)
+        run = Progress([0], Limits(generations))
+        ready, batch = _generations(experiment, algorithm, run, device)
         readiness.append(ready)
-        times.append(run.seconds / generations)
+        times.append(run.seconds.item() / generations)
     generation = timing.Timing.of(times)
     figures = {
         "algorithm": name,
@@ -76,7 +79,7 @@ def measure(
         return figures
 
     assert batch is not None
-    state = jax.device_put(batch.states()[0].algorithm)
+    state = jax.device_put(take(batch.state().algorithm, 0))
     del batch
     calls = stage_calls(algorithm, state, jax.device_put(experiment.shared.train.problem))
     times_by_stage = timing.time_side_by_side(calls, repeats, settle=False)

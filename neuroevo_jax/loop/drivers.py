@@ -14,7 +14,9 @@ from neuroevo_jax.algorithms.wrappers.ring import dealt_to
 from neuroevo_jax.core.live import highest
 from neuroevo_jax.core.pytree import num_bytes, take
 from neuroevo_jax.core.tiling import spread_over
-from neuroevo_jax.loop import step
+from neuroevo_jax.kernels import choice
+from neuroevo_jax.kernels.calls import Call, shaped
+from neuroevo_jax.loop import stacks, step
 from neuroevo_jax.loop.placement import SPECS
 from neuroevo_jax.loop.step import Constants, RunState
 from neuroevo_jax.results.records import Records
@@ -24,6 +26,7 @@ from neuroevo_jax.runtime.compiling import Pinned
 MAX_CHUNK = 128
 # A call makes fewer generations where their records would be larger than this.
 _MAX_RECORD_BYTES = 2**24
+_MAX_STACKED_RECORD_BYTES = 2**26
 _WHOLE: Any = jax.P()
 
 
@@ -41,6 +44,7 @@ class Chunk(NamedTuple):
     state: RunState
     records: Records | None
     at_target: Any  # whether the last of them had a fitness that high, or solved the task
+    seconds: Any = None  # that they took, where runs take turns
 
 
 def _while_in_a_stack(goes_on: Callable[[Chunk], Array], body: Any, start: Chunk) -> Chunk:
@@ -57,11 +61,17 @@ def _while_in_a_stack(goes_on: Callable[[Chunk], Array], body: Any, start: Chunk
     return lax.while_loop(lambda chunk: highest(goes_on(chunk)), stretch, start)
 
 
-def advance(constants: Constants, state: RunState, num_generations: Array, loop: Any) -> Chunk:
+def advance(
+    constants: Constants,
+    state: RunState,
+    num_generations: Array,
+    room: int = _MAX_RECORD_BYTES,
+    loop: Any = lax.while_loop,
+) -> Chunk:
     """Up to `num_generations` steps in one compiled loop, which pauses at the target."""
     one_step, first = jax.jit(lambda state: step.step(constants, state)), state.generation
     shapes = one_step.eval_shape(state)[1]
-    num_rows = int(np.clip(_MAX_RECORD_BYTES // num_bytes(shapes), 1, MAX_CHUNK))
+    num_rows = int(np.clip(room // num_bytes(shapes), 1, MAX_CHUNK))
 
     def goes_on(chunk: Chunk) -> Array:
         num_done = chunk.state.generation - first
@@ -77,36 +87,82 @@ def advance(constants: Constants, state: RunState, num_generations: Array, loop:
     return loop(goes_on, body, Chunk(state, table, jnp.zeros((), bool)))
 
 
-def _laid_out(function: Callable[..., Any], in_specs: Any, out_specs: Any) -> Callable[..., Any]:
-    """`function(constants, ...)` of one run, as a program for a `Layout`.
+def _timed_advance(
+    constants: Constants, state: RunState, num_generations: Array, room: int
+) -> Chunk:
+    """`advance` for a run whose turn it is. Runs of one stack may differ much in their cost."""
+    if (run := choice.runner("read_clock")) is None:
+        return advance(constants, state, num_generations, room)
 
-    The specs say how islands are dealt out.
-    """
+    def after_clock(number: Array) -> Any:
+        """The `number` passes through, which fixes when the clock is read."""
+        results = shaped(dtype=jnp.int32), shaped(2, dtype=jnp.int32)
+        return run(Call("read_clock", None, [number], results, is_in_place=True))
 
-    @functools.wraps(function)
-    def program(*arguments: Any, layout: Layout, **options: Any) -> Any:
-        def for_run(*arguments: Any) -> Any:
-            sharing = dealt_to if layout.dealt else spread_over
-            with sharing(1 if layout.mesh is None else layout.mesh.size):
-                return function(*arguments, **options)
-
-        def for_stack(shared: Constants, *arguments: Any) -> Any:
-            each = jax.vmap(lambda own, *rest: for_run(shared.replace(algorithm=own), *rest))
-            return each(shared.algorithm, *arguments)
-
-        whole: Any = for_stack if layout.stacked else for_run
-        if layout.mesh is not None:
-            into, out = (in_specs, out_specs) if layout.dealt else (_WHOLE, _WHOLE)
-            whole = jax.shard_map(
-                whole, mesh=layout.mesh, in_specs=into, out_specs=out, check_vma=False
-            )
-        return whole(*arguments)
-
-    return program
+    num_generations, started = after_clock(num_generations)
+    chunk = advance(constants, state, num_generations, room)
+    seconds, nanoseconds = after_clock(chunk.state.generation)[1] - started
+    return chunk._replace(seconds=seconds + 1e-9 * nanoseconds.astype(jnp.float32))
 
 
-laid_out_begin = _laid_out(step.begin, _WHOLE, SPECS)
-laid_out_advance = _laid_out(advance, (_WHOLE, SPECS, _WHOLE), Chunk(SPECS, _WHOLE, _WHOLE))
+def _on_mesh(function: Callable[..., Any], layout: Layout, in_specs: Any, out_specs: Any) -> Any:
+    """`function` of one run, for its devices. The specs say how islands are dealt out."""
+
+    def shared_out(*arguments: Any) -> Any:
+        sharing = dealt_to if layout.dealt else spread_over
+        with sharing(1 if layout.mesh is None else layout.mesh.size):
+            return function(*arguments)
+
+    if layout.mesh is None:
+        return shared_out
+    into, out = (in_specs, out_specs) if layout.dealt else (_WHOLE, _WHOLE)
+    return jax.shard_map(
+        shared_out, mesh=layout.mesh, in_specs=into, out_specs=out, check_vma=False
+    )
+
+
+def laid_out_begin(
+    constants: Constants, seed: Array, start: Any, is_wanted: Array, *, layout: Layout
+) -> RunState:
+    """`step.begin` in a layout. A stack's runs share their `start`."""
+    if not layout.stacked:
+        return _on_mesh(step.begin, layout, _WHOLE, SPECS)(constants, seed, start)
+
+    def begin(own: tuple[Any, Array]) -> RunState:
+        return step.begin(constants.replace(algorithm=own[0]), own[1], start)
+
+    return stacks.map_runs(begin, (constants.algorithm, seed), is_wanted)
+
+
+def laid_out_advance(
+    constants: Constants, state: RunState, count: Array, *, layout: Layout
+) -> Chunk:
+    """`advance` in a layout."""
+    if not layout.stacked:
+        specs = (_WHOLE, SPECS, _WHOLE), Chunk(SPECS, _WHOLE, _WHOLE)
+        return _on_mesh(advance, layout, *specs)(constants, state, count)
+    side_by_side = functools.partial(advance, loop=_while_in_a_stack)
+    room = _MAX_STACKED_RECORD_BYTES // len(count)
+
+    def for_run(own_state: RunState, own: tuple[Any, Array]) -> tuple[RunState, Chunk]:
+        way = _timed_advance if choice.is_on_cpu() else side_by_side
+        chunk = way(constants.replace(algorithm=own[0]), own_state, own[1], room)
+        return chunk.state, chunk._replace(state=None)  # type: ignore[arg-type]
+
+    state, rest = stacks.update_runs(for_run, state, (constants.algorithm, count), count > 0)
+    return rest._replace(state=state)
+
+
+def _blank_scores(constants: Constants, state: RunState) -> step.Scores:
+    test_fitness = constants.test and jnp.zeros((), state.evaluation.fitness.dtype)
+    solved = jnp.zeros((), bool) if constants.train.problem.has_goal else None
+    return step.Scores(state.evaluation, test_fitness, solved)
+
+
+def first_records(constants: Constants, state: RunState) -> Records:
+    """Records with the shapes that a run's will have, without scoring anything."""
+    proposal = step.propose(constants.replace(refinement=None), state)
+    return step.update(constants, state, proposal, _blank_scores(constants, state))[1]
 
 
 class CompiledDriver:
@@ -117,8 +173,7 @@ class CompiledDriver:
 
     def advance(self, constants: Constants, state: RunState, count: Any, layout: Layout) -> Chunk:
         """Up to `count` generations. With 0 it only compiles. It uses `state` up."""
-        loop = _while_in_a_stack if layout.stacked else lax.while_loop
-        return self._advance(constants, state, count, layout=layout, loop=loop)
+        return self._advance(constants, state, count, layout=layout)
 
 
 class HostDriver:
@@ -133,12 +188,9 @@ class HostDriver:
         proposal = self._propose(constants, state)
         before = state.replace(evaluation=None, tradeoffs=None)
         if not count:
-            test_fitness = constants.test and jnp.zeros((), state.evaluation.fitness.dtype)
-            solved = jnp.zeros((), bool) if constants.train.problem.has_goal else None
             with contextlib.suppress(Exception):  # it may need more of an evaluation than that
-                scores = step.Scores(state.evaluation, test_fitness, solved)
-                self._update(constants, before, proposal, scores)
-            return Chunk(state, None, False)
+                self._update(constants, before, proposal, _blank_scores(constants, state))
+            return Chunk(state, None, np.False_)
         state, records = self._update(
             constants, before, proposal, step.evaluate(constants, proposal)
         )

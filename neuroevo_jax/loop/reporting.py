@@ -1,15 +1,16 @@
 """Telling the user how a run is going: the progress bar and the warnings."""
 
+import collections
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from neuroevo_jax.algorithms.strategy import RESTART_COLUMN
 from neuroevo_jax.algorithms.wrappers.islands import num_islands
-from neuroevo_jax.results.result import Result
+from neuroevo_jax.results.stack import ResultStack
 from neuroevo_jax.results.warning import EvolutionWarning as EvolutionWarning
 
 
@@ -29,21 +30,19 @@ def warn(message: str, stacklevel: int = 3) -> None:
     warnings.warn(message, EvolutionWarning, stacklevel=stacklevel)
 
 
-def _num_nonfinite(result: Result) -> int:
-    fresh = result.judged.fresh
-    return int(result.records.num_nonfinite.sum()) + (fresh.num_nonfinite if fresh else 0)
-
-
-def _num_restarts(result: Result) -> int:
-    shares = result.records.metrics.get(RESTART_COLUMN, 0)  # islands report their mean
-    return round(np.sum(shares, dtype=np.float64) * num_islands(result.algorithm))
-
-
-def warn_about(results: Sequence[Result], target_fitness: float | None) -> None:
-    """One warning for each kind of trouble that the runs met."""
-    if num_bad := sum(map(_num_nonfinite, results)):
+def warn_about(stacks: Iterable[tuple[Any, ResultStack]], target_fitness: float | None) -> None:
+    """One warning for each kind of trouble that runs met. Each stack comes with its algorithm."""
+    num_bad, num_restarts, is_unsure, overflows = 0, 0, False, collections.Counter[str]()
+    for algorithm, stack in stacks:
+        records, fresh = stack.records, stack.verdict.fresh
+        num_bad += int(records.num_nonfinite.sum() + (fresh.num_nonfinite.sum() if fresh else 0))
+        shares = records.metrics.get(RESTART_COLUMN, 0)  # islands report their mean
+        num_restarts += round(np.sum(shares, dtype=np.float64) * num_islands(algorithm))
+        is_unsure |= stack.verdict.is_unsure
+        overflows.update({setting: int(each.sum()) for setting, each in records.overflows.items()})
+    if num_bad:
         warn(f"{num_bad:,} evaluations gave a NaN or infinite fitness, and ranked last", 4)
-    if num_restarts := sum(map(_num_restarts, results)):
+    if num_restarts:
         warn(
             "the strategy's own state became NaN or infinite, and it started again from its best "
             f"genome (restarts: {num_restarts:,}; see the history's {RESTART_COLUMN}). This "
@@ -51,16 +50,12 @@ def warn_about(results: Sequence[Result], target_fitness: float | None) -> None:
             "or when its settings do not suit the size of the network",
             4,
         )
-    if target_fitness is not None and any(result.judged.is_unsure for result in results):
+    if target_fitness is not None and is_unsure:
         warn(
             "target_fitness could not be confirmed: the problem draws random numbers that no "
             "fresh key changes, so give it a redraw method that says which of them are luck",
             4,
         )
-    overflows: dict[str, int] = {}
-    for result in results:
-        for setting, counts in result.records.overflows.items():
-            overflows[setting] = overflows.get(setting, 0) + int(counts.sum())
-    if reached := {setting: number for setting, number in overflows.items() if number}:
+    if reached := +overflows:
         counted = ", ".join(f"{setting} {number:,} times" for setting, number in reached.items())
         warn(f"capacity was reached ({counted}); raise {' and '.join(reached)} to allow more", 4)

@@ -22,15 +22,17 @@ from neuroevo_jax.loop.experiment import (
     make_experiment,
 )
 from neuroevo_jax.loop.measures import Record
+from neuroevo_jax.loop.outcome import Outcome
 from neuroevo_jax.loop.progress import Limits, Progress
 from neuroevo_jax.loop.resume import checkpoint as checkpoints
 from neuroevo_jax.loop.resume.code_check import CodeCheck
-from neuroevo_jax.loop.run_batch import Judging, RunBatch, make_result
+from neuroevo_jax.loop.run_batch import Lineup, RunBatch
 from neuroevo_jax.loop.step import RunState
 from neuroevo_jax.problems.base import Problem
 from neuroevo_jax.refinement.descent import Refinement
 from neuroevo_jax.results import parts
 from neuroevo_jax.results.result import Result, StopReason
+from neuroevo_jax.results.stack import ResultStack
 from neuroevo_jax.runtime.devices import DeviceGroup, Devices
 from neuroevo_jax.runtime.signals import Interrupted, StopRequests, restore_termination
 
@@ -59,18 +61,19 @@ class _Runner:
     def __init__(
         self,
         experiment: Experiment,
+        algorithm: Algorithm,
         this: Progress,
         group: DeviceGroup,
         were_given: bool,
         path: Path | None,
     ) -> None:
         self.experiment, self.this, self.group, self.path = experiment, this, group, path
-        self.saver = checkpoints.Saver()
-        self.devices = _devices_to_use(experiment, this.algorithm, group, were_given)
+        self.algorithm, self.saver = algorithm, checkpoints.Saver()
+        self.devices = _devices_to_use(experiment, algorithm, group, were_given)
         processes = {device.process_index for device in self.devices}
-        self._in_parts = isinstance(this.algorithm, Islands) and len(processes) > 1
+        self._in_parts = isinstance(algorithm, Islands) and len(processes) > 1
         self._writes = path is not None and (self._in_parts or group.rank == 0)
-        self._code = functools.cache(lambda: CodeCheck(experiment, this.algorithm))
+        self._code = functools.cache(lambda: CodeCheck(experiment, algorithm))
 
     def resume(self, stack: contextlib.ExitStack) -> RunState | None:
         """Claim the checkpoint until `stack` closes, and return the state in it."""
@@ -81,46 +84,47 @@ class _Runner:
                 stack.enter_context(claimed(self.path))
             if self._in_parts:
                 check_writable(self.path, parts.folder_of(self.path) / "part.npz")
-            own = placement.needed_islands(num_islands(self.this.algorithm), self.devices)
+            own = placement.needed_islands(num_islands(self.algorithm), self.devices)
             state = checkpoints.restore(
-                self.path, self.experiment, self.this, self._code, islands=own
+                self.path, self.experiment, self.algorithm, self.this, self._code, own
             )
             self._code()  # now, before anything that it reads can change
         self.group.check_sees_the_same(self.path, self.this.generation)
-        self.this.clock = 0  # each call has its own `max_seconds`
+        self.this.clock[:] = 0  # each call has its own `max_seconds`
         return state
 
-    def _save(self, batch: RunBatch, judging: Judging = Judging.NEVER) -> Result:
-        (state,) = batch.states()
-        result = make_result(self.experiment, self.this, state, judging)
+    def outcome(self, state: RunState) -> Outcome:
+        """The run so far."""
+        return Outcome.of(self.experiment, self.algorithm, self.this, state)
+
+    def _save(self, batch: RunBatch, is_final: bool = False) -> ResultStack:
+        outcome = self.outcome(batch.state())
+        judged = outcome.judged(is_final)
         if self.path and self._writes:
-            whole = checkpoints.with_continuation(
-                result, self.experiment, self.this, state, self._code()
-            )
+            whole = checkpoints.of_run(outcome, judged, self.algorithm, self._code())
             if self._in_parts:
-                held = placement.held_islands(num_islands(self.this.algorithm), self.devices)
+                held = placement.held_islands(num_islands(self.algorithm), self.devices)
                 self.saver.save_in_parts(whole, self.path, self.group, held)
             else:
                 self.saver.save_whole(whole, self.path)
         # A checkpoint can still choose its winner. A run that broke off has only its top score.
-        return result.replace(verdict=result.judged.replace(is_chosen=True))
+        return judged.replace(verdict=judged.verdict.replace(is_chosen=True))
 
-    def _save_at_the_end(self, batch: RunBatch) -> Result:
+    def _save_at_the_end(self, batch: RunBatch) -> ResultStack:
         if not self.this.was_cut_off:
             with contextlib.suppress(Interrupted), self.this.in_time():
-                return self._save(batch, Judging.NOW)
+                return self._save(batch, is_final=True)
         return self._save(batch)
 
     def _wants_to_stop(self, batch: RunBatch, callback: Callback | None) -> bool:
         if callback is None:
             return False
-        return bool(
-            callback(make_result(self.experiment, self.this, batch.states()[0], Judging.WHEN_ASKED))
-        )
+        outcome = self.outcome(batch.state(for_breeding=False))
+        return bool(callback(outcome.result_when_asked(self.algorithm)))
 
     def evolve(
         self, batch: RunBatch, schedule: checkpoints.Schedule, callback: Callback | None, bar: Any
-    ) -> Result:
+    ) -> ResultStack:
         """Advance `batch` to its end or to a request to stop, saving on the way."""
         this, size = self.this, 1
         with StopRequests(terminate=self.path is not None) as stop:
@@ -128,20 +132,20 @@ class _Runner:
                 asked = False
                 try:
                     with self._saving_on(_FAILURES, batch), this.in_time(evolving=True):
-                        batch.advance(1 if callback else schedule.limit(this.generation, size))
+                        batch.advance(1 if callback else size, schedule.next_save(this.generation))
                     with self._saving_on(BaseException, batch), this.in_time():
                         asked = not this.was_cut_off and self._wants_to_stop(batch, callback)
                 except Interrupted:
                     if not this.generation:
                         raise
-                bar.set_postfix_str(f"best {this.chunks[-1].best_fitness[-1]:.6g}", refresh=False)
+                bar.set_postfix_str(f"best {this.records.best_fitness[0, -1]:.6g}", refresh=False)
                 bar.update(this.generation - bar.n)
                 is_due = self.path is not None and schedule.is_due(this.generation)
                 own = batch.chunk_size, stop.received, is_due, asked, this.seconds_left <= 0
                 agreed = self.group.gather(np.array(own, np.int32)).max(axis=0).tolist()
                 size, signal, is_due, asked, is_late = agreed
                 if not this.finished and (asked or is_late):
-                    this.stopped_by = StopReason.CALLBACK if asked else StopReason.MAX_SECONDS
+                    this.stop(StopReason.CALLBACK if asked else StopReason.MAX_SECONDS)
                 if signal:
                     stop.received = signal
                     break
@@ -169,7 +173,7 @@ class _Runner:
             self.path = checkpoints.rescue_path()
         # The other processes may not have met this error, and would never save their parts.
         self._writes = self.group.rank == 0 and not self._in_parts
-        result = self._save(batch)
+        result = self._save(batch).result(0, self.algorithm)
         is_saved = not (self.saver.failure or self._in_parts)
         checkpoints.hand_over(error, result, self.path if is_saved else None)
 
@@ -232,7 +236,7 @@ def run(
     check_algorithm("algorithm", algorithm)
     if callback is not None and not callable(callback):
         raise ValueError(f"callback must be a function of the result so far, got {callback!r}")
-    this = Progress(algorithm, check_seed(seed), Limits.checked(generations, patience, max_seconds))
+    this = Progress([check_seed(seed)], Limits.checked(generations, patience, max_seconds))
     experiment = make_experiment(
         problem, test, target_fitness, start, record, refine, lineage, checkpoint, allow_code_change
     )
@@ -241,7 +245,7 @@ def run(
         checkpoints.Schedule.checked(checkpoint, checkpoint_every),
     )
     path = None if checkpoint is None else as_path(checkpoint).absolute()
-    runner = _Runner(experiment, this, group, devices is not None, path)
+    runner = _Runner(experiment, algorithm, this, group, devices is not None, path)
     memory.check_fits(experiment.constants(algorithm), runner.devices)
 
     with contextlib.ExitStack() as stack:
@@ -251,20 +255,21 @@ def run(
             stack.callback(end_workers)
         state = runner.resume(stack)
         if state is not None and this.finished:
-            result = make_result(experiment, this, state)
+            judged = runner.outcome(state).judged(is_final=True)
         else:
             shown = progress if group.rank == 0 else False
             bar = reporting.progress_bar(
                 shown, this.limits.generations, "gen", type(algorithm).__name__
             )
             stack.enter_context(bar).update(this.generation)
-            batch = RunBatch(experiment, [this], runner.devices, [state])
+            batch = RunBatch(experiment, Lineup([algorithm]), this, runner.devices, state)
             del state
-            result = runner.evolve(batch, schedule, callback, bar)
+            judged = runner.evolve(batch, schedule, callback, bar)
 
+    result = judged.result(0, algorithm)
     result.best  # noqa: B018 (raises if no genome was ever finite)
     runner.saver.warn()
-    reporting.warn_about([result], target_fitness)
+    reporting.warn_about([(algorithm, judged)], target_fitness)
     if this.was_cut_off:
         reporting.warn(
             f"the simulator stalled past max_seconds and was cut off; the result is that of "

@@ -1,65 +1,78 @@
 """Runs that advance together: the host's side of the loop."""
 
-import enum
-import functools
+import math
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
+from neuroevo_jax.algorithms.base import Algorithm
 from neuroevo_jax.algorithms.wrappers.islands import Islands, num_islands
 from neuroevo_jax.algorithms.wrappers.ring import Ring, resized
-from neuroevo_jax.core.pytree import is_key, take
+from neuroevo_jax.core.pytree import take
 from neuroevo_jax.core.tiling import DEVICE_AXIS
-from neuroevo_jax.loop import placement
+from neuroevo_jax.kernels.choice import device_form
+from neuroevo_jax.loop import placement, stacks
 from neuroevo_jax.loop.drivers import MAX_CHUNK, Layout
 from neuroevo_jax.loop.experiment import Experiment
 from neuroevo_jax.loop.progress import Progress
 from neuroevo_jax.loop.step import RunState, with_one_island
 from neuroevo_jax.problems.keys import seed_data
-from neuroevo_jax.results.result import Result, StopReason
-from neuroevo_jax.results.verdict import Verdict
-from neuroevo_jax.storage.leaves import leaves_by_path
+from neuroevo_jax.results.result import StopReason
 
 # Long enough to hide a call's cost, short enough for a lively progress bar and a prompt Ctrl-C.
 CHUNK_SECONDS = 0.25
 
 
+class Lineup(NamedTuple):
+    """Algorithms of one shape, which of them each run has, and the runs that a program holds."""
+
+    algorithms: Sequence[Algorithm]
+    of_run: Any = (0,)
+    width: int = 1
+
+
 class RunBatch:
-    """Runs that advance together on one device, or one run on a mesh of devices."""
+    """Runs that advance together on one device, or one run on a mesh of devices.
+
+    On the host, a state always has a leading axis of runs.
+    """
 
     def __init__(
         self,
         experiment: Experiment,
-        runs: list[Progress],
+        lineup: Lineup,
+        runs: Progress,
         devices: Sequence[Any],
-        states: list[RunState | None],
+        saved: RunState | None = None,
     ) -> None:
-        """Put `runs` on the devices, from their `states` or from the start, and compile."""
-        self.experiment, self.runs, self.chunk_size = experiment, runs, 1
-        self._driver, self._judge = experiment.programs(runs[0].algorithm)
+        """Put `runs` on the devices, from their `saved` states or from the start, and compile."""
+        first, self.width = lineup.algorithms[0], lineup.width
+        self.experiment, self.algorithm, self.runs, self.chunk_size = experiment, first, runs, 1
+        self._driver, self._judge = experiment.programs(first)
         mesh = jax.sharding.Mesh(np.array(devices), DEVICE_AXIS) if len(devices) > 1 else None
-        self._num_islands = num_islands(runs[0].algorithm)
-        is_dealt = mesh is not None and isinstance(runs[0].algorithm, Islands)
-        self._layout = Layout(len(runs) > 1, mesh, is_dealt)
+        self._num_islands = num_islands(first)
+        is_dealt = mesh is not None and isinstance(first, Islands)
+        self._layout = Layout(self.width > 1, mesh, is_dealt)
+        self._takes_turns = self.width > 1 and device_form(devices[0]) == "cpu"
         place = devices[0] if mesh is None else jax.NamedSharding(mesh, jax.P())
 
-        algorithms = self._stack([experiment.constants(run.algorithm).algorithm for run in runs])
+        each = [take(experiment.constants(arm).algorithm, None) for arm in lineup.algorithms]
+        algorithms = self._for_program(take(stacks.joined(each), np.asarray(lineup.of_run)))
         self._constants = jax.device_put(experiment.shared.replace(algorithm=algorithms), place)
-        if any(state is None for state in states):
-            seeds = self._stack([seed_data(run.seed) for run in runs])
-            start = jax.device_get(experiment.starting_genomes(runs[0].algorithm))
-            starts = self._stack([start] * len(runs))
-            self._state = self._driver.begin(self._constants, seeds, starts, layout=self._layout)
-        if is_dealt and states[0] is not None:
-            self._state = placement.to_devices(states[0], self._num_islands, mesh)
-        elif any(state is not None for state in states):
-            if any(state is None for state in states):
-                states = [old or new for old, new in zip(states, self.states(), strict=True)]
-            self._state = jax.device_put(jax.device_get(self._stack(states)), place)
+        if saved is None:
+            start = jax.device_get(experiment.starting_genomes(first))
+            seeds = self._for_program(seed_data(runs.seeds))
+            is_wanted = self._counts(np.ones(len(runs))) > 0
+            self._state = self._driver.begin(
+                self._constants, seeds, start, is_wanted, layout=self._layout
+            )
+        elif is_dealt:
+            self._state = placement.to_devices(self._for_program(saved), self._num_islands, mesh)
+        else:
+            self._state = jax.device_put(jax.device_get(self._for_program(saved)), place)
 
         def own_shape(leaf: Any) -> Any:
             return jax.ShapeDtypeStruct(leaf.shape[self._layout.stacked :], leaf.dtype)
@@ -72,116 +85,75 @@ class RunBatch:
         if self._nature.is_fixed:
             self._constants = self._constants.replace(is_fixed=jax.device_put(np.True_, place))
         self._last_tick = 0.0
-        self.advance(0)
+        if not runs.finished:
+            self.advance(0)
 
-    def _stack(self, trees: list[Any]) -> Any:
-        def stack(*parts: Any) -> Any:
-            return jnp.stack(parts) if is_key(parts[0]) else np.stack(parts)
+    def _for_program(self, tree: Any) -> Any:
+        if self.width == len(self.runs) > 1:
+            return tree
+        return take(tree, stacks.padded(len(self.runs), self.width) if self.width > 1 else 0)
 
-        return jax.tree.map(stack, *trees) if self._layout.stacked else trees[0]
+    def _counts(self, counts: np.ndarray) -> Any:
+        """As the program takes them. Copies that fill a stack up do nothing."""
+        counts = np.concatenate([counts, np.zeros(self.width - len(counts))]).astype(np.int32)
+        return counts if self.width > 1 else counts[0]
 
-    def _unstack(self, tree: Any) -> list[Any]:
-        tree = jax.device_get(tree)
-        return [take(tree, i) for i in range(len(self.runs))] if self._layout.stacked else [tree]
+    def _on_host(self, tree: Any) -> Any:
+        return take(jax.device_get(tree), slice(len(self.runs)) if self.width > 1 else None)
 
-    @property
-    def finished(self) -> bool:
-        """Whether every run has ended."""
-        return all(run.finished for run in self.runs)
+    def advance(self, num_generations: int, until: float = math.inf) -> None:
+        """Evolve for up to that many generations, and not past the generation `until`.
 
-    @property
-    def generation(self) -> int:
-        """The generation of the run that is furthest behind among those that go on."""
-        return min((run.generation for run in self.runs if not run.finished), default=0)
-
-    def advance(self, num_generations: int) -> None:
-        """Evolve for up to that many generations."""
-        counts = [np.int32(min(num_generations, run.allowed)) for run in self.runs]
+        Where runs take turns, that is the number for all of them together.
+        """
+        runs = self.runs
+        counts = np.minimum(runs.allowed, until - runs.generations).clip(0, MAX_CHUNK)
+        taken_before = counts.cumsum() - counts if self._takes_turns else 0
+        counts = np.minimum(counts, num_generations - taken_before).clip(0)
         started = time.perf_counter()
-        self._state, records, at_target = self._driver.advance(
-            self._constants, self._state, self._stack(counts), self._layout
+        chunk = self._driver.advance(
+            self._constants, self._state, self._counts(counts), self._layout
         )
-        outcomes = self._unstack((self._state.generation, at_target, records))
-        seconds, most_done = time.perf_counter() - started, 0
-        for run, (generation, _, rows) in zip(self.runs, outcomes, strict=True):
-            if num_done := int(generation) - run.generation:
-                run.add(take(rows, slice(num_done)), self._nature.is_noisy)
-                run.seconds += seconds / len(self.runs)
-                most_done = max(most_done, num_done)
-        self._check_targets([at_target for _, at_target, _ in outcomes])
-        self._tick(counts)
-        if most_done:
-            time_left = min((r.seconds_left for r in self.runs if not r.finished), default=0)
-            wanted = min(CHUNK_SECONDS, time_left) / seconds * most_done
-            self.chunk_size = int(np.clip(wanted, 1, MAX_CHUNK))
-
-    def _tick(self, counts: list[Any]) -> None:
-        """Charge the time since the last call to the runs that took part in this one."""
+        self._state = chunk.state
+        chunk = self._on_host(chunk._replace(state=chunk.state.generation))
+        seconds, num_done = time.perf_counter() - started, chunk.state - runs.generations
+        if num_done.any():
+            runs.add(chunk.records, num_done, self._nature.is_noisy)
+            shares = num_done if chunk.seconds is None else chunk.seconds
+            runs.seconds += seconds * shares / shares.sum()
+            self._check_targets(chunk.at_target)
+        # The time since the last call is charged to the runs that took part in this one.
         before, self._last_tick = self._last_tick, time.perf_counter()
-        for run, count in zip(self.runs, counts, strict=True):
-            run.clock += self._last_tick - before if count else 0
+        runs.clock += (self._last_tick - before) * (counts > 0)
+        if num_done.any():
+            done, most = (
+                (num_done.sum(), math.inf) if self._takes_turns else (num_done.max(), MAX_CHUNK)
+            )
+            wanted = min(CHUNK_SECONDS, runs.seconds_left) / seconds * done
+            self.chunk_size = int(np.clip(wanted, 1, most))
 
-    def _check_targets(self, at_target: list[Any]) -> None:
-        target = float(self.experiment.shared.target_fitness)
-        nature, states = self._nature, functools.cache(self.states)
-        for number in np.flatnonzero(at_target):
-            run = self.runs[number]
-            if run.chunks[-1].end_solved or (
-                not nature.is_unsure
-                and (not nature.is_noisy or self._judge.confirms(states()[number], target))
-            ):
-                run.stopped_by = StopReason.TARGET
+    def _check_targets(self, at_target: np.ndarray) -> None:
+        if not at_target.any():
+            return
+        runs, nature, solved = self.runs, self._nature, self.runs.records.solved
+        is_solved = np.zeros_like(at_target)
+        if solved is not None:
+            is_solved = at_target & solved[np.arange(len(runs)), runs.generations - 1]
+        is_reached = at_target & ~is_solved & (not nature.is_unsure)
+        if nature.is_noisy and is_reached.any():
+            state = take(self.state(for_breeding=False), is_reached)
+            target = float(self.experiment.shared.target_fitness)
+            is_reached[is_reached.copy()] = self._judge.confirms(state, target, self.width)
+        runs.stop(StopReason.TARGET, is_solved | is_reached)
 
-    def states(self) -> list[RunState]:
-        """Each run's state, on the host. Of islands, it has this process's."""
+    def state(self, for_breeding: bool = True, with_population: bool = True) -> RunState:
+        """The runs' states on the host, which noise needs the populations of.
+
+        Of islands, it has this process's.
+        """
         if self._layout.dealt:
-            return [placement.to_host(self._state, self._num_islands, self._layout.mesh)]
-        return self._unstack(self._state)
-
-
-class Judging(enum.Enum):
-    """When the finalists of a noisy problem are scored again."""
-
-    NOW = enum.auto()
-    WHEN_ASKED = enum.auto()
-    NEVER = enum.auto()
-
-
-def make_result(
-    experiment: Experiment, run: Progress, state: RunState, judging: Judging = Judging.NOW
-) -> Result:
-    """The result of `run` so far."""
-    problem, judge = experiment.problem, experiment.programs(run.algorithm).judge
-    solved = run.chunks[-1].end_solved
-    at_target = run.stop_reason == StopReason.TARGET and not solved
-    reached = float(experiment.shared.target_fitness) if at_target else None
-    # As in a checkpoint from a release that did not know that this fitness is fixed.
-    has_lost_its_best = state.front.fitness.max() < run.records.best_fitness.max()
-
-    def verdict() -> Verdict:
-        found = (
-            judge.as_scored(state)
-            if judging is Judging.NEVER
-            else judge.verdict(state, reached, solved)
-        )
-        found = found.replace(
-            problem_state=leaves_by_path(state.scored_in), replayable=problem.replayable
-        )
-        return found.with_errors(experiment.scaling, experiment.schema, problem, experiment.test)
-
-    return Result(
-        algorithm=run.algorithm,
-        seed=run.seed,
-        stationary=problem.stationary or (judge.nature.is_fixed and not has_lost_its_best),
-        stop_reason=run.stop_reason,
-        seconds=run.seconds,
-        num_evaluations=run.generation * int(state.num_genomes),
-        records=run.records,
-        verdict=verdict if judging is Judging.WHEN_ASKED else verdict(),
-        key_scope=problem.key_scope,
-        scaling=experiment.scaling,
-        schema=experiment.schema,
-        genomes=state.population if len(state.population) else None,
-        evaluation=state.evaluation if len(state.population) else None,
-        tradeoffs=state.tradeoffs,
-    )
+            return take(placement.to_host(self._state, self._num_islands, self._layout.mesh), None)
+        state = self._state if for_breeding else self._state.replace(algorithm=None)
+        if not (with_population or self._nature.is_noisy):
+            state = state.replace(population=None, evaluation=None, shortlist=None)
+        return self._on_host(state)

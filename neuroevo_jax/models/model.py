@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from neuroevo_jax.core import tiling
 from neuroevo_jax.core.arrays import as_numbers, check_finite
 from neuroevo_jax.core.platform import inside_trace, is_tracing
 from neuroevo_jax.core.precision import check_survives_jax
@@ -25,6 +26,7 @@ from neuroevo_jax.genomes.substrate import SubstrateGenome
 from neuroevo_jax.host.actions import check_one_array
 from neuroevo_jax.host.network import PlainNetwork
 from neuroevo_jax.host.spaces import spaces_of
+from neuroevo_jax.kernels import choice
 from neuroevo_jax.models import formula, onnx
 from neuroevo_jax.models.blueprint import Blueprint
 from neuroevo_jax.models.plain import expressed, plain_population
@@ -41,6 +43,16 @@ def _apply(genome: Genome, x: Array) -> Array:
     if genome.is_population:
         return genome.map(lambda network, _: network(x))
     return genome.network()(x)
+
+
+@kernel
+def _apply_apart(genomes: Genome, x: Array) -> Array:
+    def apply(genome: Genome) -> Array:
+        return genome.network()(x)
+
+    return choice.by_platform(
+        lambda: (jax.lax.map if choice.is_on_cpu() else tiling.map_each)(apply, genomes)
+    )
 
 
 @kernel
@@ -149,6 +161,10 @@ class Model(Pytree, tag="model"):
         if self._is_quick(x):
             return self._quick(x)
         return self.scaling.decode(self._run(_apply, x))
+
+    def each_alone(self, x: Any) -> Any:
+        """A population's outputs. On a CPU they have the bits that each model's own call gives."""
+        return self.scaling.decode(self._run(_apply_apart, x))
 
     def predict(self, x: Any) -> Any:
         """Labels [rows] for a classifier, actions for a controller, else the outputs [rows, O].

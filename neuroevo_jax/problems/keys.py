@@ -24,9 +24,9 @@ class Purpose(enum.IntEnum):
     TESTING = 6  # the winner
 
 
-def seed_data(seed: int) -> Any:
-    """The data of `jax.random.key(seed)`, with all 64 bits."""
-    return np.array(divmod(seed, 2**32), np.uint32)
+def seed_data(seed: Any) -> Any:
+    """The data [..., 2] of `jax.random.key(seed)`, with all 64 bits."""
+    return np.stack(np.divmod(np.int64(seed), 2**32), axis=-1).astype(np.uint32)
 
 
 def key_for(purpose: Any, seed: Array, generation: Any, scope: KeyScope = "generation") -> Array:

@@ -1,5 +1,7 @@
 """The best genome of each size."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array
 
@@ -13,9 +15,9 @@ class Front(Pytree, tag="front"):
     """Entry h is the champion with h hidden nodes; its fitness is -inf if there is none."""
 
     genomes: Genome
-    fitness: Array
-    generation: Array  # when it was scored
-    index: Array  # its place in that generation
+    fitness: Any
+    generation: Any  # when it was scored
+    index: Any  # its place in that generation
 
 
 def empty_front(population: Genome) -> Front:

@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def _wide(values: np.ndarray) -> np.ndarray:
+def wide(values: np.ndarray) -> np.ndarray:
+    """Numbers as tables hold them."""
     return values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
 
 
@@ -34,7 +35,7 @@ def table(records: Records) -> "pd.DataFrame":
         # These species are few and fixed. NEAT makes hundreds: see `species_sizes`.
         ids = records.species_ids[0]
         columns |= {f"species_{i}": column for i, column in zip(ids, sizes.T, strict=True)}
-    return pd.DataFrame({name: _wide(values) for name, values in columns.items()})
+    return pd.DataFrame({name: wide(values) for name, values in columns.items()})
 
 
 def memberships(records: Records) -> "pd.DataFrame":
@@ -45,7 +46,7 @@ def memberships(records: Records) -> "pd.DataFrame":
         return pd.DataFrame(columns=["generation", "id", "size"], dtype=np.int64)
     row, slot = np.nonzero(records.species_sizes)
     ids, sizes = records.species_ids[row, slot], records.species_sizes[row, slot]
-    return pd.DataFrame({"generation": row + 1, "id": _wide(ids), "size": _wide(sizes)})
+    return pd.DataFrame({"generation": row + 1, "id": wide(ids), "size": wide(sizes)})
 
 
 def species_sizes(records: Records) -> "pd.DataFrame":
@@ -91,5 +92,5 @@ def lineage(records: Records, generation: int, index: int) -> "pd.DataFrame":
     parents = np.r_[-1, indices[:-1]]
     columns = {"generation": rows + 1, "index": indices, "parent": parents, "mate": mates}
     for name in ("fitness", "num_hidden", "num_links"):
-        columns[name] = _wide(getattr(ancestry, name)[rows, indices])
+        columns[name] = wide(getattr(ancestry, name)[rows, indices])
     return pd.DataFrame(columns)

@@ -3,7 +3,6 @@
 import dataclasses
 from typing import Any
 
-import jax
 import numpy as np
 
 from neuroevo_jax.core.pytree import Pytree, static
@@ -64,26 +63,13 @@ class Records(Pytree, tag="records"):
         return at_target if self.solved is None else at_target | self.solved
 
     @property
-    def end_solved(self) -> bool:
-        """Whether the last of the generations has solved its task."""
-        return self.solved is not None and bool(self.solved[-1])
-
-    @property
     def num_generations(self) -> int:
         """The length of the leading axis."""
         return len(self.best_fitness)
 
 
-def join(chunks: list[Records]) -> Records:
-    """The records of consecutive stretches of generations as one."""
-    last = chunks[-1]
-
-    def like_last(chunk: Records) -> Records:
-        """A checkpoint may be older than one of its algorithm's counts."""
-        zeros = {
-            name: np.zeros((chunk.num_generations, *rows.shape[1:]), rows.dtype)
-            for name, rows in last.metrics.items()
-        }
-        return chunk.replace(by_width=last.by_width, metrics=zeros | chunk.metrics)
-
-    return jax.tree.map(lambda *parts: np.concatenate(parts), *map(like_last, chunks))
+def mean_over_generations(values: np.ndarray, counts: Any) -> Any:
+    """Of the entries that count. It adds in order, so that a stack's padding changes no bit."""
+    totals = np.where(counts, values, 0).cumsum(axis=-1, dtype=np.float64)[..., -1]
+    with np.errstate(invalid="ignore"):
+        return totals / np.sum(counts, axis=-1)

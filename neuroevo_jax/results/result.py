@@ -24,7 +24,7 @@ from neuroevo_jax.problems.keys import KeyScope, Purpose, genome_keys, key_for, 
 from neuroevo_jax.results import history
 from neuroevo_jax.results.continuation import Continuation
 from neuroevo_jax.results.front import Front
-from neuroevo_jax.results.records import Records
+from neuroevo_jax.results.records import Records, mean_over_generations
 from neuroevo_jax.results.verdict import UNKNOWN, Fresh, Verdict
 from neuroevo_jax.storage import archive
 
@@ -224,8 +224,8 @@ class Result(Pytree, tag="result"):
     @property
     def mean_best_fitness(self) -> float:
         """Each generation's best fitness, averaged over the run: the score where targets move."""
-        best = self.records.best_fitness.astype(np.float64)
-        return float(best[np.isfinite(best)].mean())
+        best = self.records.best_fitness
+        return float(mean_over_generations(best, np.isfinite(best)))
 
     @functools.cached_property
     def front(self) -> dict[int, Model]:

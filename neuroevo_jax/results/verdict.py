@@ -17,18 +17,22 @@ from neuroevo_jax.storage.leaves import Leaves
 class Fresh(Pytree, tag="fresh"):
     """The winner's fitness on keys that had no part in breeding or choosing it."""
 
-    mean: float
-    standard_error: float
-    num_nonfinite: int  # each counted as the worst finite score
+    mean: Any
+    standard_error: Any
+    num_nonfinite: Any  # each counted as the worst finite score
 
     @classmethod
-    def of(cls, scores: np.ndarray, worst: float = math.inf) -> "Fresh":
-        """From one genome's scores. `worst` is the lowest finite one that is known elsewhere."""
-        finite = np.isfinite(scores)
-        worst = scores[finite].min(initial=worst)
-        counted = np.where(finite, scores, worst if np.isfinite(worst) else np.nan)
-        error = counted.std(ddof=1) / math.sqrt(len(counted)) if len(counted) > 1 else 0
-        return cls(float(counted.mean()), float(error), int((~finite).sum()))
+    def of(cls, scores: Any, is_known: np.ndarray, worst: Any = math.inf) -> "Fresh":
+        """For a stack of runs, from each winner's scores [runs, keys].
+
+        `worst` is the lowest finite one that is known elsewhere.
+        """
+        finite, num_keys = np.isfinite(scores), scores.shape[1]
+        worst = np.minimum(scores.min(axis=1, where=finite, initial=np.inf), worst)
+        counted = np.where(finite, scores, np.where(worst < np.inf, worst, np.nan)[:, None])
+        error = counted.std(axis=1, ddof=1) / math.sqrt(num_keys) if num_keys > 1 else 0.0
+        mean, error = (np.where(is_known, each, np.nan) for each in (counted.mean(axis=1), error))
+        return cls(mean, error, (~finite).sum(axis=1) * is_known)
 
     def __str__(self) -> str:
         error = f" ± {self.standard_error:.2g} (standard error)" * (self.standard_error != 0)
@@ -43,7 +47,7 @@ class Verdict(Pytree, tag="verdict"):
 
     front: Front
     # For a noisy problem: the winner's place in the front, which its own score does not tell.
-    winner: int | None = None
+    winner: Any = None
     fresh: Fresh | None = None
     # The state that the last generation was scored in, and whether a key can bring it back.
     problem_state: Leaves | None = None
@@ -78,3 +82,10 @@ class Verdict(Pytree, tag="verdict"):
             test_error=None if test is None else test.error(best),
             test_metric="error" if test is None else test.metric,
         )
+
+
+def winners(verdicts: Verdict) -> tuple[np.ndarray, np.ndarray]:
+    """For a stack of runs: each one's `best_hidden`, and whether it has a winner at all."""
+    fitness, chosen = verdicts.front.fitness, -1 if verdicts.winner is None else verdicts.winner
+    sizes = np.where(chosen >= 0, chosen, fitness.argmax(axis=1))
+    return sizes, np.isfinite(fitness[np.arange(len(sizes)), sizes])

@@ -16,7 +16,7 @@ from neuroevo_jax.files.paths import PathLike, as_path, replacing
 from neuroevo_jax.storage.migrations import MIGRATIONS
 
 FORMAT = "neuroevo-jax"
-VERSION = 2
+VERSION = 3
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -56,6 +56,24 @@ class Unknown:
         return f"<saved {self.tag}>"
 
 
+def _flatten_unknown(unknown: Unknown) -> tuple[list[Any], Any]:
+    """Its arrays are leaves, so that one run's can be taken from those of a stack."""
+    arrays = {
+        name: value
+        for name, value in unknown.fields.items()
+        if any(isinstance(leaf, np.ndarray) for leaf in jax.tree.leaves(value))
+    }
+    children = [(jax.tree_util.GetAttrKey(name), value) for name, value in arrays.items()]
+    return children, (unknown, tuple(arrays))
+
+
+def _unflatten_unknown(known: Any, children: Any) -> Unknown:
+    return Unknown(known[0].tag, known[0].fields | dict(zip(known[1], children, strict=True)))
+
+
+jax.tree_util.register_pytree_with_keys(Unknown, _flatten_unknown, _unflatten_unknown)
+
+
 def _encode(value: Any, path: str, arrays: dict[str, Any]) -> Any:
     if isinstance(value, enum.Enum):
         return value.value
@@ -79,7 +97,8 @@ def _encode(value: Any, path: str, arrays: dict[str, Any]) -> Any:
 
 
 def _holds_unknown(value: Any) -> bool:
-    return any(isinstance(leaf, Unknown) for leaf in jax.tree.leaves(value))
+    leaves = jax.tree.leaves(value, is_leaf=lambda node: isinstance(node, Unknown))
+    return any(isinstance(leaf, Unknown) for leaf in leaves)
 
 
 def _holds_code(kind: Any, fields: dict[str, Any]) -> bool:

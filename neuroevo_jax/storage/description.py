@@ -10,6 +10,16 @@ import numpy as np
 from neuroevo_jax.core.pytree import Node, key_data
 from neuroevo_jax.core.settings import Setting, flat_settings
 
+_HASH = " with SHA-256 "
+
+
+def _in_words(name: str, there: str, here: str) -> str:
+    """A hash tells a reader nothing."""
+    there, here = there.partition(_HASH)[0], here.partition(_HASH)[0]
+    return (
+        f"{name} has other values" if there == here else f"{name} is {there} there and {here} here"
+    )
+
 
 @dataclasses.dataclass(frozen=True)
 class Description:
@@ -25,17 +35,15 @@ class Description:
         """The settings that did not exist when `saved` was written, and have their defaults."""
         return set(self.defaults - saved.keys())
 
-    def differences(self, saved: dict[str, str]) -> str:
+    def differences(self, saved: dict[str, str], prefix: str = "") -> str:
         """The first few settings that differ from the `saved` texts, in words; empty if none."""
         added = self.added_since(saved)
         names = (name for name in saved | self.texts if name not in added)
         changed = [name for name in names if saved.get(name) != self.texts.get(name)]
         # Where a class differs, its fields say nothing more.
-        roots = [name for name in changed if name.rpartition(".")[0] not in changed]
-        texts = [
-            f"{name} is {saved.get(name, 'absent')} there and {self.texts.get(name, 'absent')} here"
-            for name in roots[:4]
-        ]
+        roots = [name for name in changed if not name or name.rpartition(".")[0] not in changed]
+        both = (saved, self.texts)
+        texts = [_in_words(prefix + n, *(t.get(n, "absent") for t in both)) for n in roots[:4]]
         return "; ".join(texts) + (f"; and {len(roots) - 4} more" if len(roots) > 4 else "")
 
 
@@ -68,9 +76,9 @@ def _describe_leaf(value: Any) -> str:
     value = key_data(value)
     if isinstance(value, np.ndarray | jax.Array):
         digest = _digest(np.ascontiguousarray(value, np.float64).data)
-        return f"data of shape {value.shape} with SHA-256 {digest}"
+        return f"data of shape {value.shape}{_HASH}{digest}"
     if value is None or np.isscalar(value) or isinstance(value, tuple | list):
         text = repr(value.item() if isinstance(value, np.generic) else value)
-        return text if len(text) <= 80 else f"{text[:40]}... with SHA-256 {_digest(text.encode())}"
+        return text if len(text) <= 80 else f"{text[:40]}...{_HASH}{_digest(text.encode())}"
     # A repr would hold an address.
     return "a function" if callable(value) else f"a {type(value).__name__}"

@@ -12,7 +12,7 @@ from neuroevo_jax.core.pytree import is_key, key_data
 Leaves = dict[str, np.ndarray] | tuple[np.ndarray, ...]
 
 
-def _paths(tree: Any, path: str = "") -> list[str]:
+def paths(tree: Any, path: str = "") -> list[str]:
     """The leaves' paths. The fields of a named tuple go by their place, as in any tuple."""
     if isinstance(tree, tuple) and hasattr(tree, "_fields"):
         tree = tuple(tree)
@@ -21,24 +21,24 @@ def _paths(tree: Any, path: str = "") -> list[str]:
         return [path]
     names = (jax.tree_util.keystr(step, simple=True) for step, _ in children)
     pairs = zip(names, children, strict=True)
-    return [each for name, (_, child) in pairs for each in _paths(child, f"{path}.{name}")]
+    return [each for name, (_, child) in pairs for each in paths(child, f"{path}.{name}")]
 
 
 def leaves_by_path(tree: Any) -> dict[str, np.ndarray]:
     """The arrays of `tree`, on the host."""
     leaves = (np.asarray(key_data(leaf)) for leaf in jax.tree.leaves(tree))
-    return dict(zip(_paths(tree), leaves, strict=True))
+    return dict(zip(paths(tree), leaves, strict=True))
 
 
 def fill(template: Any, saved: Leaves, name: str) -> Any:
     """`template`, a pytree of arrays or shapes, with the `saved` leaves in their places."""
-    paths, (shapes, structure) = _paths(template), jax.tree.flatten(template)
+    names, (shapes, structure) = paths(template), jax.tree.flatten(template)
     if not isinstance(saved, dict):
         saved = dict(
-            zip(paths if len(paths) == len(saved) else map(str, saved), saved, strict=True)
+            zip(names if len(names) == len(saved) else map(str, saved), saved, strict=True)
         )
-    if set(paths) != saved.keys():
-        raise ValueError(f"{name} has the arrays {sorted(saved)} there and {sorted(paths)} here")
+    if set(names) != saved.keys():
+        raise ValueError(f"{name} has the arrays {sorted(saved)} there and {sorted(names)} here")
 
     def fitted(path: str, wanted: Any) -> Any:
         leaf: Any = saved[path]
@@ -52,4 +52,4 @@ def fill(template: Any, saved: Leaves, name: str) -> Any:
         both_float = all(jnp.issubdtype(each.dtype, jnp.floating) for each in (leaf, wanted))
         return leaf.astype(wanted.dtype, copy=False) if both_float else leaf
 
-    return jax.tree.unflatten(structure, map(fitted, paths, shapes))
+    return jax.tree.unflatten(structure, map(fitted, names, shapes))

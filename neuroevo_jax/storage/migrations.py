@@ -124,5 +124,33 @@ def _from_version_1(node: Json) -> Json:
     return {"tag": tag, "fields": rearrange(fields) if rearrange else fields}
 
 
+def _origin(study: Json) -> Json:
+    """Each arm gets its own settings. Their paths begin with its name, which may hold dots."""
+    arms: dict[str, list[Json]] = {name: [] for name, _ in study["arms"]["dict"]}
+    shared = []
+    for path, text in study["settings"]["dict"]:
+        name = rest = path.removeprefix("arms.")
+        while name and name not in arms:
+            name = name.rpartition(".")[0]
+        if path.startswith("arms."):
+            arms[name].append([rest.removeprefix(name), text])
+        elif path not in ("arms", "seeds"):
+            shared.append([path, text])
+    by_arm = {"dict": [[name, {"dict": own}] for name, own in arms.items()]}
+    code = study.get("code") or {"dict": []}
+    return _tagged("origin", settings={"dict": shared}, arms=by_arm, code=code)
+
+
+def _from_version_2(node: Json) -> Json:
+    """A study's outcomes become `Runs`, which stacks them as it reads them."""
+    if not (isinstance(node, dict) and node.get("tag") == "study"):
+        return node
+    old = node["fields"]
+    outcomes = [o["fields"]["failure"] if o["tag"] == "no-result" else o for o in old["outcomes"]]
+    runs = _tagged("runs", outcomes=outcomes, shape=[len(old["arms"]["dict"]), len(old["seeds"])])
+    kept = {name: old[name] for name in old.keys() - {"settings", "outcomes", "code"}}
+    return _tagged("study", **kept, origin=_origin(old), runs=runs)
+
+
 # By the version that each one reads.
-MIGRATIONS: dict[int, Callable[[Json], Json]] = {1: _from_version_1}
+MIGRATIONS: dict[int, Callable[[Json], Json]] = {1: _from_version_1, 2: _from_version_2}

@@ -1,9 +1,9 @@
 """What a sweep hands back."""
 
-import enum
 import functools
-import itertools
-from collections.abc import Iterator
+import math
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -11,92 +11,69 @@ import numpy as np
 
 from neuroevo_jax.algorithms.base import Algorithm
 from neuroevo_jax.core.pytree import Pytree, static
+from neuroevo_jax.core.settings import label
 from neuroevo_jax.core.words import counted
 from neuroevo_jax.files.paths import PathLike
-from neuroevo_jax.results.continuation import CodeDigests
 from neuroevo_jax.results.result import Result, StopReason
 from neuroevo_jax.storage import archive
-from neuroevo_jax.sweeps.arms import shown_settings, varied_settings
+from neuroevo_jax.storage.description import Description, describe
+from neuroevo_jax.sweeps import tables
+from neuroevo_jax.sweeps.arms import shown_settings
+from neuroevo_jax.sweeps.figures import PROGRESS
+from neuroevo_jax.sweeps.origin import Origin
+from neuroevo_jax.sweeps.runs import Runs, Status
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# With a target, these are the cost of reaching it, which a run that did not does not tell.
-_COSTS = ("generations", "evaluations", "seconds")
+_LIMITS = "generations", "patience", "max_seconds"
 
 
-class NoResult(Pytree, tag="no-result"):
-    """A run that has not started or, with a `failure`, has raised that error."""
-
-    failure: str | None = static(default=None)
-
-
-Outcome = Result | NoResult
+def places_in(known: Iterable[Any], wanted: Iterable[Any]) -> np.ndarray:
+    """Where each of the `wanted` arms or seeds is among the `known`, or -1."""
+    places = {each: place for place, each in enumerate(known)}
+    return np.array([places.get(each, -1) for each in wanted], int)
 
 
-class Status(enum.StrEnum):
-    """What has become of a run."""
-
-    NOT_STARTED = "not started"
-    INTERRUPTED = "interrupted"
-    FAILED = "failed"
-    FINISHED = "finished"
-
-    @classmethod
-    def of(cls, outcome: Outcome) -> "Status":
-        """The status of a run with this outcome."""
-        if isinstance(outcome, NoResult):
-            return cls.NOT_STARTED if outcome.failure is None else cls.FAILED
-        if outcome.stop_reason == StopReason.INTERRUPTED:
-            return cls.INTERRUPTED
-        return cls.FINISHED if np.isfinite(outcome.best_fitness) else cls.FAILED
+def _listed(values: Any) -> list[Any]:
+    return [values] if isinstance(values, str) or not isinstance(values, Iterable) else list(values)
 
 
-def _figures(result: Result) -> dict[str, Any]:
-    records = result.records
-    errors = {"train_error": result.train_error, "test_error": result.test_error}
-    errors = {name: error for name, error in errors.items() if error is not None}
-    metrics = {"train_error": result.train_metric, "test_error": result.test_metric}
-    measured = records.recorded | records.metrics
-    volumes = {}
-    if result.tradeoffs is not None:  # without a given reference, each run has its own
-        del measured["hypervolume"]
-        has_reference = getattr(result.algorithm, "reference", None)
-        volumes = {"hypervolume": result.hypervolume} if has_reference else {}
-    tested = {
-        "test_fitness": result.test_fitness,
-        "test_standard_error": result.test_standard_error,
-    }
-    figures = {
-        "best_fitness": result.best_fitness,
-        "mean_best_fitness": result.mean_best_fitness,
-        "final_fitness": float(records.best_fitness[-1]),
-        **errors,
-        **{name: value for name, value in tested.items() if value is not None},
-        **volumes,
-        **{name: float(rows[-1]) for name, rows in records.observed.items() if rows.ndim == 1},
-        "best_generation": result.best_generation,
-        "best_hidden": result.best_hidden,
-        "mean_diversity": records.diversity.mean(dtype=np.float64),
-        **{
-            f"mean_{n}": rows.mean(dtype=np.float64)
-            for n, rows in measured.items()
-            if rows.ndim == 1
-        },
-    }
-    if records.species_sizes is not None and records.species_sizes.any():
-        ids = records.species_ids[records.species_sizes > 0]
-        num_species = len(np.unique(ids))
-        figures |= {"species_created": num_species, "mean_lifespan": len(ids) / num_species}
-    return figures | {
-        "generations": result.num_generations,
-        "evaluations": result.num_evaluations,
-        "seconds": result.seconds,
-        "fresh_fitness": result.fresh_fitness,
-        "fresh_standard_error": result.fresh_standard_error,
-        "stop_reason": result.stop_reason.value,
-        **{name.replace("error", "metric"): metrics[name] for name in errors},
-    }
+def _is_among(shown: Any, wanted: Any) -> bool:
+    """Whether a setting is one value, or one of several. Names round numbers, so this does too."""
+
+    def equals(value: Any) -> bool:
+        if isinstance(shown, float) and isinstance(value, float | np.floating):
+            return math.isclose(shown, value, rel_tol=1e-9)
+        return bool(shown == (value if value is None or np.isscalar(value) else label(value)))
+
+    return equals(wanted) or any(map(equals, _listed(wanted)))
+
+
+class _Results(Sequence[Any]):
+    """A list of results, each of which is made when it is read."""
+
+    def __init__(self, make: Callable[[int], Result | None], numbers: range) -> None:
+        self._make, self._numbers = make, numbers
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = self._numbers[index]
+        return list(map(self._make, chosen)) if isinstance(chosen, range) else self._make(chosen)
+
+    def __eq__(self, other: Any) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def __add__(self, other: Any) -> list[Any]:
+        return [*self, *other]
+
+    def __radd__(self, other: Any) -> list[Any]:
+        return [*other, *self]
+
+    def __repr__(self) -> str:
+        return repr(self[:10])[:-1] + f", and {len(self) - 10:,} more" * (len(self) > 10) + "]"
 
 
 class Study(Pytree, tag="study"):
@@ -111,32 +88,36 @@ class Study(Pytree, tag="study"):
 
     arms: dict[str, Algorithm]
     seeds: tuple[int, ...] = static()
-    settings: dict[str, str]
-    outcomes: tuple[Outcome, ...]  # by arm, then seed
+    origin: Origin
+    runs: Runs
     target_fitness: float | None = None
-    code: dict[str, CodeDigests] | None = None  # by arm, in a checkpoint
     has_goal: bool = static(default=False)
+    columns: tuple[str, ...] = static(default=())  # of figures, once all runs have ended
 
     @property
     def _has_target(self) -> bool:
         return self.has_goal or self.target_fitness is not None
 
-    def _runs(self) -> Iterator[tuple[str, int, Outcome]]:
-        for (arm, seed), outcome in zip(
-            itertools.product(self.arms, self.seeds), self.outcomes, strict=True
-        ):
-            yield arm, seed, outcome
-
     def _check_arm(self, arm: str) -> None:
         if arm not in self.arms:
             raise KeyError(f"there is no arm {arm!r}; the arms are {list(self.arms)}")
 
-    def __getitem__(self, arm: str) -> list[Any]:
+    @functools.cached_property
+    def _made(self) -> "weakref.WeakValueDictionary[int, Result]":
+        return weakref.WeakValueDictionary()
+
+    def _result(self, algorithm: Algorithm, number: int) -> Result | None:
+        if self.runs.statuses[number] == Status.FAILED or self.runs.cells.flat[number]["stack"] < 0:
+            return None
+        return self._made.get(number) or self._made.setdefault(
+            number, self.runs.result(number, algorithm)
+        )
+
+    def __getitem__(self, arm: str) -> Sequence[Any]:
         self._check_arm(arm)
-        outcomes = [outcome for name, _, outcome in self._runs() if name == arm]
-        return [
-            o if Status.of(o) in (Status.FINISHED, Status.INTERRUPTED) else None for o in outcomes
-        ]
+        first = list(self.arms).index(arm) * len(self.seeds)
+        make = functools.partial(self._result, self.arms[arm])
+        return _Results(make, range(first, first + len(self.seeds)))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.arms)
@@ -144,95 +125,144 @@ class Study(Pytree, tag="study"):
     def __len__(self) -> int:
         return len(self.arms)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_made"}
+
+    def select(self, arms: Any = None, seeds: Any = None, **settings: Any) -> "Study":
+        """A part of the study: some arms by name, some seeds, or the arms that have some settings.
+
+        Each argument is one value or a list, as in `select(mutation_rate=[0.01, 0.1], seeds=3)`.
+        """
+        names = list(dict.fromkeys(self.arms if arms is None else _listed(arms)))
+        for name in names:
+            self._check_arm(name)
+        for setting, wanted in settings.items():
+            shown = {name: shown_settings(self.arms[name]) for name in names}
+            values = {name: own[setting] for name, own in shown.items() if setting in own}
+            if not (names := [name for name, value in values.items() if _is_among(value, wanted)]):
+                has = (
+                    f"they have {list(dict.fromkeys(values.values()))[:20]}"
+                    if values
+                    else "none has that setting"
+                )
+                raise ValueError(f"no arm has {setting}={wanted!r}; {has}")
+        columns = places_in(
+            self.seeds,
+            chosen := list(dict.fromkeys(_listed(self.seeds if seeds is None else seeds))),
+        )
+        if (columns < 0).any():
+            raise KeyError(f"the study has no seed {chosen[columns.argmin()]!r}")
+        if not (names and chosen):
+            raise ValueError("select needs at least one arm and one seed")
+        return self.replace(
+            arms={name: self.arms[name] for name in names},
+            seeds=tuple(self.seeds[column] for column in columns),
+            origin=self.origin.of_arms(names),
+            runs=self.runs.picked(places_in(self.arms, names), columns).tidied(),
+        )
+
+    def join(self, other: "Study", *, allow_code_change: bool = False) -> "Study":
+        """`self + other`: the runs of two studies of one problem. A run in both counts once.
+
+        `allow_code_change` joins them although your functions are not known to be the same.
+        """
+        arms = {
+            # An arm of an older release lacks the settings that were added since.
+            name: Description(other.origin.arms[name], describe("", arm).defaults)
+            for name, arm in other.arms.items()
+            if name in self.arms
+        }
+        settings = Description(other.origin.settings)
+        if difference := self.origin.difference(settings, arms):
+            sides = difference.replace(" there and ", " in the first and ").replace(
+                " here", " in the second"
+            )
+            raise ValueError(f"these studies cannot be joined: {sides}")
+        if not allow_code_change and (part := self.origin.doubtful_code(other.origin)):
+            raise ValueError(
+                f"these studies cannot be joined: the code in {part}, or a value that it reads, is "
+                "not known to be the same. If it is, use a.join(b, allow_code_change=True)"
+            )
+        both = united(self, other)
+        is_short, were_short = (
+            ~np.isnan(both.runs.shortfalls),
+            [~np.isnan(s.runs.shortfalls) for s in (self, other)],
+        )
+        if is_short.sum() > sum(each.sum() for each in were_short):
+            number, limit = np.argwhere(is_short)[0]
+            raise ValueError(
+                f"these studies cannot be joined: some runs of the arm "
+                f"{list(both.arms)[number // len(both.seeds)]!r} ended at {_LIMITS[limit]}="
+                f"{both.runs.shortfalls[number, limit]:g}, and others were allowed more"
+            )
+        return both
+
+    def __add__(self, other: Any) -> "Study":
+        return self.join(other) if isinstance(other, Study) else NotImplemented
+
     @property
     def failures(self) -> dict[tuple[str, int], str]:
         """Why each run that failed did so, by arm and seed."""
+        names, errors = list(self.arms), (*self.runs.errors, "no genome had a finite fitness")
+        failed = np.argwhere(self.runs.statuses.reshape(self.runs.cells.shape) == Status.FAILED)
         return {
-            (arm, seed): getattr(outcome, "failure", "no genome had a finite fitness")
-            for arm, seed, outcome in self._runs()
-            if Status.of(outcome) == Status.FAILED
+            (names[a], self.seeds[s]): errors[self.runs.cells[a, s]["error"]] for a, s in failed
         }
 
     @property
     def interrupted(self) -> bool:
-        """Whether the sweep was stopped before all its runs had ended."""
-        return any(Status.of(o) in (Status.INTERRUPTED, Status.NOT_STARTED) for o in self.outcomes)
+        """Whether some runs have not ended."""
+        unended = [Status.INTERRUPTED, Status.NOT_STARTED, Status.RUNNING]
+        return any((self.runs.statuses == status).any() for status in unended)
 
-    @property
+    @functools.cached_property
     def default_column(self) -> str:
         """What is compared by default.
 
         "mean_best_fitness" if fitness moves, noisy or not; "best_fitness" if it is fixed; and
         otherwise "fresh_fitness".
         """
-        results = [outcome for outcome in self.outcomes if isinstance(outcome, Result)]
-        if any(result.moving for result in results):
+        if self.runs.gathered(lambda outline: outline.moving, False).any():
             return "mean_best_fitness"
-        is_fixed = all(result.stationary and not result.noisy for result in results)
-        return "best_fitness" if is_fixed else "fresh_fitness"
-
-    def _solved(self, outcome: Outcome) -> bool | None:
-        """Whether a run reached the target. None without one, or before the run has ended."""
-        if not self._has_target or Status.of(outcome) not in (
-            Status.FINISHED,
-            Status.FAILED,
-        ):
-            return None
-        return isinstance(outcome, Result) and outcome.stop_reason == StopReason.TARGET
+        is_fixed = self.runs.gathered(lambda outline: outline.stationary & ~outline.noisy, True)
+        return "best_fitness" if is_fixed.all() else "fresh_fitness"
 
     @functools.cached_property
     def table(self) -> "pd.DataFrame":
         """A row for each run: its arm, varied settings, seed, status and figures.
 
-        A run that did not finish has no figures, so that it cannot slip into a mean.
+        A run that did not finish has only its generations, evaluations and seconds, so that it
+        cannot slip into a mean.
         """
-        import pandas as pd
-
-        varied, rows = varied_settings(self.arms), []
-        settings = {arm: shown_settings(algorithm) for arm, algorithm in self.arms.items()}
-        for arm, seed, outcome in self._runs():
-            own, status = {name: settings[arm].get(name) for name in varied}, Status.of(outcome)
-            row = {"arm": arm, **own, "seed": seed, "status": status.value}
-            finished = isinstance(outcome, Result) and status == Status.FINISHED
-            rows.append(row | (_figures(outcome) if finished else {}))  # type: ignore[arg-type]
-        solved = [self._solved(outcome) for outcome in self.outcomes]
-        return pd.DataFrame(rows).assign(
-            solved=pd.array(solved, "boolean" if None in solved else "bool")
-        )
+        expected = self.columns if self.interrupted else ()
+        return tables.of_runs(self.arms, self.seeds, self.runs, self._has_target, expected)
 
     @functools.cached_property
     def histories(self) -> "pd.DataFrame":
         """Every finished run's history, one below the other, with the columns `arm` and `seed`."""
-        import pandas as pd
-
-        parts = {
-            (arm, seed): outcome.history
-            for arm, seed, outcome in self._runs()
-            if isinstance(outcome, Result) and Status.of(outcome) == Status.FINISHED
-        }
-        if not parts:
-            return pd.DataFrame(columns=["arm", "seed", "generation"])
-        joined = pd.concat(parts, names=["arm", "seed"])
-        return joined.reset_index(["arm", "seed"]).reset_index(drop=True)
+        return tables.of_generations(self.arms, self.seeds, self.runs)
 
     def by_seed(self, column: str | None = None) -> "pd.DataFrame":
         """A column of `table`, with a row for each seed and a column for each arm.
 
-        NaN for a run that did not finish. With a target, `generations`, `evaluations` and `seconds`
-        are also NaN for a run that did not reach it.
+        NaN for a run that did not finish, or that was allowed less than others of its arm. With a
+        target, `generations`, `evaluations` and `seconds` are also NaN for one that missed it.
         """
         import pandas as pd
 
-        column = column or self.default_column
-        numeric = self.table.select_dtypes(["number", "bool", "boolean"])
-        if column not in numeric:
-            raise ValueError(f"the table has no column {column!r} of numbers, but {list(numeric)}")
-        values = numeric[column].to_numpy(float, na_value=np.nan)
-        if column in _COSTS and self._has_target:
-            values = np.where(self.table.solved.fillna(False), values, np.nan)
-        elif column != "solved":
-            values = np.where(self.table.status == Status.FINISHED, values, np.nan)
-        return pd.DataFrame(values.reshape(len(self.arms), -1).T, list(self.seeds), list(self.arms))
+        column, table, runs = column or self.default_column, self.table, self.runs
+        if column not in table or not pd.api.types.is_numeric_dtype(table[column]):
+            numeric = list(table.select_dtypes(["number", "bool", "boolean"]))
+            raise ValueError(f"the table has no column {column!r} of numbers, but {numeric}")
+        values = np.full(runs.cells.size, np.nan)
+        values[runs.of("is_planned")] = table[column].to_numpy(float, na_value=np.nan)
+        counts = np.isnan(runs.shortfalls).all(axis=1)
+        if column != "solved":
+            counts &= runs.statuses == Status.FINISHED
+        if column in PROGRESS and self._has_target:  # the cost of reaching it
+            counts &= runs.stop_reasons == StopReason.TARGET
+        by_arm = np.where(counts, values, np.nan).reshape(runs.cells.shape)
+        return pd.DataFrame(by_arm.T, np.array(self.seeds), list(self.arms))
 
     def samples(self, column: str | None = None) -> dict[str, np.ndarray]:
         """For each arm, the values of `by_seed` that count."""
@@ -287,3 +317,20 @@ class Study(Pytree, tag="study"):
         summary = self.summary().drop(columns="statistic")
         table = summary.to_string(max_rows=20, float_format="{:.6g}".format)
         return f"{heading}\n{self.default_column}, with 95% confidence intervals:\n{table}"
+
+
+def united(first: Study, second: Study) -> Study:
+    """The runs of both, unchecked. Of a run in both, the longer counts, or else the second."""
+    arms, seeds = first.arms | second.arms, tuple(dict.fromkeys(first.seeds + second.seeds))
+    old, new = (
+        study.runs.picked(places_in(study.arms, arms), places_in(study.seeds, seeds))
+        for study in (first, second)
+    )
+    is_taken = new.of("is_planned") & (new.of("generations") >= old.of("generations"))
+    return second.replace(
+        arms=arms,
+        seeds=seeds,
+        origin=first.origin.merged(second.origin),
+        runs=old.merged(new, is_taken).tidied(),
+        columns=tuple(dict.fromkeys(first.columns + second.columns)),
+    )

@@ -1,7 +1,7 @@
 """Many runs: every arm with every seed."""
 
 import contextlib
-import itertools
+import time
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,19 +13,24 @@ from neuroevo_jax.host.workers import end_workers
 from neuroevo_jax.loop import memory, reporting
 from neuroevo_jax.loop.experiment import Start, check_seed, make_experiment
 from neuroevo_jax.loop.measures import Record
-from neuroevo_jax.loop.progress import Limits, Progress
+from neuroevo_jax.loop.progress import Limits
 from neuroevo_jax.loop.resume.checkpoint import Schedule
 from neuroevo_jax.problems.base import Problem
 from neuroevo_jax.refinement.descent import Refinement
+from neuroevo_jax.results.stack import ResultStack
 from neuroevo_jax.runtime.devices import DeviceGroup, Devices
 from neuroevo_jax.runtime.signals import StopRequests, restore_termination
 from neuroevo_jax.sweeps.arms import Arms, name_arms
-from neuroevo_jax.sweeps.ledger import Ledger
-from neuroevo_jax.sweeps.scheduler import Scheduler
-from neuroevo_jax.sweeps.study import NoResult, Study
+from neuroevo_jax.sweeps.execution.ledger import Ledger
+from neuroevo_jax.sweeps.execution.plan import Plan
+from neuroevo_jax.sweeps.execution.scheduler import Scheduler
+from neuroevo_jax.sweeps.runs import Status
+from neuroevo_jax.sweeps.study import Study
 
 # A sweep keeps its last populations by default if together they are smaller than this.
 _MAX_KEPT_BYTES = 2**27
+# How often processes hear of each other's progress and signals.
+_SLICE_SECONDS = 1.0
 
 
 def _check_seeds(seeds: int | Iterable[int]) -> tuple[int, ...]:
@@ -37,45 +42,52 @@ def _check_seeds(seeds: int | Iterable[int]) -> tuple[int, ...]:
     return listed
 
 
-def _resume(
-    ledger: Ledger, runs: dict[int, Progress], group: DeviceGroup, stack: contextlib.ExitStack
-) -> dict[int, Progress]:
+def _resume(ledger: Ledger, group: DeviceGroup, stack: contextlib.ExitStack) -> np.ndarray:
     """Claim the checkpoint until `stack` closes, and return the runs that it has not finished."""
     if ledger.path is None:
-        return runs
+        return ledger.resume()
     with group.failing_together():
         if group.rank == 0:
             stack.enter_context(claimed(ledger.path))
-        pending = ledger.resume(runs)
+        pending = ledger.resume()
     group.check_sees_the_same(ledger.path, len(pending))
     with group.failing_together():
-        check_writable(ledger.path, ledger.run_path(0))
+        check_writable(ledger.path, ledger.states.new_file())
     with group.failing_together():
         if group.rank == 0:
-            ledger.open()
+            ledger.open(has_work=len(pending) > 0)
     return pending
 
 
-def _work(scheduler: Scheduler, group: DeviceGroup, bar: Any) -> None:
+def _work(scheduler: Scheduler, group: DeviceGroup, bar: Any, by_the_clock: bool) -> None:
     """Do the runs, a slice of time at a time, until all have ended or a signal comes."""
-    ledger, schedule = scheduler.ledger, Schedule(None)
-    saves = ledger.path is not None and group.rank == 0
+    ledger, schedule, elsewhere = scheduler.ledger, Schedule(None), 0
+    writes = ledger.path is not None and group.rank == 0
+
+    def show() -> None:
+        bar.update(int(scheduler.done.sum()) + elsewhere - bar.n)
+
     with StopRequests(terminate=ledger.path is not None) as stop:
-        busy, signal = True, 0
-        while busy and not signal:
-            for outcomes in group.exchange(scheduler.work(stop)):
-                ledger.enter(outcomes)
-            if saves and schedule.is_due(0):
+        is_last = False
+        while not is_last:
+            seconds = schedule.due_at - time.monotonic() if group.size == 1 else _SLICE_SECONDS
+            scheduler.work(seconds, stop, show)
+            own = not scheduler.idle, stop.received, schedule.is_due(0), scheduler.has_saved
+            status = np.array(group.exchange((*own, int(scheduler.done.sum()))), np.int64)
+            busy, signal, is_due, has_saved = status[:, :-1].max(axis=0).tolist()
+            elsewhere, is_last = (
+                int(status[:, -1].sum() - status[group.rank, -1]),
+                signal or not busy,
+            )
+            if is_last or (is_due and by_the_clock):
+                scheduler.report(is_last)
+            news, running = zip(*group.exchange(scheduler.news()), strict=True)
+            ledger.enter([each for own in news for each in own], np.concatenate(running))
+            if writes and not is_last and (is_due or has_saved):
                 ledger.save()
-            runs = scheduler.runs.values()
-            done = sum(r.limits.generations if r.finished else r.generation for r in runs)
-            status = np.array(group.exchange((not scheduler.idle, stop.received, done)), np.int64)
-            busy, signal = status[:, :2].max(axis=0).tolist()
-            bar.update(int(status[:, 2].sum()) - bar.n)
-        for outcomes in group.exchange(scheduler.abandon()):
-            ledger.enter(outcomes)
-        if saves:
-            ledger.save()
+        show()
+        if writes:
+            ledger.close()
         stop.received = stop.received or signal
         group.gather(0)  # no process may leave, and end the job, while process 0 still writes
 
@@ -129,7 +141,8 @@ def sweep(
         record: As for `run`.
         lineage: As for `run`.
         refine: As for `run`.
-        checkpoint: As for `run`. The runs' states go in a folder with this name plus ".runs".
+        checkpoint: As for `run`, but more arms and seeds extend it too. The runs' states go in a
+            folder with this name plus ".runs".
         checkpoint_every: As for `run`.
         allow_code_change: As for `run`.
         devices: A count or a list of devices; by default all, on every process.
@@ -146,45 +159,44 @@ def sweep(
     )
     Schedule.checked(checkpoint, checkpoint_every)
     batch_size = None if batch_size is None else check_count("batch_size", batch_size)
-    population_bytes = 0
-    for algorithm in named.values():
-        experiment.starting_genomes(algorithm)
-        constants = experiment.constants(algorithm)
+    plan, population_bytes = Plan(experiment, named, all_seeds, limits), 0
+    for arm, number in zip(*np.unique(plan.shapes, return_counts=True), strict=True):
+        experiment.starting_genomes(plan.algorithms[arm])
+        constants = experiment.constants(plan.algorithms[arm])
         memory.check_fits(constants, group.local[:1])
-        population_bytes += memory.Needs.of(constants, group.local[0]).state // 2 * len(all_seeds)
-    keep = population_bytes < _MAX_KEPT_BYTES if keep_populations is None else keep_populations
-
-    pairs = itertools.product(named.values(), all_seeds)
-    runs = {number: Progress(*pair, limits) for number, pair in enumerate(pairs)}
-    outcomes = (NoResult(),) * len(runs)
-    empty = Study(named, all_seeds, {}, outcomes, experiment.target_fitness, None, problem.has_goal)
+        population_bytes += memory.Needs.of(constants, group.local[0]).state // 2 * int(number)
+    fits = population_bytes * len(all_seeds) < _MAX_KEPT_BYTES
     path = None if checkpoint is None else as_path(checkpoint).absolute()
-    ledger = Ledger(experiment, empty, path, keep)
+    ledger = Ledger(plan, path, fits if keep_populations is None else keep_populations)
     with contextlib.ExitStack() as stack:
         if experiment.shared.on_host:
             end_workers()  # those that `evaluate` has left
             stack.callback(end_workers)
-        pending = _resume(ledger, runs, group, stack)
-        own = dict(list(pending.items())[group.rank :: group.size])
+        pending = _resume(ledger, group, stack)
+        own = pending[group.rank :: group.size]
         scheduler = Scheduler(ledger, own, group.local, batch_size, checkpoint_every)
         shown, total = progress if group.rank == 0 else False, len(pending) * limits.generations
         with reporting.progress_bar(shown, total, "gen", "sweep") as bar:
-            _work(scheduler, group, bar)
+            _work(scheduler, group, bar, by_the_clock=bool(path) and checkpoint_every is None)
 
     study = ledger.study()
     if failures := study.failures:
         first = next(iter(failures.values()))
-        if len(failures) == len(runs):
+        if len(failures) == plan.num_runs:
             raise _error_of_all(scheduler.first_error, failures)
-        reporting.warn(f"{len(failures)} of {len(runs)} runs failed; see study.failures. {first}")
-    if num_cut_off := sum(run.was_cut_off for run in scheduler.runs.values()):
+        counted = f"{len(failures)} of {plan.num_runs} runs"
+        reporting.warn(f"{counted} failed; see study.failures. {first}")
+    if scheduler.num_cut_off:
         reporting.warn(
-            f"in {num_cut_off} of {len(runs)} runs the simulator stalled past max_seconds and was "
-            "cut off; their finalists were not scored again"
+            f"in {scheduler.num_cut_off} of {plan.num_runs} runs the simulator stalled past "
+            "max_seconds and was cut off; their finalists were not scored again"
         )
     if study.interrupted:
         reporting.warn("interrupted; the runs that did not finish are left out of the statistics")
     ledger.saver.warn()
-    results = [result for arm in study for result in study[arm] if result is not None]
-    reporting.warn_about(results, target_fitness)
+    stacks = study.runs.each_stack(
+        ResultStack.without_networks, study.runs.statuses != Status.FAILED
+    )
+    each = ((plan.algorithms[numbers[0] // len(all_seeds)], own) for numbers, own in stacks)
+    reporting.warn_about(each, target_fitness)
     return study

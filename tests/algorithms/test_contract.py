@@ -368,9 +368,9 @@ def test_seed_decides_everything(in_loop):
 def test_ctrl_c_keeps_what_was_evolved(in_loop, monkeypatch, ctrl_c):
     advance = RunBatch.advance
 
-    def interrupted(run_batch, num_generations):
-        advance(run_batch, num_generations)
-        if run_batch.runs[0].generation > 1:
+    def interrupted(run_batch, *limits):
+        advance(run_batch, *limits)
+        if run_batch.runs.generation > 1:
             os.kill(os.getpid(), signal.SIGINT)
 
     with monkeypatch.context() as patch, pytest.warns(ne.EvolutionWarning, match="interrupted"):
@@ -495,7 +495,8 @@ def test_an_existing_file_never_gets_shorter_or_another_runs_content(in_loop, tm
         for state in tmp_path.glob("*.runs/*"):
             state.unlink()
         before = path.read_bytes()
-        for other in ((probe(), 3, 1), (probe(), 4, 2), (probe(gain=2), 4, 1)):
+        another_seed = [(probe(), 4, 2)] * (call is ne.run)  # which a study takes in
+        for other in ((probe(), 3, 1), *another_seed, (probe(gain=2), 4, 1)):
             with pytest.raises(ValueError, match="the checkpoint"):
                 call(in_loop, *other, checkpoint=path)
             assert path.read_bytes() == before

@@ -65,7 +65,7 @@ def test_a_killed_run_resumes_to_the_same_bits(tmp_path, number, stall):
 def test_a_killed_sweep_resumes_to_the_same_bits(tmp_path):
     path = tmp_path / "sweep.npz"
     stop_child(path, signal.SIGKILL, stall=True, kind="sweep")
-    saved = [ne.load(file).num_generations for file in tmp_path.glob("sweep.npz.runs/*.npz")]
+    saved = [ne.load(file)[0].generations.item() for file in tmp_path.glob("sweep.npz.runs/*.npz")]
     assert saved
     resumed = ne.sweep(GASP, RAPID, max(saved) + 5, 2, checkpoint=path)
     for seed, result in enumerate(resumed["GASP"]):

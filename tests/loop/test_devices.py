@@ -29,9 +29,9 @@ import sys
 from neuroevo_jax.loop import run_batch
 
 used, init = set(), run_batch.RunBatch.__init__
-def spy(self, plan, runs, devices, states):
+def spy(self, experiment, lineup, runs, devices, state):
     used.add(tuple(device.id for device in devices))
-    init(self, plan, runs, devices, states)
+    init(self, experiment, lineup, runs, devices, state)
 run_batch.RunBatch.__init__ = spy
 {WORK}
 assert (0, 1, 2, 3) in used and len(used) > 2, used
@@ -51,12 +51,14 @@ from neuroevo_jax.storage import archive
 devices._PIECE_BYTES, exchanged, written = 2**12, [], []
 exchange, save = devices.DeviceGroup.exchange, archive.save
 devices.DeviceGroup.exchange = lambda group, what: exchanged.append(what) or exchange(group, what)
-archive.save = lambda value, path: written.append(path.name) or save(value, path)
+archive.save = lambda value, path: written.append((path.name, value)) or save(value, path)
 {WORK}
-results = [result for value in exchanged if isinstance(value, dict) for result in value.values()]
-assert results and all(result.continuation is None for result in results)
-assert {{int(name[0]) for name in written if name[0].isdigit()}} == set(range(rank, 7, 2))
-assert ("sweep.npz" in written) == ("run.npz" in written) == (rank == 0)
+pairs = [value for value in exchanged if isinstance(value, tuple) and len(value) == 2]
+news = [each for own, _ in pairs for each in own]
+assert news and all(stack.example.continuation is None for _, stack in news)
+seeds = {{seed for name, value in written if name[0].isdigit() for seed in value[0].seeds}}
+assert seeds == set(range(rank, 7, 2))
+assert ("sweep.npz" in dict(written)) == ("run.npz" in dict(written)) == (rank == 0)
 """
 
 

@@ -70,7 +70,7 @@ def test_migration_loses_no_array_and_names_no_module(path, tmp_path):
     ne.load(path).save(tmp_path / "new.npz")
     header, arrays = contents(tmp_path / "new.npz")
     assert contents(path)[1] <= arrays
-    assert json.loads(header)["version"] == 2
+    assert json.loads(header)["version"] == 3
     assert '"tag": "neuroevo_jax' not in header
 
 

@@ -140,9 +140,9 @@ def test_failed_runs_do_not_lose_the_others():
 def test_ctrl_c_keeps_the_study_and_its_checkpoint(monkeypatch, tmp_path, ctrl_c):
     advance = RunBatch.advance
 
-    def interrupted(self, num_generations):
-        advance(self, min(num_generations, 2))
-        if self.runs[0].seed == 2 and self.generation == 3:
+    def interrupted(self, num_generations, *until):
+        advance(self, min(num_generations, 1), *until)
+        if self.runs.seeds[0] == 2 and self.runs.generation == 3:
             os.kill(os.getpid(), signal.SIGINT)
             time.sleep(0.5)
 

@@ -1,5 +1,7 @@
 // The entry points for `jax.ffi`. Their Python callers check the shapes and types of the arrays.
 
+#include <chrono>
+
 #include "backward.h"
 #include "forward.h"
 #include "graphs.h"
@@ -154,6 +156,16 @@ ffi::Future RanksKernel(ffi::ThreadPool, Reader call) {
   return Done();
 }
 
+// The time in seconds and nanoseconds, after a result that is just the argument.
+ffi::Future ClockKernel(ffi::ThreadPool, Reader call) {
+  const auto now = std::chrono::steady_clock::now().time_since_epoch();
+  call.Result<int32_t>();
+  int32_t* time = call.Result<int32_t>();
+  time[0] = now / std::chrono::seconds(1);
+  time[1] = now % std::chrono::seconds(1) / std::chrono::nanoseconds(1);
+  return Done();
+}
+
 template <ffi::Future (*kKernel)(ffi::ThreadPool, Reader)>
 ffi::Future Enter(ffi::ThreadPool pool, ffi::RemainingArgs arguments, ffi::RemainingRets results,
                   ffi::Span<const int32_t> sizes, ffi::Span<const int64_t> counts) {
@@ -196,6 +208,7 @@ KERNEL(pack_bits, BitsKernel);
 KERNEL(push_poles, PolesKernel);
 KERNEL(stable_order, OrderKernel);
 KERNEL(chain_ranks, RanksKernel);
+KERNEL(read_clock, ClockKernel);
 
 // How many of the builds in `build.FLAGS` this processor can run. Only the first is asked.
 extern "C" int num_usable_builds() {

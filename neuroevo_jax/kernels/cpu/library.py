@@ -17,7 +17,7 @@ _SYMBOLS = (
     *("graph_loss", "graph_outputs", "graph_pack", "graph_breed"),
     *("packed_step", "packed_balance"),
     *("add_difference", "assign_species", "count_links"),
-    *("pack_bits", "push_poles", "stable_order", "chain_ranks"),
+    *("pack_bits", "push_poles", "stable_order", "chain_ranks", "read_clock"),
 )
 # These take any leading axes, and the others are called in turn under `vmap`.
 _TAKE_BATCHES = ("push_poles",)

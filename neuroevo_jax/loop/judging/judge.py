@@ -1,10 +1,11 @@
-"""Choosing a run's winner, and saying how good it is."""
+"""Choosing each run's winner, and saying how good it is. States and verdicts are of stacks."""
 
 import functools
 
 import jax
 import numpy as np
 
+from neuroevo_jax.core.pytree import take
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.kernels.choice import forced_form
 from neuroevo_jax.loop.judging.finalists import Finalists
@@ -13,14 +14,24 @@ from neuroevo_jax.loop.judging.trials import Scene, Trials
 from neuroevo_jax.loop.step import Constants, RunState
 from neuroevo_jax.problems.keys import Purpose
 from neuroevo_jax.problems.supervised.rows import ScaledRows
-from neuroevo_jax.results.verdict import UNKNOWN, Fresh, Verdict
+from neuroevo_jax.results.front import Front
+from neuroevo_jax.results.verdict import Fresh, Verdict, winners
 
 
-def _has_repeated_itself(verdict: Verdict) -> bool:
+def _has_repeated_itself(verdict: Verdict, fresh: Fresh) -> np.ndarray:
     """Whether the top score won, and came again on every fresh key. Python shows no more."""
-    fresh, top = verdict.fresh or UNKNOWN, int(verdict.front.fitness.argmax())
-    is_same = (fresh.mean, fresh.standard_error) == (verdict.front.fitness[top], 0)
-    return is_same and verdict.winner == top and verdict.objectives is None
+    fitness, objectives = verdict.front.fitness, verdict.objectives
+    is_same = (fresh.mean == fitness.max(axis=1)) & (fresh.standard_error == 0)
+    is_same &= objectives is None or np.isnan(objectives).all(axis=(1, 2))
+    return is_same & (verdict.winner == fitness.argmax(axis=1))
+
+
+def _emptied(front: Front) -> Front:
+    """With zeros for the sizes that have no champion, so that they take no room in a study."""
+    rest = jax.tree.map(np.array, front.replace(fitness=None))
+    for array in jax.tree.leaves(rest):
+        array[front.fitness == -np.inf] = 0
+    return rest.replace(fitness=np.array(front.fitness))
 
 
 class Judge:
@@ -41,40 +52,52 @@ class Judge:
             self._trials, self._genomes = Trials(self._train, self.nature), genomes
         return self.nature
 
-    def confirms(self, state: RunState, target: float) -> bool:
-        """Whether the last generation, whose top score was that high, has reached `target`."""
-        return Finalists(self._trials, state).reaching(target) is not None
+    def confirms(self, state: RunState, target: float, width: int) -> np.ndarray:
+        """Whether each last generation, whose top score was that high, has reached `target`."""
+        targets = np.full(len(state.generation), target)
+        return Finalists(self._trials, state, width).reaching(targets) >= 0
 
     def as_scored(self, state: RunState) -> Verdict:
         """The verdict without scoring anything again. With noise it chooses no winner."""
-        verdict = self._by_its_own_scores(state)
-        has_finalists = np.isfinite((state.shortlist or state.evaluation).fitness).any()
-        if self.nature.is_noisy and has_finalists:
-            return verdict.replace(winner=verdict.best_hidden, fresh=UNKNOWN, is_chosen=False)
-        return verdict
+        nature = self.nature
+        front = state.front if nature.is_fixed else _emptied(state.front)
+        is_known = np.full(len(front.fitness), not (nature.is_unsure or nature.is_noisy))
+        top, zeros = np.float64(front.fitness.max(axis=1, keepdims=True)), is_known * 0
+        fresh = Fresh.of(top, is_known).replace(num_nonfinite=zeros)
+        verdict = Verdict(front, fresh=fresh, moves=nature.moves, is_unsure=nature.is_unsure)
+        if not nature.is_noisy:
+            return verdict
+        has_finalists = np.isfinite((state.shortlist or state.evaluation).fitness).any(axis=1)
+        winner = np.where(has_finalists, front.fitness.argmax(axis=1), -1)
+        return verdict.replace(winner=winner, is_chosen=False)
 
-    def _by_its_own_scores(self, state: RunState) -> Verdict:
-        front, nature = jax.tree.map(np.copy, state.front), self.nature
-        fresh = UNKNOWN if nature.is_unsure else Fresh(float(front.fitness.max()), 0.0, 0)
-        return Verdict(front, fresh=fresh, moves=nature.moves, is_unsure=nature.is_unsure)
-
-    def verdict(self, state: RunState, reached: float | None, solved: bool) -> Verdict:
-        """The front and its winner. The run may have `reached` a target, or `solved` its task."""
-        verdict, finalists = self._by_its_own_scores(state), Finalists(self._trials, state)
-        if self.nature.is_noisy and len(finalists.ranked):
-            order = finalists.race()
-            if reached is not None and (confirmed := finalists.reaching(reached)) is not None:
-                order = np.r_[confirmed, order]
-            order = np.r_[finalists.ranked[:1] if solved else order[:0], order]
-            verdict = verdict.replace(
-                front=finalists.front(order),
-                winner=int(finalists.genomes.num_hidden[order[0]]),
-                fresh=UNKNOWN if verdict.is_unsure else finalists.measure(order[0], Purpose.FRESH),
-                objectives=state.tradeoffs and finalists.objectives(state.tradeoffs),
+    def verdict(
+        self, state: RunState, reached: np.ndarray, solved: np.ndarray, width: int
+    ) -> Verdict:
+        """A run may have `solved` its task. `reached` has the target that it stopped at, or NaN."""
+        verdict = self.as_scored(state).replace(is_chosen=True)
+        if self.nature.is_noisy:
+            finalists = Finalists(self._trials, state, width)
+            has_any, runs = finalists.num_finite > 0, np.arange(len(solved))
+            solver = np.where(solved, finalists.ranked[:, 0], -1)
+            order = np.column_stack([solver, finalists.reaching(reached), finalists.race()])
+            first, front = (
+                order[runs, (order >= 0).argmax(axis=1)],
+                _emptied(finalists.front(order)),
             )
-            if self._train.problem.on_host and _has_repeated_itself(verdict):
-                verdict = verdict.replace(winner=None)
-        return verdict.replace(tested=self._tested(verdict, state))
+            for new, old in zip(*map(jax.tree.leaves, (front, verdict.front)), strict=True):
+                new[~has_any] = old[~has_any]
+            fresh = finalists.measure(first, has_any & (not verdict.is_unsure), Purpose.FRESH)
+            verdict = verdict.replace(
+                front=front,
+                winner=np.where(has_any, finalists.genomes.num_hidden[runs, first], -1),
+                fresh=fresh,
+                objectives=state.tradeoffs and finalists.objectives(),
+            )
+            if self._train.problem.on_host:
+                winner = np.where(_has_repeated_itself(verdict, fresh), -1, verdict.winner)
+                verdict = verdict.replace(winner=winner)
+        return verdict.replace(tested=self._tested(verdict, state, width))
 
     @functools.cached_property
     def _testing(self) -> tuple[Trials, Nature]:
@@ -84,13 +107,18 @@ class Judge:
             nature = find_nature(self._test, lone)
         return Trials(self._test, nature, is_test=True), nature
 
-    def _tested(self, verdict: Verdict, state: RunState) -> Fresh | None:
-        """The winner on the test problem. Rows have their error in float64 instead."""
-        has_winner = np.isfinite(verdict.front.fitness[verdict.best_hidden])
-        if self._test is None or type(self._test.problem) is ScaledRows or not has_winner:
+    @property
+    def tests_winners(self) -> bool:
+        """Whether there is a test problem that is not rows, which have an error in float64."""
+        return self._test is not None and type(self._test.problem) is not ScaledRows
+
+    def _tested(self, verdict: Verdict, state: RunState, width: int) -> Fresh | None:
+        sizes, has_winner = winners(verdict)
+        if not (self.tests_winners and has_winner.any()):
             return None
-        (trials, nature), best = self._testing, verdict.front.genomes[[verdict.best_hidden]]
+        best = take(verdict.front.genomes, (np.arange(len(sizes))[:, None], sizes[:, None]))
+        (trials, nature), scene = self._testing, Scene(state.seed, state.generation, state.test)
         numbers = range(trials.num_measuring if nature.is_noisy else 1)
-        scene = Scene(state.seed, state.generation, state.test)
-        found = Fresh.of(trials.scores(best, best, scene, Purpose.TESTING, numbers).fitness[0])
-        return found.replace(standard_error=np.nan) if nature.is_unsure else found
+        scores = trials.scores(best, has_winner * 1, best, scene, width, Purpose.TESTING, numbers)
+        found = Fresh.of(scores.fitness[:, 0], has_winner)
+        return found.replace(standard_error=found.mean * np.nan) if nature.is_unsure else found

@@ -1,5 +1,6 @@
 """Checkpoints. One is a saved `Result` that also holds what the run needs to go on."""
 
+import math
 import sys
 import tempfile
 import time
@@ -7,22 +8,26 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
+from neuroevo_jax.algorithms.base import Algorithm
 from neuroevo_jax.algorithms.wrappers.islands import num_islands
 from neuroevo_jax.algorithms.wrappers.ring import resized
+from neuroevo_jax.core.pytree import take
 from neuroevo_jax.core.settings import check_count
 from neuroevo_jax.loop import reporting
 from neuroevo_jax.loop.experiment import Experiment
+from neuroevo_jax.loop.outcome import Outcome
 from neuroevo_jax.loop.placement import with_dealt
-from neuroevo_jax.loop.progress import Progress
+from neuroevo_jax.loop.progress import Limits, Progress
 from neuroevo_jax.loop.resume.code_check import CodeCheck
 from neuroevo_jax.loop.step import RunState
 from neuroevo_jax.problems.evaluation import replay_state
 from neuroevo_jax.problems.keys import Purpose, key_for, seed_data
 from neuroevo_jax.results import parts
-from neuroevo_jax.results.continuation import Continuation
-from neuroevo_jax.results.result import Result, StopReason
+from neuroevo_jax.results.result import Result
+from neuroevo_jax.results.stack import ResultStack
 from neuroevo_jax.runtime.devices import DeviceGroup
 from neuroevo_jax.storage import archive
 from neuroevo_jax.storage.description import Description, describe
@@ -35,7 +40,7 @@ class Schedule:
     """When a save is due: every so many generations or, by default, every minute."""
 
     def __init__(self, every: int | None) -> None:
-        self.every, self._due_at = every, time.monotonic() + SAVE_SECONDS
+        self.every, self.due_at, self._next = every, time.monotonic() + SAVE_SECONDS, math.inf
 
     @classmethod
     def checked(cls, checkpoint: Any, every: Any) -> "Schedule":
@@ -44,16 +49,18 @@ class Schedule:
             raise ValueError("checkpoint_every needs checkpoint, the file to save to")
         return cls(None if every is None else check_count("checkpoint_every", every))
 
-    def limit(self, generation: int, wanted: int) -> int:
-        """How many of the `wanted` generations may run before the next save."""
-        return wanted if self.every is None else min(wanted, self.every - generation % self.every)
+    def next_save(self, generation: int) -> float:
+        """The generation up to which runs may go from this one."""
+        if self.every is not None:
+            self._next = (generation // self.every + 1) * self.every
+        return self._next
 
     def is_due(self, generation: int) -> bool:
         """Whether to save at this generation. The clock starts again if so."""
         if self.every is not None:
-            return generation % self.every == 0
-        if due := time.monotonic() >= self._due_at:
-            self._due_at = time.monotonic() + SAVE_SECONDS
+            return generation >= self._next
+        if due := time.monotonic() >= self.due_at:
+            self.due_at = time.monotonic() + SAVE_SECONDS
         return due
 
 
@@ -119,36 +126,28 @@ def refuse(path: Path, difference: str | None) -> None:
         raise _refusal(path, difference)
 
 
-def refuse_if_longer(path: Path, saved: Result, run: Progress) -> None:
+def refuse_if_longer(path: Path, generations: int, limits: Limits) -> None:
     """A checkpoint never gets shorter."""
-    if saved.num_generations > run.limits.generations:
+    if generations > limits.generations:
         raise ValueError(
-            f"the checkpoint {path} is at generation {saved.num_generations}, past generations="
-            f"{run.limits.generations}; ne.load opens it as it stands"
+            f"the checkpoint {path} is at generation {generations}, past generations="
+            f"{limits.generations}; ne.load opens it as it stands"
         )
 
 
-def _describe(experiment: Experiment, run: Progress) -> Description:
-    return (
-        describe("algorithm", run.algorithm) | describe("seed", run.seed) | experiment.description
-    )
+def _describe(experiment: Experiment, algorithm: Algorithm, seed: int) -> Description:
+    return describe("algorithm", algorithm) | describe("seed", seed) | experiment.description
 
 
-def with_continuation(
-    result: Result, experiment: Experiment, run: Progress, state: RunState, code: CodeCheck
-) -> Result:
-    """`result` as a checkpoint, from which its run can go on."""
-    continuation = Continuation(
-        settings=_describe(experiment, run).texts,
-        algorithm_state=leaves_by_path(state.algorithm),
-        problem_state=leaves_by_path(state.problem),
-        front=state.front,
-        clock=run.clock,
-        test_state=leaves_by_path(state.test),
-        code=code.digests,
-        shortlist=leaves_by_path(state.shortlist),
+def of_run(outcome: Outcome, judged: ResultStack, algorithm: Algorithm, code: CodeCheck) -> Result:
+    """One run's result as a checkpoint, from which it can go on."""
+    result = outcome.to_go_on(judged).result(0, algorithm)
+    assert result.continuation is not None
+    settings = _describe(outcome.experiment, algorithm, result.seed).texts
+    kept = result.continuation.replace(
+        settings=settings, code=code.digests, clock=judged.clock.item()
     )
-    return result.replace(continuation=continuation)
+    return result.replace(continuation=kept)
 
 
 def rescue_path() -> Path:
@@ -163,71 +162,82 @@ def hand_over(error: BaseException, result: Result, path: Path | None) -> None:
     error.add_note(note + (f", and is saved in {path}." if path else "."))
 
 
-def _saved_state(experiment: Experiment, saved: Any, template: RunState) -> RunState:
-    kept, seed, test = saved.continuation, seed_data(saved.seed), experiment.shared.test
-    problem_state = fill(template.problem, kept.problem_state, "the problem's state")
-    if kept.test_state is None:  # format version 1 kept none
-        key = key_for(Purpose.TEST, seed, 0)
-        test_state = test and replay_state(test.problem, key, saved.num_generations)
+def _filled(experiment: Experiment, saved: ResultStack, template: RunState) -> RunState:
+    kept: Any = saved.continuation
+    size, seed, test = len(saved.seed), seed_data(saved.seed), experiment.shared.test
+
+    def fitted(shapes: Any, leaves: Any, name: str) -> Any:
+        stacked = jax.tree.map(lambda s: jax.ShapeDtypeStruct((size, *s.shape), s.dtype), shapes)
+        return fill(stacked, leaves, name)
+
+    if kept.test_state is None:  # format version 1 kept none, and one run in a file
+        key = key_for(Purpose.TEST, seed[0], 0)
+        test_state = test and take(replay_state(test.problem, key, int(saved.generations[0])), None)
     else:
-        test_state = fill(template.test, kept.test_state, "the test problem's state")
-    scored_in = saved.judged.problem_state or kept.problem_state
+        test_state = fitted(template.test, kept.test_state, "the test problem's state")
+    scored_in = saved.verdict.problem_state or kept.problem_state
     fitness = template.evaluation.fitness.dtype
     if (found := saved.tradeoffs) is not None:
-        like = resized(template.population, len(found.objectives), len(template.population))
-        found = found.replace(genomes=fill(like, leaves_by_path(found.genomes), "the front"))
+        like = resized(template.population, found.objectives.shape[1], len(template.population))
+        found = found.replace(genomes=fitted(like, leaves_by_path(found.genomes), "the front"))
     return RunState(
         seed=seed,
-        generation=np.int32(saved.num_generations),
-        algorithm=fill(template.algorithm, kept.algorithm_state, "the algorithm's state"),
-        problem=problem_state,
+        generation=saved.generations.astype(np.int32),
+        algorithm=fitted(template.algorithm, kept.algorithm_state, "the algorithm's state"),
+        problem=fitted(template.problem, kept.problem_state, "the problem's state"),
         test=test_state,
-        front=fill(template.front, leaves_by_path(kept.front), "the front"),
-        population=fill(template.population, leaves_by_path(saved.genomes), "the population"),
-        evaluation=saved.evaluation.map(lambda part: part.astype(fitness, copy=False)),
-        scored_in=fill(template.problem, scored_in, "the problem's state"),
-        num_genomes=np.int32(saved.num_evaluations // saved.num_generations),
+        front=fitted(template.front, leaves_by_path(kept.front), "the front"),
+        population=fitted(template.population, leaves_by_path(saved.genomes), "the population"),
+        evaluation=jax.tree.map(lambda part: part.astype(fitness, copy=False), saved.evaluation),
+        scored_in=fitted(template.problem, scored_in, "the problem's state"),
+        num_genomes=(saved.num_evaluations // saved.generations).astype(np.int32),
         tradeoffs=found,
-        shortlist=template.shortlist and fill(template.shortlist, kept.shortlist, "the shortlist"),
+        shortlist=template.shortlist
+        and fitted(template.shortlist, kept.shortlist, "the shortlist"),
     )
+
+
+def saved_state(
+    path: Path, experiment: Experiment, saved: ResultStack, template: RunState
+) -> RunState:
+    """The states of the `saved` runs of the checkpoint `path`. `template` has one's shapes."""
+    try:
+        return _filled(experiment, saved, template)
+    except ValueError as error:
+        raise _refusal(path, str(error)) from None
 
 
 def restore(
     path: Path,
     experiment: Experiment,
+    algorithm: Algorithm,
     run: Progress,
     code_check: Callable[[], CodeCheck],
-    shown: Path | None = None,
-    islands: np.ndarray | None = None,
+    islands: np.ndarray,
 ) -> RunState | None:
-    """Bring `run` up to the checkpoint at `path` and return its state; None if there is no file.
+    """Bring one `run` up to the checkpoint at `path` and return its state; None without a file.
 
-    Errors name the file `shown`, which is the one to delete, if that is another. Of
-    `islands`, only those with these numbers are read, if any are given.
+    Of islands, only those with these numbers are read.
     """
     if not path.exists():
         return None
-    saved, shown = archive.read(path), shown or path
+    saved = archive.read(path)
     if not isinstance(saved, Result) or saved.continuation is None:
         raise ValueError(f"{path} holds a {type(saved).__name__}, not the checkpoint of a run")
-    description, kept = _describe(experiment, run), saved.continuation
-    refuse(shown, description.differences(kept.settings))
-    refuse_if_longer(shown, saved, run)
-    code, total = code_check(), num_islands(run.algorithm)
-    islands = np.arange(total) if islands is None else islands
+    description, kept = _describe(experiment, algorithm, run.seeds.item()), saved.continuation
+    refuse(path, description.differences(kept.settings))
+    refuse_if_longer(path, saved.num_generations, run.limits)
+    code, total = code_check(), num_islands(algorithm)
     saved = parts.assembled(path, saved, islands)
     template = with_dealt(
         code.template, lambda tree: tree if total == 1 else resized(tree, len(islands), total)
     )
-    try:
-        state = _saved_state(experiment, saved, template)
-    except ValueError as error:
-        raise _refusal(shown, str(error)) from None
+    state = saved_state(path, experiment, stack := ResultStack.of(saved), template)
     if islands[0] == 0:  # the check scores the first island again
         has_new_settings = bool(description.added_since(kept.settings))
-        refuse(shown, code.difference(saved, kept.code, has_new_settings))
-    nature = experiment.programs(run.algorithm).judge.meet(code.as_scored.population)
-    run.add(saved.records, nature.is_noisy)
-    run.seconds, run.clock = saved.seconds, kept.clock
-    run.stopped_by = StopReason.TARGET if saved.stop_reason == StopReason.TARGET else None
+        refuse(
+            path, code.difference(saved.replace(algorithm=algorithm), kept.code, has_new_settings)
+        )
+    nature = experiment.programs(algorithm).judge.meet(code.as_scored.population)
+    run.resume(stack, nature.is_noisy)
     return state

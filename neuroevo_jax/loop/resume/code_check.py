@@ -14,6 +14,7 @@ import jax
 import numpy as np
 
 from neuroevo_jax.algorithms.base import Algorithm
+from neuroevo_jax.core.pytree import take
 from neuroevo_jax.core.sources import fingerprint
 from neuroevo_jax.core.tracing import holds_user_code, live_digest, shapes_of
 from neuroevo_jax.genomes.base import Genome
@@ -21,7 +22,7 @@ from neuroevo_jax.kernels.choice import cpu_build, forced_form
 from neuroevo_jax.loop import step
 from neuroevo_jax.loop.experiment import Experiment
 from neuroevo_jax.loop.progress import Limits, Progress
-from neuroevo_jax.loop.run_batch import RunBatch
+from neuroevo_jax.loop.run_batch import Lineup, RunBatch
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.problems.base import Scorer, score
 from neuroevo_jax.problems.evaluation import evaluate, restore_state
@@ -121,10 +122,13 @@ class CodeCheck:
             parts["record"] = constants.record, recording
         return parts
 
-    def difference(self, saved: Result, then: CodeDigests | None, new_settings: bool) -> str | None:
+    def difference(
+        self, saved: Result, then: CodeDigests | None, new_settings: bool, is_own: bool = True
+    ) -> str | None:
         """How the code that made `saved` differs, in words; None if it does not.
 
-        `new_settings` tells that a class has gained a setting since, which changes its code.
+        `new_settings` tells that a class has gained a setting since, which changes its code. Unless
+        the run `is_own`, it is another algorithm's, whose code is not compared.
         """
         if self._experiment.allow_code_change:
             return None
@@ -134,7 +138,8 @@ class CodeCheck:
             is_traced, is_unedited = name in self._traces, source in old.get(name, "").split()
             if is_unedited:  # a new process begins as the first one did
                 self._sources[name] = old[name].split()[0]
-            if is_traced and self._traces[name] == then.digests.get(name):
+            is_same = is_traced and self._traces[name] == then.digests.get(name)
+            if is_same or (name == "algorithm" and not is_own):
                 continue
             # A problem may read a file too, which only its scores show.
             if is_unedited and (name != "problem" or then.environment != _environment()):
@@ -154,12 +159,11 @@ class CodeCheck:
 
     def _starts_alike(self, saved: Result) -> bool:
         """Whether the first generations, run again, have the saved history."""
-        limits = Limits(min(saved.num_generations, _NUM_REPLAYED))
-        run = Progress(self._algorithm, saved.seed, limits)
-        batch = RunBatch(self._experiment, [run], jax.local_devices()[:1], [None])
-        while not batch.finished:
+        run = Progress([saved.seed], Limits(min(saved.num_generations, _NUM_REPLAYED)))
+        batch = RunBatch(self._experiment, Lineup([saved.algorithm]), run, jax.local_devices()[:1])
+        while not run.finished:
             batch.advance(_NUM_REPLAYED)
-        old, new = saved.history[: run.generation], table(run.records)
+        old, new = saved.history[: run.generation], table(take(run.records, 0))
         return all(_agree(new[name], old[name]) for name in old.columns.intersection(new.columns))
 
     def _score_again(self, saved: Result) -> Any:

@@ -109,9 +109,9 @@ class Classification(RowProblem):
             self.weights
         )
 
-    def error(self, model: Model) -> float:
-        wanted = self.class_numbers(model.schema.classes or self.classes)
-        return self.weighted_mean(at_targets(self.outputs(model), wanted).argmax(axis=-1) != wanted)
+    def losses_of(self, outputs: np.ndarray, schema: Schema) -> np.ndarray:
+        wanted, labels = self.class_numbers(schema.classes or self.classes), outputs.argmax(axis=-1)
+        return (labels[:, :, -wanted.shape[1] :] if wanted.ndim == 2 else labels) != wanted
 
     def recall(self, model: Model) -> dict[Any, float]:
         """For each class of these rows, the share of them that the model gets right."""

@@ -32,8 +32,8 @@ class _RowLoss(Pytree):
 
 
 @kernel
-def _losses(loss: _RowLoss, prediction: Array, y: Array) -> Array:
-    return jax.vmap(loss.function)(prediction, y)
+def _losses(loss: _RowLoss, predictions: Array, y: Array) -> Array:
+    return jax.lax.map(lambda prediction: jax.vmap(loss.function)(prediction, y), predictions)
 
 
 class Regression(RowProblem):
@@ -131,12 +131,17 @@ class Regression(RowProblem):
         prediction = at_targets(self.outputs(model), y)
         return prediction.reshape(-1, y.shape[-1]), y.reshape(-1, y.shape[-1])
 
-    def error(self, model: Model) -> float:
-        (prediction, y), loss = self.predictions_and_targets(model), self.loss
-        if loss is None:
-            return self.weighted_mean((prediction - y) ** 2)
+    def losses_of(self, outputs: np.ndarray, schema: Schema) -> np.ndarray:
+        y = self.targets(schema)
+        prediction = outputs[:, :, -y.shape[1] :] if y.ndim == 3 else outputs
+        if self.loss is None:
+            return (prediction - y) ** 2
+        prediction, y = (
+            prediction.reshape(len(outputs), -1, y.shape[-1]),
+            y.reshape(-1, y.shape[-1]),
+        )
         with jax.enable_x64(True):
-            return self.weighted_mean(np.asarray(_losses(_RowLoss(loss), prediction, y)))
+            return np.asarray(_losses(_RowLoss(self.loss), prediction, y))
 
     @property
     def metric(self) -> str:

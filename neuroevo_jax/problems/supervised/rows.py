@@ -3,6 +3,7 @@
 import abc
 import copy
 import dataclasses
+import math
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -22,6 +23,9 @@ from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.scaling import Affine, Scaling, usual_values
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.problems.base import Problem, Scorer
+
+# Of models whose errors are worked out together. In float64, so many stay in the cache.
+_MAX_OUTPUTS = 2**18
 
 
 def at_targets(outputs: Any, targets: Any) -> Any:
@@ -133,6 +137,18 @@ class RowProblem(Problem):
         """The model's outputs for these rows."""
         return model(self._inputs_for(model.schema, None))
 
+    def losses_of(self, outputs: np.ndarray, schema: Schema) -> np.ndarray:
+        """What `error` averages [models, rows, ...], from models' outputs [models, rows, ...]."""
+        raise NotImplementedError
+
+    def errors(self, models: Model) -> np.ndarray:
+        """The `error` of each model of a population."""
+        outputs = models.each_alone(self._inputs_for(models.schema, None))
+        return self._weighted_means(self.losses_of(outputs, models.schema))
+
+    def error(self, model: Model) -> float:
+        return self.weighted_mean(self.losses_of(self.outputs(model)[None], model.schema))
+
     def _store_table(self, field: str, names_field: str) -> None:
         given, names = getattr(self, field), getattr(self, names_field)
         table = as_table(field, given, field == "x" and self.fill_gaps)
@@ -169,11 +185,15 @@ class RowProblem(Problem):
             return Affine.fit(plain.filled(self.x), self.weights).replace(fill=plain.fill)
         return plain if self.fill_gaps else None
 
+    def _weighted_means(self, values: Any) -> np.ndarray:
+        each = np.reshape(values, (len(values), -1)).astype(np.float64, copy=False)
+        if self.weights is None:
+            return each.mean(axis=1)
+        return np.average(each, axis=1, weights=self.weights.repeat(each.shape[1] // len(self.x)))
+
     def weighted_mean(self, values: Any) -> float:
         """Of `values` that have as many entries for each row, in order."""
-        each = np.reshape(values, (len(self.x), -1)).astype(np.float64)
-        weights = None if self.weights is None else self.weights.repeat(each.shape[1])
-        return float(np.average(each.ravel(), weights=weights))
+        return float(self._weighted_means(np.reshape(values, (1, -1)))[0])
 
     def _check_rows(self, name: str, targets: Any) -> None:
         if len(targets) != len(self.x):
@@ -198,6 +218,25 @@ class RowProblem(Problem):
             check_finite("x", x, schema.input_names)
         check_survives_float32("x", x, "use scale=True and a model that carries its scaling")
         return as_float32(x)
+
+
+def winners_errors(problem: Problem, models: Model, is_wanted: np.ndarray, width: int) -> Any:
+    """The `error` of each wanted model and NaN for the rest; None if the problem has no such thing.
+
+    At most `width` models are taken at a time, and always as many, so that one program serves.
+    """
+    if type(problem).error is Problem.error:
+        return None
+    errors, wanted = np.full(len(models), np.nan), np.flatnonzero(is_wanted)
+    if width == 1 or not (isinstance(problem, RowProblem) and is_ours(type(problem))):
+        found = [problem.error(models[int(index)]) for index in wanted]
+        errors[wanted] = np.array(found, float)
+        return None if found and set(found) == {None} else errors
+    num_outputs = math.prod(problem.x.shape[:-1]) * models.genome.arity[1]
+    size = min(width, max(1, _MAX_OUTPUTS // num_outputs))
+    for some in (wanted[start : start + size] for start in range(0, len(wanted), size)):
+        errors[some] = problem.errors(models[np.resize(some, size)])[: len(some)]
+    return errors
 
 
 def check_not_sequences(purpose: str, problem: Any) -> None:

@@ -1,0 +1,1 @@
+"""Carrying a sweep out: its stacks, its lanes and its checkpoint."""
