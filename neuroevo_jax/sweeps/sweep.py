@@ -67,7 +67,14 @@ def _work(scheduler: Scheduler, group: DeviceGroup, bar: Any, by_the_clock: bool
     def show() -> None:
         bar.update(int(scheduler.done.sum()) + elsewhere - bar.n)
 
+    def share_news(is_saved: bool) -> None:
+        news, running = zip(*group.exchange(scheduler.news()), strict=True)
+        ledger.enter([each for own in news for each in own], np.concatenate(running))
+        if writes and is_saved:
+            ledger.save()
+
     with StopRequests(terminate=ledger.path is not None) as stop:
+        share_news(is_saved=not scheduler.idle)
         is_last = False
         while not is_last:
             seconds = schedule.due_at - time.monotonic() if group.size == 1 else _SLICE_SECONDS
@@ -81,10 +88,7 @@ def _work(scheduler: Scheduler, group: DeviceGroup, bar: Any, by_the_clock: bool
             )
             if is_last or (is_due and by_the_clock):
                 scheduler.report(is_last)
-            news, running = zip(*group.exchange(scheduler.news()), strict=True)
-            ledger.enter([each for own in news for each in own], np.concatenate(running))
-            if writes and not is_last and (is_due or has_saved):
-                ledger.save()
+            share_news(is_saved=not is_last and (is_due or has_saved))
         show()
         if writes:
             ledger.close()

@@ -52,7 +52,6 @@ class Ledger:
         """Begin the checkpoint, in the one process that writes it."""
         self._columns = self.plan.columns() if has_work else ()
         self.states.open(is_new=self._saved is None)
-        self.save()
 
     def close(self) -> None:
         """End it."""

@@ -47,6 +47,12 @@ class _Lane:
     job: Job | None = None
     stack: _Stack | None = None
 
+    @property
+    def unfinished(self) -> np.ndarray:
+        """The numbers of its runs that the study has no final result of."""
+        assert self.job is not None
+        return self.job.numbers[~self.stack.is_reported] if self.stack else self.job.numbers
+
 
 class Scheduler:
     """Does this process's share of the runs, given by their numbers.
@@ -85,7 +91,7 @@ class Scheduler:
     @property
     def idle(self) -> bool:
         """Whether nothing is left to do."""
-        return not self._queue and not any(lane.stack for lane in self._lanes)
+        return not self._queue and not any(lane.job for lane in self._lanes)
 
     def _start(self, job: Job, device: Any) -> _Stack:
         plan, runs = self._plan, self._plan.progress(job.numbers)
@@ -140,7 +146,8 @@ class Scheduler:
         if runs.finished or is_due:
             self._report(stack)
         if runs.finished:
-            self.num_cut_off, lane.stack = self.num_cut_off + runs.was_cut_off, None
+            self.num_cut_off += runs.was_cut_off
+            lane.job = lane.stack = None
         if is_due:  # the study's file is to follow at once
             self.has_saved, self._deadline = True, 0
 
@@ -152,17 +159,17 @@ class Scheduler:
 
     def _fail(self, lane: _Lane, error: Exception) -> None:
         assert lane.job is not None
-        numbers, stack, lane.stack = lane.job.numbers, lane.stack, None
+        job, stack, numbers = lane.job, lane.stack, lane.unfinished
+        lane.job = lane.stack = None
         if stack is not None:
             with contextlib.suppress(Exception):  # the first error is the one to show
                 self._save_what_is_left(stack, error)
-            numbers = numbers[~stack.is_reported]
         with self._lock:
-            if lane.job.width > 1:  # alone, only the run that is at fault fails
+            if job.width > 1:  # alone, only the run that is at fault fails
                 self._queue.extendleft(Job(alone, 1) for alone in numbers[::-1, None])
                 return
             what, notes = f"{type(error).__name__}: {error}", " ".join(own_notes(error))
-            self._news.append((int(lane.job.numbers[0]), f"{what}. {notes}" if notes else what))
+            self._news.append((int(job.numbers[0]), f"{what}. {notes}" if notes else what))
             if self._on_host and self.first_error is None:
                 traceback.print_exception(error)  # now, as the other runs may last hours
             self.first_error = self.first_error or error
@@ -182,15 +189,18 @@ class Scheduler:
                     self._report(lane.stack, cut_short=True)
                 raise
 
+    def _job_of(self, lane: _Lane) -> Job | None:
+        with self._lock:
+            if lane.job is None and self._queue:
+                lane.job = self._queue.popleft()
+        return lane.job
+
     def _work(self, lane: _Lane, stop: StopRequests, show: Callable[[], Any] = int) -> None:
         while time.monotonic() < self._deadline and not stop.received:
             with self._in(lane):
-                if lane.stack is None:
-                    with self._lock:
-                        if not self._queue:
-                            return
-                        lane.job = self._queue.popleft()
-                    lane.stack = self._start(lane.job, lane.device)
+                if (job := self._job_of(lane)) is None:
+                    return
+                lane.stack = lane.stack or self._start(job, lane.device)
                 self._step(lane)
             show()
 
@@ -216,10 +226,11 @@ class Scheduler:
             with self._in(lane):
                 if lane.stack is not None:
                     self._report(lane.stack, cut_short=is_last and self._on_host)
-            lane.stack = None if is_last else lane.stack
+        if is_last:
+            self._lanes = []
 
     def news(self) -> tuple[list[News], np.ndarray]:
         """What has been reported since the last time, and the numbers of the runs in flight."""
         news, self._news = self._news, []
-        held = [lane.stack.numbers[~lane.stack.is_reported] for lane in self._lanes if lane.stack]
+        held = [lane.unfinished for lane in self._lanes if self._job_of(lane)]
         return news, np.concatenate([np.zeros(0, int), *held])
