@@ -17,7 +17,7 @@ from neuroevo_jax.files.paths import PathLike
 from neuroevo_jax.results.result import Result, StopReason
 from neuroevo_jax.storage import archive
 from neuroevo_jax.storage.description import Description, describe
-from neuroevo_jax.sweeps import tables
+from neuroevo_jax.sweeps import frames
 from neuroevo_jax.sweeps.arms import shown_settings
 from neuroevo_jax.sweeps.figures import PROGRESS
 from neuroevo_jax.sweeps.origin import Origin
@@ -235,12 +235,12 @@ class Study(Pytree, tag="study"):
         cannot slip into a mean.
         """
         expected = self.columns if self.interrupted else ()
-        return tables.of_runs(self.arms, self.seeds, self.runs, self._has_target, expected)
+        return frames.of_runs(self.arms, self.seeds, self.runs, self._has_target, expected)
 
     @functools.cached_property
     def histories(self) -> "pd.DataFrame":
         """Every finished run's history, one below the other, with the columns `arm` and `seed`."""
-        return tables.of_generations(self.arms, self.seeds, self.runs)
+        return frames.of_generations(self.arms, self.seeds, self.runs)
 
     def by_seed(self, column: str | None = None) -> "pd.DataFrame":
         """A column of `table`, with a row for each seed and a column for each arm.
