@@ -1,5 +1,6 @@
 """Keeping work to the live part of a genome, under `vmap` and `grad` too."""
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
@@ -42,3 +43,11 @@ def if_live(count: Array, slots: slice, compute: Callable[[], T]) -> T:
         return jax.tree.map(jnp.zeros_like, whole.eval_shape())
 
     return lax.cond(highest(count > slots.start), whole, zeros)
+
+
+def on_live_slots(count: Array, capacity: int, compute: Callable[[int], T]) -> T:
+    """`compute(width)`, where `width` ends the last block that `if_live` would not skip."""
+    ends = [block.stop for block in blocks(capacity)]
+    first, *others = (functools.partial(compute, end) for end in ends)
+    index = highest((count > jnp.array(ends[:-1], jnp.int32)).sum())
+    return lax.switch(index, [first, *map(jax.checkpoint, others)])

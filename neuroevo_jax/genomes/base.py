@@ -100,10 +100,6 @@ class Genome(Pytree, abc.ABC):
         """Whether that type's kernels apply, as they do not to a subclass with its own network."""
         return type(self).network is kind.network
 
-    def compact(self) -> Self:
-        """A concrete population with the same weights, and without room that slows its gradient."""
-        return self
-
     @property
     def bred(self) -> "Genome":
         """The genome that operators work on: this one, or the code that it is decoded from."""

@@ -94,8 +94,8 @@ class _Descent(NamedTuple):
             state = replay_state(problem, key, generation)
             return -self.scorer.score(genomes, key, generation, state).fitness
         x, y, shares = self.batch(step, genomes.recurrent)
-        if x.ndim == 3:
-            losses = jax.vmap(lambda genome: self.rows.losses(genome.network(), x, y))
+        if x.ndim == 3 or genomes.recurrent:
+            losses = jax.vmap(lambda genome: self.rows.losses(genome.fast_network(), x, y))
             return (losses(genomes) * shares).sum(axis=1)
         if self.run:
             return native.summed_loss(self.run, genomes, x, y, shares, self.rows.row_loss)

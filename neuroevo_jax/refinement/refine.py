@@ -32,10 +32,9 @@ def _refine_model(
     """The refined model, and which of its networks [P] have links and yet are unchanged."""
     scorer, key = problem.scorer(model.scaling, model.schema), jax.random.key(seed)
     genome = model.genome.matching(*scorer.problem.arity)
-    whole = genome if genome.is_population else genome[None]
-    population = whole.compact()
+    population = genome if genome.is_population else genome[None]
     size, before = len(population), np.asarray(population.weights)
-    is_stuck: Any = np.asarray(population.enabled).reshape(size, -1).any(axis=1)
+    is_stuck: Any = np.ones(size, bool)
     decays = np.full(size, settings.weight_decay, np.float32)
     # No one rate suits all networks: a recurrent one's loss can be very steep.
     for rate in _rates(settings):
@@ -47,12 +46,13 @@ def _refine_model(
             old, new = (evaluate(model.replace(genome=g), problem) for g in (population, trial))
             trial = trial.with_weights(where(new < old, population.weights, trial.weights))
         population = trial
-        is_same = np.isclose(population.weights, before, rtol=0, atol=0, equal_nan=True)
-        is_stuck = is_stuck & is_same.reshape(size, -1).all(axis=1)
+        is_same = (np.asarray(population.weights) == before) | np.isnan(before)
+        is_stuck &= is_same.reshape(size, -1).all(axis=1)
+        if is_stuck.any():  # rare, and finding the links takes as long as several steps
+            is_stuck &= np.asarray(population.enabled).reshape(size, -1).any(axis=1)
         if not is_stuck.any():
             break
-    whole = whole.with_weights(population.weights)
-    return model.replace(genome=whole if genome.is_population else whole[0]), is_stuck
+    return model.replace(genome=population if genome.is_population else population[0]), is_stuck
 
 
 def _warn_of(unchanged: str, settings: Refinement) -> None:

@@ -1,10 +1,19 @@
 """Batches of sequences, against the float64 walk of a recurrent graph."""
 
+import functools
+
+import chex
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import special
 
 import neuroevo_jax as ne
+from neuroevo_jax.core.tiling import largest_array
+from neuroevo_jax.core.tracing import equations
+from neuroevo_jax.genomes.graph.forward import GraphNetwork
+from neuroevo_jax.genomes.network import Network
 from support import graph_outputs, random_graphs
 
 RANDOM = np.random.default_rng(0)
@@ -62,3 +71,43 @@ def test_a_recurrent_network_learns_a_delay_and_refining_helps():
 def test_sequences_of_unequal_length_are_named():
     with pytest.raises(ValueError, match="differ in length"):
         ne.Regression([np.ones((3, 2)), np.ones((4, 2))], [0, 1])
+
+
+@pytest.mark.parametrize("max_hidden", [0, pytest.param(11, marks=pytest.mark.slow)])
+def test_derivatives_on_the_live_slots_are_those_of_single_steps(max_hidden):
+    state, x = RANDOM.normal(size=(7, max_hidden + 2)).astype("f4"), X.astype("f4")
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def derivatives(steps, genomes):
+        def run(weights, state, x):
+            moved = genomes.with_weights(weights)
+            return jax.vmap(lambda own: steps(own.network(), state, x))(moved)
+
+        results, pull_back = jax.vjp(run, genomes.weights, state, x)
+        return results, pull_back(jax.tree.map(jnp.cos, results))
+
+    for most_hidden in range(max_hidden + 1):
+        genomes = random_graphs(1, 3, most_hidden, max_hidden, recurrent=True)
+        found, wanted = (derivatives(kind.steps, genomes) for kind in (GraphNetwork, Network))
+        chex.assert_trees_all_close(found, wanted, rtol=1e-3, atol=1e-4)
+
+
+def test_the_gradient_of_a_sequence_does_not_carry_empty_slots():
+    def loops(max_hidden):
+        genomes = random_graphs(1, 3, 2, max_hidden, recurrent=True)
+
+        def total(weights):
+            return jax.vmap(lambda own: own.network()(X))(genomes.with_weights(weights)).sum()
+
+        every = equations(jax.make_jaxpr(jax.grad(total))(genomes.weights))
+        over_time = (e for e in every if e.primitive.name == "scan" and e.params["length"] == 5)
+        return [largest_array(loop.params["jaxpr"]) for loop in over_time]
+
+    assert min(loops(100)) == min(loops(8))
+
+
+@pytest.mark.slow
+def test_sequences_are_refined_in_every_form(form):
+    problem = ne.Regression(X, Y, scale=False)
+    refined = ne.refine(GENOMES, problem, 5)
+    assert (ne.evaluate(refined, problem) > ne.evaluate(GENOMES, problem)).all()

@@ -10,6 +10,7 @@ from neuroevo_jax.core.sums import matmul
 from neuroevo_jax.genomes.activations import Choice, function_of, is_bounded
 from neuroevo_jax.genomes.graph.genes import Genes
 from neuroevo_jax.genomes.network import Network, check_inputs
+from neuroevo_jax.kernels.derivatives import with_derivatives_of
 
 
 def dense_matrix(genome: Genes) -> Array:
@@ -76,12 +77,16 @@ class GraphNetwork(Network):
 
     matrix: Array
 
+    def _blocks(self) -> list[slice]:
+        return list(live.blocks(self.genome.max_hidden))
+
     def initial_state(self, batch_shape: tuple[int, ...] = ()) -> Array:
         return jnp.zeros((*batch_shape, self.genome.state_size), jnp.float32)
 
     def propagate(self, x: Array, state: Array) -> tuple[Array, Array]:
         """The hidden nodes [H, R] and outputs [O, R], for x [I + 1, R] and a state [H + O, R]."""
-        genome, capacity, choices = self.genome, self.genome.max_hidden, self.genome.choices
+        genome, choices = self.genome, self.genome.choices
+        capacity = len(self.matrix) - genome.num_outputs
         first, hidden = genome.first_hidden, list[Array]()
 
         def weights(targets: slice, sources: slice) -> Array:
@@ -108,7 +113,7 @@ class GraphNetwork(Network):
             return values, _totals(choices, weights(slice(capacity, None), block), values)
 
         totals = given(slice(capacity, None))
-        for block in live.blocks(capacity):
+        for block in self._blocks():
             values, share = live.if_live(
                 genome.num_hidden, block, functools.partial(compute, block)
             )
@@ -128,3 +133,35 @@ class GraphNetwork(Network):
             # A linear output that feeds itself would otherwise grow without bound.
             state = jnp.concatenate([hidden, jnp.clip(outputs, -1, 1)], axis=-1)
         return state, outputs
+
+    def steps(self, state: Array, x: Array) -> tuple[Array, Array]:
+        """A gradient would keep every slot at every step, so it drops the empty ones first.
+
+        Values do not, because their rounding would then depend on the other genomes of a tile.
+        """
+        if not self.genome.recurrent or len(self._blocks()) < 2:
+            return super().steps(state, x)
+        return with_derivatives_of(_narrowed_steps, Network.steps)(self, state, x)
+
+
+class _NarrowedNetwork(GraphNetwork):
+    """With a matrix and a state of the first few hidden slots, which are one block."""
+
+    def _blocks(self) -> list[slice]:
+        return [slice(0, len(self.matrix) - self.genome.num_outputs)]
+
+
+def _narrowed_steps(network: GraphNetwork, state: Array, x: Array) -> tuple[Array, Array]:
+    genome = network.genome
+
+    def on_slots(width: int) -> tuple[Array, Array]:
+        def cut(values: Array, start: int = 0) -> Array:
+            kept = values[..., : start + width], values[..., start + genome.max_hidden :]
+            return jnp.concatenate(kept, axis=-1)
+
+        narrowed = _NarrowedNetwork(genome, cut(cut(network.matrix, genome.first_hidden).T).T)
+        last, outputs = narrowed.steps(cut(state), x)
+        empty = jnp.zeros_like(state[..., width : genome.max_hidden])
+        return jnp.concatenate([last[..., :width], empty, last[..., width:]], axis=-1), outputs
+
+    return live.on_live_slots(genome.num_hidden, genome.max_hidden, on_slots)

@@ -122,12 +122,6 @@ class GraphGenome(Genes, tag="graph-genome"):
     def without(self, links: Any) -> Self:
         return self.replace(active=self.active & ~links)
 
-    def compact(self) -> Self:
-        # Only a state has a cost for its empty slots. Powers of two keep the programs few.
-        needed = max(8, 1 << (int(np.max(self.num_hidden)) - 1).bit_length())
-        has_room = self.recurrent and needed < self.max_hidden
-        return self.resized(needed, self.max_links) if has_room else self
-
     def resized(self, max_hidden: int, max_links: int) -> Self:
         """This population with other capacities, which they must fit, and with zeros as padding."""
 
