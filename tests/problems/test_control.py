@@ -157,3 +157,27 @@ def test_gymnaxs_step_may_have_one_flag_for_the_end():
     assert scores_of(ne.problems.Control(Countdown(1), 1, max_steps=20)).tolist() == [14] * 8
     with pytest.raises(ValueError, match="got 4 values"):
         scores_of(ne.problems.Control(Countdown(0), 1))
+
+
+@pytest.mark.parametrize("where", ["reset", "step"])
+def test_an_observation_that_is_longer_than_its_space_is_refused(where):
+    spaces = gymnax.environments.spaces
+
+    class Longer(Countdown):
+        def observation_space(self, params):
+            return spaces.Dict({"left": spaces.Box(0, 7, (1,))})
+
+        def reset(self, key, params):
+            return np.float32([7] * (1 + (where == "reset"))), np.float32([7])
+
+        def step(self, key, state, action, params):
+            observation, *rest = super().step(key, state, action, params)
+            return observation.repeat(2), *rest
+
+    with pytest.raises(ValueError, match=f"{where} gives .* 2 values.*observation_space has 1"):
+        ne.run(ne.GASP(), ne.problems.Control(Longer(1), 1), 1)
+
+
+@pytest.mark.parametrize("name", ["FrozenLake-misc", "Catch-bsuite"])
+def test_discrete_observations_and_grids_fit_their_spaces(name):
+    assert ne.problems.Control(name).arity[0] in (1, 50)

@@ -209,6 +209,24 @@ def test_one_seed_gives_one_run_where_a_wrapper_samples_its_spaces():
     assert first[0] != other[0]
 
 
+def test_a_wrapper_can_seed_what_it_draws_as_it_is_made():
+    class Biased(gymnasium.ActionWrapper):
+        def __init__(self, env):
+            super().__init__(env)
+            self.action_space.seed(np.random.randint(2**31))
+            self.bias = self.action_space.sample()
+
+        def action(self, action):
+            return self.bias
+
+    task = ne.problems.Gymnasium(
+        lambda: Biased(gymnasium.make("Pendulum-v1")), 1, max_steps=3, workers=1
+    )
+    models = models_for(task)
+    assert models.scaling == task.fit_scaling()
+    np.testing.assert_array_equal(ne.evaluate(models, task), ne.evaluate(models, task))
+
+
 @pytest.mark.parametrize("scale", [True, False])
 @pytest.mark.parametrize(
     ("name", "observation"),

@@ -1,6 +1,7 @@
 """The two protocols of environments that are written in JAX: gymnax's and Brax's."""
 
 import functools
+import math
 from typing import Any
 
 import jax
@@ -38,6 +39,21 @@ def _as_arrays(params: dict[str, Any]) -> dict[str, Any]:
         }
 
 
+def _num_values(space: Any) -> int:
+    if not hasattr(space, "spaces"):
+        return math.prod(space.shape)
+    parts = space.spaces.values() if isinstance(space.spaces, dict) else space.spaces
+    return sum(map(_num_values, parts))
+
+
+def _declared_size(env: Any, params: Any) -> int | None:
+    """That of an observation, if the environment has a space like gymnax's; it need not."""
+    try:
+        return _num_values(env.observation_space(params))
+    except (AttributeError, NotImplementedError, TypeError):
+        return None
+
+
 def _gymnax(env: Any, changes: dict[str, Any], max_steps: int | None) -> tuple[Simulator, Schema]:
     if unknown := changes.keys() - vars(env.default_params).keys():
         known = ", ".join(vars(env.default_params))
@@ -46,12 +62,25 @@ def _gymnax(env: Any, changes: dict[str, Any], max_steps: int | None) -> tuple[S
     limit = {"max_steps_in_episode": max_steps} if has_limit else {}
     params = env.default_params.replace(**_as_arrays(changes) | limit)
     with reading(0), jax.ensure_compile_time_eval():
-        space = env.action_space(params)
+        space, declared = env.action_space(params), _declared_size(env, params)
     if hasattr(space, "n"):
         schema = Schema(classes=tuple(range(space.n)))
     else:
         dtype = jax.dtypes.canonicalize_dtype(getattr(space, "dtype", "float32")).name
         schema = Schema.of_box(space.shape, dtype, space.low, space.high)
+
+    def check(method: str, observation: Any) -> None:
+        size = sum(map(np.size, jax.tree.leaves(observation)))
+        if declared not in (None, size):
+            raise ValueError(
+                f"{method} gives an observation of {size} values, but the environment's "
+                f"observation_space has {declared}; correct the space or the observation"
+            )
+
+    def reset(key: Array) -> tuple[Any, Any]:
+        observation, state = env.reset(key, params)
+        check("reset", observation)
+        return observation, state
 
     def act(key: Array, state: Any, outputs: Array) -> Transition:
         outcome = env.step(key, state, schema.action(outputs), params)
@@ -61,10 +90,11 @@ def _gymnax(env: Any, changes: dict[str, Any], max_steps: int | None) -> tuple[S
                 f"truncated in place of done, as in gymnax; got {len(outcome)} values"
             )
         observation, state, reward, *ends, _ = outcome
+        check("step", observation)
         return Transition(observation, state, jnp.asarray(reward), jnp.any(jnp.array(ends)))
 
     length = max_steps or getattr(params, "max_steps_in_episode", _EPISODE_LENGTH)
-    return Simulator(lambda key: env.reset(key, params), act, length), schema
+    return Simulator(reset, act, length), schema
 
 
 def _refuse_warp(env: Any) -> None:
