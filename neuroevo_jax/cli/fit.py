@@ -109,7 +109,7 @@ def fit(
     ] = None,
     missing: Annotated[
         list[float] | None,
-        Option(help="A number that stands for a gap in any column; may be repeated."),
+        Option(help="A number that stands for a gap among numbers or classes; may be repeated."),
     ] = None,
     merge: Annotated[
         list[str] | None,

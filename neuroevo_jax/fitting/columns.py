@@ -189,6 +189,12 @@ class Cells:
         )
         return values.reindex(self.table.index)
 
+    def among_labels(self, name: str) -> pd.Series:
+        """The numbers that a column of labels has, and NaN for its other texts."""
+        texts = self._texts(name)
+        mark = self.decimal or next(iter(numbers.shown_marks(texts)), ".")
+        return numbers.values_of(texts, mark).reindex(self.table.index)
+
     def labels(
         self, name: str, known: tuple[str, ...] | None = None, merge: bool = False
     ) -> pd.Series:

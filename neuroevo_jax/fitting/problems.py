@@ -180,6 +180,9 @@ def make_problem(cells: Cells, choices: Choices) -> TableProblem:
     table = x.join(y)[good]
     codes = _gap_codes(table, wanted)
     coded = {name: table[name][table[name].isin(own)] for name, own in codes.items()}
+    if y.dtype != float:
+        values = cells.among_labels(wanted.target)[good]
+        coded[wanted.target] = values[values.isin(wanted.missing)]
     for name, found in coded.items():
         table.loc[found.index, name] = np.nan
     has_target = table[wanted.target].notna()

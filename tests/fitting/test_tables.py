@@ -253,6 +253,14 @@ def test_other_codes_are_declared(tmp_path):
     assert table.unlabelled == [15]
 
 
+@pytest.mark.parametrize("labels", [("1", "2", "-1"), ("1", "2", "-1.0"), ("a", "b", "-1")])
+def test_a_declared_code_is_no_label(tmp_path, labels):
+    rows = "".join(f"{i / 3},{label}\n" for i, label in enumerate(labels * 4))
+    table = read(tmp_path, f"a,load\n{rows}", choices={"categories": ["load"], "missing": [-1]})
+    assert table.problem.classes == labels[:2]
+    assert table.unlabelled == table.coded["load"].index.tolist() == [4, 7, 10, 13]
+
+
 def test_a_code_is_no_class(tmp_path):
     rows = "".join(f"{i / 3},{label}\n" for i, label in enumerate([0, 1, -999] * 4))
     assert read(tmp_path, f"a,load\n{rows}").problem.classes == (0, 1)
