@@ -5,8 +5,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.datasets import load_digits
-from sklearn.model_selection import train_test_split
 
 import neuroevo_jax as ne
 
@@ -27,6 +25,10 @@ def _building():
 
 
 def _digits():
+    # Here, so that a benchmark which times a fresh process does not load scikit-learn first.
+    from sklearn.datasets import load_digits
+    from sklearn.model_selection import train_test_split
+
     x, labels = load_digits(return_X_y=True)
     parts = train_test_split(x, labels, stratify=labels, random_state=0)
     train, test = ne.Classification(*parts[::2]), ne.Classification(*parts[1::2])

@@ -8,8 +8,10 @@ import argparse
 import functools
 import multiprocessing
 import os
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -19,16 +21,14 @@ import neuroevo_jax as ne
 from neuroevo_jax.bench.timing import describe_machine
 from neuroevo_jax.core.extras import require
 
+sys.path.append(str(Path(__file__).resolve().parents[1] / "quality"))
+from search_tasks import parity
+
 SIZE, GENERATIONS = 150, 500
 # With a mean squared error under this, every one of 32 rows rounds to its bit.
 MAX_ERROR = 0.007
 BITS = {"XOR": 2, "5-bit parity": 5}
 POLES = {"Double pole": True, "Double pole, no velocities": False}
-
-
-def parity(num_bits):
-    bits = np.indices([2] * num_bits).reshape(num_bits, -1).T
-    return ne.Regression(bits, bits.sum(axis=1) % 2)
 
 
 class Run(NamedTuple):
