@@ -118,6 +118,23 @@ def test_a_second_process_compiles_nothing_and_gets_the_same_bits(tmp_path):
 
 
 @pytest.mark.slow
+def test_the_users_own_programs_and_cache_are_left_to_them(tmp_path):
+    code = f"""
+import jax, neuroevo_jax as ne
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+ne.evaluate(ne.MatrixGenome([[0], [0], [2]], 1), ne.Regression([1], [0]))
+def before(x): return x + 1
+def after(x): return x + 2
+jax.jit(before)(1)
+jax.config.update("jax_compilation_cache_dir", {str(tmp_path / "own")!r})
+jax.jit(after)(1)
+"""
+    python(code, NEUROEVO_JAX_CACHE=str(tmp_path / "ours"))
+    assert {file.suffix for file in tmp_path.glob("ours/*/*")} == {".code"}
+    assert [file.name.split("-")[0] for file in tmp_path.glob("own/*")] == ["jit_after"]
+
+
+@pytest.mark.slow
 def test_a_kept_program_can_call_lapack(tmp_path):
     code = """
 import jax.numpy as jnp, neuroevo_jax as ne
