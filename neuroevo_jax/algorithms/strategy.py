@@ -1,5 +1,6 @@
 """evosax's strategies on the weights of a fixed network."""
 
+import dataclasses
 import inspect
 from collections.abc import Mapping
 from dataclasses import KW_ONLY
@@ -13,7 +14,7 @@ from jax import Array, lax
 from neuroevo_jax.algorithms.base import Algorithm, Info
 from neuroevo_jax.core.extras import require
 from neuroevo_jax.core.platform import inside_trace
-from neuroevo_jax.core.pytree import Pytree, field_values, static
+from neuroevo_jax.core.pytree import Pytree, field_values, is_traced, static
 from neuroevo_jax.core.random import jax_keys
 from neuroevo_jax.core.settings import check_count, choice, count, setting
 from neuroevo_jax.core.tracing import reading
@@ -53,6 +54,37 @@ def _check_pairs(name: str, value: Any) -> tuple[tuple[str, Any], ...]:
     return tuple(sorted(dict(value).items()))
 
 
+@jax.tree_util.register_pytree_node_class
+class _Params(tuple[tuple[str, Any], ...]):
+    """Pairs of name and value whose real numbers are traced, so that a sweep compiles once.
+
+    To files and checkpoints it is a plain tuple.
+    """
+
+    traced: tuple[str, ...]
+
+    def tree_flatten(self) -> tuple[list[Any], Any]:
+        fixed = tuple(pair for pair in self if pair[0] not in self.traced)
+        return [value for name, value in self if name in self.traced], (self.traced, fixed)
+
+    @classmethod
+    def tree_unflatten(cls, constants: Any, values: Any) -> "_Params":
+        traced, fixed = constants
+        params = cls(sorted([*zip(traced, values, strict=True), *fixed]))
+        params.traced = traced
+        return params
+
+
+def _check_params(name: str, value: Any) -> _Params:
+    if isinstance(value, _Params):
+        return value
+    params = _Params(_check_pairs(name, value))
+    params.traced = tuple(
+        key for key, item in params if isinstance(item, float | np.floating) or is_traced(item)
+    )
+    return params
+
+
 class StrategyState(Pytree):
     """evosax's state, and the points [P, L] that it has asked for."""
 
@@ -75,7 +107,7 @@ class Strategy(Algorithm, tag="strategy"):
         activation: The hidden nodes'.
         recurrent: Whether each hidden layer is linked to itself.
         options: Further arguments for the strategy's constructor, by name.
-        params: Changes to its `default_params`, by name.
+        params: Changes to its `default_params`, by name. Other real numbers do not compile again.
     """
 
     strategy: Any = setting("CMA_ES", _check_strategy, is_static=True)
@@ -85,11 +117,33 @@ class Strategy(Algorithm, tag="strategy"):
     activation: Any = activation("tanh")
     recurrent: bool = choice(False)
     options: Any = setting((), _check_pairs, is_static=True)
-    params: Any = setting((), _check_pairs, is_static=True)
+    params: Any = setting((), _check_params, is_static=False)
+
+    @property
+    def _kind(self) -> Any:
+        return _evosax().algorithms.get(self.strategy, self.strategy)
+
+    def declared(self) -> dict[str, dict[str, Any]]:
+        """The names that the evosax class declares for `options` and `params`, with their types."""
+        options = {
+            name: parameter.annotation
+            for name, parameter in inspect.signature(self._kind).parameters.items()
+            if name not in ("population_size", "solution")
+            and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        }
+        # Read from annotations, since building a strategy can take a second.
+        getters = (vars(kind).get("_default_params") for kind in self._kind.__mro__)
+        returned = (
+            inspect.signature(getter.fget).return_annotation
+            for getter in getters
+            if isinstance(getter, property) and getter.fget
+        )
+        fields = next(map(dataclasses.fields, filter(dataclasses.is_dataclass, returned)), ())
+        return {"options": options, "params": {field.name: field.type for field in fields}}
 
     def _build(self, layers: Layers) -> tuple[Any, Any]:
         """The strategy and its parameters."""
-        kind = _evosax().algorithms.get(self.strategy, self.strategy)
+        kind = self._kind
         # Some work their sizes out with JAX.
         with reading(0), jax.ensure_compile_time_eval():
             solution = jnp.zeros(len(layers.scales), jnp.float32)
