@@ -61,6 +61,7 @@ class _Params(tuple[tuple[str, Any], ...]):
     To files and checkpoints it is a plain tuple.
     """
 
+    known_as = tuple  # in the fingerprint of a user's code
     traced: tuple[str, ...]
 
     def tree_flatten(self) -> tuple[list[Any], Any]:

@@ -58,7 +58,7 @@ def _parts(value: Any, open_foreign: Opener) -> list[Any] | None:
     """What `value` is made of; None if it has no parts that can be read."""
     match value:
         case list() | tuple():
-            return [type(value), len(value), *value]
+            return [getattr(type(value), "known_as", type(value)), len(value), *value]
         case dict():
             return [type(value), *value, *value.values(), getattr(value, "__dict__", None)]
         case set() | frozenset():  # whose order differs from process to process
