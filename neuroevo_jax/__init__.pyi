@@ -56,6 +56,9 @@ from .refinement.descent import Refinement as Refinement
 from .refinement.refine import refine as refine
 from .results.result import Result as Result
 from .sweeps.arms import grid as grid
+from .sweeps.arms import log_uniform as log_uniform
+from .sweeps.arms import random_search as random_search
+from .sweeps.arms import uniform as uniform
 from .sweeps.study import Study as Study
 from .sweeps.sweep import sweep as sweep
 

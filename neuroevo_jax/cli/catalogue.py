@@ -72,6 +72,23 @@ def parse_assignments(flag: str, assignments: list[str] | None) -> dict[str, str
     return parsed
 
 
+def parse_list(text: str) -> list[Any]:
+    """Values with commas between."""
+    return [parse_value(value) for value in text.split(",")]
+
+
+def parse_source(text: str) -> Any:
+    """What a random search draws from: `uniform:LOW:HIGH`, `log-uniform:LOW:HIGH` or a list."""
+    if ":" not in text:
+        return parse_list(text)
+    kind, *ends = text.split(":")
+    ranges = {"uniform": ne.uniform, "log-uniform": ne.log_uniform}
+    make = ranges.get(kind.strip().lower().replace("_", "-"))
+    if make is None or len(ends) != 2:
+        raise ValueError(f"a range is uniform:LOW:HIGH or log-uniform:LOW:HIGH; got {text!r}")
+    return make(*map(parse_value, ends))
+
+
 def _operators(name: Any) -> Any:
     if name not in ("matrix", "graph"):
         raise _unknown("operators", str(name), ("matrix", "graph"))
@@ -80,7 +97,7 @@ def _operators(name: Any) -> Any:
 
 def make_algorithm(name: str, paper: bool, assignments: list[str] | None, **flags: Any) -> Any:
     """The algorithm `name`, with its paper's settings if asked, then those of the flags."""
-    from neuroevo_jax.core.settings import flat_settings
+    from neuroevo_jax.sweeps.nested import with_settings
 
     *wrappers, name = (f"{name}:neat" if name.lower().split(":")[-1] in WRAPPERS else name).split(
         ":"
@@ -102,11 +119,7 @@ def make_algorithm(name: str, paper: bool, assignments: list[str] | None, **flag
         if wrapper.lower() not in WRAPPERS:
             raise _unknown("wrapper", wrapper, WRAPPERS)
         algorithm = getattr(ne, WRAPPERS[wrapper.lower()])(algorithm)
-    known = list(flat_settings(algorithm))
-    for key in settings:
-        if key not in known:
-            raise _unknown(f"{title} setting", key, known)
-    return algorithm.replace(**settings)
+    return with_settings(algorithm, settings)
 
 
 def join_the_job() -> None:

@@ -23,10 +23,31 @@ def _write(study: Any, out: Path | None) -> None:
     if (study.table.status == "finished").any():
         output.write_csv(study.histories, folder / "histories.csv")
         output.write_csv(study.compare(), folder / "comparison.csv")
-        figure = Figure((8, 5), layout="constrained")
+        figure = Figure((11, 5.5), layout="constrained")
         ne.plot.curves(study, ax=figure.subplots())
         output.write_figure(figure, folder / "curves.png")
     print(f"Wrote {', '.join(name for name in _FILES if (folder / name).exists())} to {folder}")
+
+
+def _arms(
+    bases: list[Any],
+    grid: list[str] | None,
+    random: list[str] | None,
+    num_arms: int | None,
+    seed: int | None,
+) -> dict[str, Any]:
+    """The grid, with the same random draws at each of its points."""
+    lists = catalogue.parse_assignments("--grid", grid)
+    drawn = catalogue.parse_assignments("--random", random)
+    if both := sorted(lists.keys() & drawn.keys()):
+        raise ValueError(f"{both[0]} is given to both --grid and --random")
+    arms = ne.grid(bases, **{name: catalogue.parse_list(text) for name, text in lists.items()})
+    if not drawn and num_arms is None and seed is None:
+        return arms
+    if not drawn or num_arms is None:
+        raise ValueError("a random search needs both --random and --num-arms")
+    sources = {name: catalogue.parse_source(text) for name, text in drawn.items()}
+    return ne.random_search(arms, num_arms, seed or 0, **sources)
 
 
 def sweep(
@@ -38,6 +59,19 @@ def sweep(
         list[str] | None,
         Option("--grid", metavar="NAME=A,B,...", help="A setting's values; may be repeated."),
     ] = None,
+    random: Annotated[
+        list[str] | None,
+        Option(
+            "--random",
+            metavar="NAME=FROM",
+            help="Draw a setting from uniform:LOW:HIGH, log-uniform:LOW:HIGH or A,B,...; "
+            "may be repeated.",
+        ),
+    ] = None,
+    num_arms: Annotated[
+        int | None, Option(help="Arms that --random draws for each algorithm and grid point.")
+    ] = None,
+    search_seed: Annotated[int | None, Option(help="Chooses those draws; 0 by default.")] = None,
     seeds: Annotated[int, Option(help="Runs of each arm.")] = 10,
     first_seed: Annotated[int, Option(help="The seeds count up from this one.")] = 0,
     out: options.OutFolder = None,
@@ -72,12 +106,9 @@ def sweep(
         for names in algorithm or ["gasp"]
         for name in names.split(",")
     ]
-    values = {
-        name: [catalogue.parse_value(value) for value in text.split(",")]
-        for name, text in catalogue.parse_assignments("--grid", grid).items()
-    }
+    arms = _arms(bases, grid, random, num_arms, search_seed)
     train, test = catalogue.make_problem(problem, workers, episodes=episodes, max_steps=max_steps)
-    arms = {name: catalogue.suited(arm, train) for name, arm in ne.grid(bases, **values).items()}
+    arms = {name: catalogue.suited(arm, train) for name, arm in arms.items()}
     study = ne.sweep(
         arms,
         train,
