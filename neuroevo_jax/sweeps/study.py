@@ -274,31 +274,57 @@ class Study(Pytree, tag="study"):
     def _successes(self) -> "pd.DataFrame | None":
         return self.by_seed("solved") if self._has_target else None
 
-    def summary(self, column: str | None = None, confidence: float = 0.95) -> "pd.DataFrame":
+    def summary(
+        self,
+        column: str | Sequence[str] | None = None,
+        confidence: float = 0.95,
+        *,
+        format: str | None = None,
+    ) -> Any:
         """A row for each arm: `runs`, `mean`, `std`, and the interval from `low` to `high`.
 
         With a target, also the number `solved` and the `success_rate`. `statistic` is the column.
+        For a list of columns, `summary[column]` is that table for each. With `format` "markdown" or
+        "latex" it is text for a paper.
         """
-        from neuroevo_jax.sweeps import statistics
+        from neuroevo_jax.sweeps import statistics, tables
 
-        table = statistics.summary(self.by_seed(column), confidence, self._successes)
-        return table.assign(statistic=column or self.default_column)
+        column, solved = self.default_column if column is None else column, self._successes
+        return tables.summary(
+            column,
+            lambda name: statistics.summary(self.by_seed(name), confidence, solved),
+            confidence,
+            format,
+        )
 
     def compare(
-        self, column: str | None = None, baseline: str | None = None, confidence: float = 0.95
-    ) -> "pd.DataFrame":
-        """A t-test, paired by seed, between every two arms, or between each and `baseline`.
+        self,
+        column: str | None = None,
+        baseline: str | None = None,
+        confidence: float = 0.95,
+        *,
+        format: str | None = None,
+    ) -> Any:
+        """Tests, paired by seed, between every two arms, or between each and `baseline`.
 
-        A row has both arms' means with their confidence intervals, the mean `difference` over the
-        seeds that count for both, its `p_value`, and `p_holm`, which is corrected for all the rows
-        by Holm's method. With a target, `p_solved` is McNemar's exact test of the success rates.
+        A row has both arms' means with their confidence intervals. The rest is of the `pairs` of
+        runs that count for both: the mean `difference` with its interval, the t-test's `p_value`,
+        the signed-rank test's `p_wilcoxon`, and Vargha and Delaney's A12 as `effect_size`. `p_holm`
+        and `p_wilcoxon_holm` are corrected for all the rows by Holm's method. With a target,
+        `p_solved` is McNemar's exact test of the success rates. `format` is as in `summary`.
         """
-        from neuroevo_jax.sweeps import statistics
+        from neuroevo_jax.sweeps import statistics, tables
 
         if baseline is not None:
             self._check_arm(baseline)
-        table = statistics.pairwise(self.by_seed(column), confidence, baseline, self._successes)
-        return table.assign(statistic=column or self.default_column)
+        return tables.comparison(
+            self.default_column if column is None else column,
+            lambda name: statistics.pairwise(
+                self.by_seed(name), confidence, baseline, self._successes
+            ),
+            confidence,
+            format,
+        )
 
     def save(self, path: PathLike) -> None:
         """Write the study to an `.npz` file that `ne.load` reads. Only process 0 writes."""
