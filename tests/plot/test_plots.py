@@ -1,9 +1,11 @@
 import io
 import tracemalloc
+from types import SimpleNamespace
 
 import jax
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
@@ -73,6 +75,75 @@ def test_plots_of_a_study(study):
         assert drawn(plot, odd).get_legend().get_texts()[0].get_text().startswith("_cost")
     with pytest.raises(ValueError, match="two settings"):
         ne.plot.heatmap(odd)
+
+
+def made_up(runs, arms=None):
+    """What plots read of a study. `runs` has each (arm, seed)'s history and seconds, or None."""
+    ended = {key: run for key, run in runs.items() if run}
+    table = pd.DataFrame(runs.keys(), columns=["arm", "seed"])
+    table["generations"] = [run and len(run[0]) for run in runs.values()]
+    table["seconds"] = [run and run[1] for run in runs.values()]
+    table["evaluations"] = 10 * table.generations
+    runs = {key: run or ([99], 1) for key, run in runs.items()}  # one that is running has a history
+    rows = [(*key, g, value) for key, run in runs.items() for g, value in enumerate(run[0], 1)]
+    histories = pd.DataFrame(rows, columns=["arm", "seed", "generation", "best_fitness"])
+    last = pd.Series({key: run[0][-1] for key, run in ended.items()}).unstack(0)
+    last = last.reindex(table.seed.unique(), columns=table.arm.unique())
+    return SimpleNamespace(
+        arms=arms, table=table, histories=histories, by_seed=lambda _: last, default_column="score"
+    )
+
+
+@pytest.mark.parametrize(
+    ("x", "places", "means"),
+    [
+        ("generation", [2, 3, 4], [11, 11.5, 12]),
+        ("evaluations", [20, 30, 40], [11, 11.5, 12]),
+        ("seconds", np.linspace(2, 4, 4), [6, 6, 6.5, 12]),
+    ],
+)
+def test_every_point_of_a_curve_is_of_the_same_runs(x, places, means):
+    runs = {("a", 0): ([np.nan, 2, 3, 4], 4), ("a", 1): ([10, 20], 4), ("a", 2): None}
+    study = made_up(runs | {("b", 2): None})
+    (line,) = ne.plot.curves(study, ax=Figure().subplots(), x=x).lines
+    np.testing.assert_allclose(line.get_xydata().T, [places, means])
+
+
+@pytest.mark.parametrize("layout", ["new", "constrained", None])
+def test_fourteen_arms_are_told_apart_by_a_legend_that_covers_nothing(layout):
+    names = list(ne.grid([GASP, ne.SGA()], mutation_rate=np.arange(1, 8) / 80, kill_rate=[0.05]))
+    study = made_up({(name, 0): ([0, index], 1) for index, name in enumerate(names)})
+    ax = ne.plot.curves(study, ax=None if layout == "new" else Figure(layout=layout).subplots())
+    ax.figure.draw_without_rendering()
+    plt.close(ax.figure)
+    assert len({(line.get_color(), line.get_linestyle()) for line in ax.lines}) == 14
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == names
+    box, page = ax.get_legend().get_window_extent(), ax.figure.bbox
+    assert not box.overlaps(ax.bbox)
+    assert not box.overlaps(ax.xaxis.label.get_window_extent())
+    assert page.count_contains(box.corners()) == 4
+    assert (ax.bbox.size > 0.4 * page.size).all()
+
+
+def test_a_heat_map_takes_one_algorithm_of_several():
+    arms = ne.grid([ne.Islands(GASP), ne.SGA()], kill_rate=[0.1, 0], max_hidden=[5, 6, 7])
+    study = made_up({(name, 0): ([index], 1) for index, name in enumerate(arms)}, arms)
+    for algorithm, first in [("SGA", 6), (ne.SGA, 6), ("Islands(GASP)", 0), (ne.Islands(GASP), 0)]:
+        ax = ne.plot.heatmap(study, "max_hidden", ax=Figure().subplots(), algorithm=algorithm)
+        assert (ax.images[0].get_array() - first).tolist() == [[3, 4, 5], [0, 1, 2]]
+    with pytest.raises(ValueError, match="algorithm="):
+        ne.plot.heatmap(study, "max_hidden", "kill_rate")
+    with pytest.raises(ValueError, match=r"has Islands\(GASP\), SGA"):
+        ne.plot.heatmap(study, algorithm="NEAT")
+
+
+def test_a_study_gives_tables_and_curves_for_a_paper(study):
+    table = study.summary(["train_error", "best_hidden"])
+    pd.testing.assert_frame_equal(table["best_hidden"], study.summary("best_hidden"))
+    assert "best_fitness, mean ± 90% CI" in study.summary(confidence=0.9, format="markdown")
+    assert study.compare(baseline=next(iter(study)), format="latex").count("\\\\") == 2 + 5
+    line = ne.plot.curves(study, ax=Figure().subplots(), x="evaluations").lines[0]
+    np.testing.assert_allclose(line.get_xdata(), 31 * np.arange(1, 7))
 
 
 def test_summaries_are_short(study):
