@@ -19,6 +19,7 @@ import neuroevo_jax as ne
 from neuroevo_jax.bench.timing import describe_machine, time_side_by_side
 from neuroevo_jax.core.platform import known_compiler_options
 from neuroevo_jax.kernels.choice import forced_form
+from neuroevo_jax.loop import run_batch
 
 
 def small_problem(num_rows=64):
@@ -72,9 +73,11 @@ def time_in_programs():
 
 
 def on_the_host(num_runs=1000):
-    algorithm, problem = ne.GASP(population_size=16), ne.datasets.simulated_building()[0]
+    # The host does the same for any population, and a small one spares a CPU that acts as a card.
+    algorithm, problem = ne.GASP(population_size=2), ne.datasets.simulated_building()[0]
     times = []
-    with forced_form("gpu"):
+    # A card does all these generations in one call.
+    with forced_form("gpu"), mock.patch.object(run_batch, "CHUNK_SECONDS", 60):
         for _ in range(3):
             with time_in_programs() as seconds:
                 started = time.perf_counter()

@@ -51,6 +51,12 @@ def _zeros(shape: tuple[int, ...], like: np.ndarray) -> np.ndarray:
     return np.zeros((*shape, *like.shape[2:]), like.dtype)
 
 
+def _as_index(mask: np.ndarray) -> Any:
+    """A slice if that will do, since it copies nothing."""
+    (places,) = np.nonzero(mask)
+    return slice(places[0], places[-1] + 1) if places[-1] - places[0] < len(places) else places
+
+
 def _with_metrics_of(other: Records, records: Records) -> Records:
     """A checkpoint may be older than one of its algorithm's counts."""
     zeros = {name: _zeros(records.best_fitness.shape, rows) for name, rows in other.metrics.items()}
@@ -100,9 +106,9 @@ class Progress:
         records = self._make_room(records, starts.max() + most)
         pairs = list(zip(*map(jax.tree.leaves, (self._records, records)), strict=True))
         for start in np.unique(starts[starts >= 0]):
-            (alike,) = np.nonzero(starts == start)
+            alike = _as_index(starts == start)
             for rows, new in pairs:
-                rows[first + alike, start : start + most] = new[alike, :most]
+                rows[own][alike, start : start + most] = new[alike, :most]
         if self.limits.patience < math.inf:
             self._watch(own, records, np.arange(most) < num_done[:, None], is_noisy)
         self.generations[own] += num_done
@@ -115,7 +121,7 @@ class Progress:
             old = old.replace(by_width=new.by_width)
         if length > (held := old.best_fitness.shape[1]):
             # By doubling, so that a long run is not copied again and again.
-            length = max(length, min(2 * held, self.limits.generations))
+            length = max(length, min(max(2 * held, 128), self.limits.generations))
         self._records = jax.tree.map(functools.partial(_with_room, length), old, new)
         return new
 

@@ -106,6 +106,12 @@ class ResultStack(Pytree, tag="result-stack"):
         """What tells how each run ended."""
         return self.without_networks().replace(records=None)
 
+    def troubles(self) -> "ResultStack":
+        """What warnings are given of."""
+        kept = "num_nonfinite", "overflows", "metrics", "recorded", "observed", "by_width"
+        dropped = dict.fromkeys(field_values(self.records).keys() - set(kept))
+        return self.without_networks().replace(records=self.records.replace(**dropped))
+
     @property
     def noisy(self) -> np.ndarray:
         """As in a `Result`."""

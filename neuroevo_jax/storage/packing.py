@@ -11,14 +11,16 @@ from neuroevo_jax.storage.leaves import leaves_by_path, paths
 
 
 def _shrunk(array: np.ndarray) -> np.ndarray:
-    """A copy without the zeros that end an axis in all runs, and with integers in fewer bits."""
+    """Without the zeros that end an axis in all runs, and with integers in fewer bits."""
     if array.dtype.kind not in "biuf" or not array.size:
         return array.copy()
     bits = np.bitwise_or.reduce(array.view(f"u{array.itemsize}"), axis=0)
     extents = (slice(used.max(initial=-1) + 1) for used in np.nonzero(bits)) if bits.ndim else ()
     narrow = np.min_scalar_type(int(bits.max()))
     is_narrowed = array.dtype.kind in "iu" and narrow.itemsize < array.itemsize
-    return array[:, *extents].astype(narrow if is_narrowed else array.dtype)
+    cropped, whole = array[:, *extents], array.base if isinstance(array.base, np.ndarray) else array
+    may_share = cropped.nbytes == whole.nbytes and not array.flags.writeable
+    return cropped.astype(narrow if is_narrowed else array.dtype, copy=not may_share)
 
 
 def _restored(shrunk: np.ndarray, like: Any) -> np.ndarray:

@@ -198,9 +198,7 @@ def sweep(
     if study.interrupted:
         reporting.warn("interrupted; the runs that did not finish are left out of the statistics")
     ledger.saver.warn()
-    stacks = study.runs.each_stack(
-        ResultStack.without_networks, study.runs.statuses != Status.FAILED
-    )
+    stacks = study.runs.each_stack(ResultStack.troubles, study.runs.statuses != Status.FAILED)
     each = ((plan.algorithms[numbers[0] // len(all_seeds)], own) for numbers, own in stacks)
     reporting.warn_about(each, target_fitness)
     return study
