@@ -21,9 +21,10 @@ _CELL = np.dtype(
         ("error", "i4"),
         ("is_planned", "?"),  # or else it is a gap between the studies that were joined
         ("is_running", "?"),
+        ("is_outdated", "?"),  # its result, since a call has asked for more
     ]
 )
-_GAP = np.array((-1, 0, 0, -1, False, False), _CELL)
+_GAP = np.array((-1, 0, 0, -1, False, False, False), _CELL)
 
 
 class Status(enum.StrEnum):
@@ -92,7 +93,12 @@ class Runs(Pytree, tag="runs"):
         """With the latest results of some runs. A result never gives way to a shorter one."""
         generations = stack.just(ResultStack.outline).unpacked().generations
         rows = np.flatnonzero(generations >= self.cells.reshape(-1)[numbers]["generations"])
-        new = {"stack": len(self.stacks), "row": rows, "generations": generations[rows]}
+        new: dict[str, Any] = {
+            "stack": len(self.stacks),
+            "row": rows,
+            "generations": generations[rows],
+        }
+        new["is_outdated"] = False
         return self.with_cells(np.asarray(numbers)[rows], **new).replace(
             stacks=(*self.stacks, stack)
         )
@@ -169,7 +175,8 @@ class Runs(Pytree, tag="runs"):
             Status.RUNNING: self.of("is_running"),
             Status.FAILED: self.of("error") >= 0,
             Status.NOT_STARTED: self.of("stack") < 0,
-            Status.INTERRUPTED: self.stop_reasons == StopReason.INTERRUPTED,
+            Status.INTERRUPTED: self.of("is_outdated")
+            | (self.stop_reasons == StopReason.INTERRUPTED),
             Status.FINISHED: self.gathered(lambda outline: winners(outline.verdict)[1], False),
         }
         return np.select(list(conditions.values()), list(map(str, conditions)), str(Status.FAILED))

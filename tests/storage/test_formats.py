@@ -60,7 +60,7 @@ def test_a_study(version):
     assert ROWS.error(study["GASP"][1].best) == pytest.approx(study.table.train_error[1])
 
 
-@pytest.mark.parametrize("path", sorted(FOLDER.glob("v1_*.npz")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("v[12]_*.npz")), ids=lambda path: path.stem)
 def test_migration_loses_no_array_and_names_no_module(path, tmp_path):
     def contents(file):
         with np.load(file) as arrays:
@@ -84,6 +84,32 @@ def test_a_version_1_sweep_goes_on(tmp_path):
     for old, new in zip(saved["GASP"], longer["GASP"], strict=True):
         assert new.num_generations > 3
         pd.testing.assert_frame_equal(new.history[:3], old.history)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_sweep_goes_on_and_grows(version, tmp_path):
+    shutil.copytree(FOLDER, tmp_path, dirs_exist_ok=True)
+    path = tmp_path / f"v{version}_sweep_checkpoint.npz"
+    saved, arms = ne.load(path), ne.grid(GASP, mutation_rate=[0.3, 0.15, 0.1])
+    ne.sweep(arms, ROWS, 3, [0], checkpoint=path)
+    longer = ne.sweep(arms, ROWS, 5, [1, 0, 4], checkpoint=path)
+    assert longer.table.generations.tolist() == [5] * 9
+    for arm in saved:
+        for old, new in zip(saved[arm], longer.select(seeds=saved.seeds)[arm], strict=True):
+            pd.testing.assert_frame_equal(new.history[:3], old.history)
+            assert new.seconds > old.seconds
+    with pytest.raises(ValueError, match=r"arms\.mutation_rate=0\.1\.kill_rate"):
+        ne.sweep(
+            {"mutation_rate=0.1": arms["mutation_rate=0.1"].replace(kill_rate=0)},
+            ROWS,
+            5,
+            checkpoint=path,
+        )
+
+
+def test_a_released_study_joins_a_new_one():
+    old = ne.load(FOLDER / "v2_sweep_checkpoint.npz")
+    assert (old + ne.sweep(old.arms, ROWS, 3, [7])).summary().runs.tolist() == [3, 3]
 
 
 @pytest.mark.slow

@@ -1,7 +1,10 @@
 """Studies that are extended, joined, parted and watched."""
 
 import copy
+import os
 import pickle
+import signal
+import time
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +13,7 @@ import pytest
 
 import neuroevo_jax as ne
 from neuroevo_jax.loop.progress import Progress
+from neuroevo_jax.loop.run_batch import RunBatch
 from support import assert_same_run, small_regression
 
 GASP, ROWS = ne.GASP(population_size=11, max_hidden=3), small_regression()
@@ -95,6 +99,29 @@ def test_runs_that_stopped_early_count_with_the_longer_ones(tmp_path):
     assert longer.summary().runs.item() == 6
     patient = ne.sweep(GASP, ROWS, 30, 6, **options | {"patience": 5})
     assert_same_study(patient, ne.sweep(GASP, ROWS, 30, 6, patience=5))
+
+
+def test_an_extension_that_breaks_off_is_not_taken_for_finished(tmp_path, monkeypatch, ctrl_c):
+    options, advance = (
+        {"checkpoint": tmp_path / "c.npz", "batch_size": 1, "devices": 1},
+        RunBatch.advance,
+    )
+
+    def interrupted(batch, *limits):
+        advance(batch, *limits)
+        if batch.runs.finished:
+            os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(0.3)
+
+    first = ne.sweep(rates(0.1, 0.2), ROWS, 4, 1, **options)
+    with monkeypatch.context() as patch, pytest.warns(ne.EvolutionWarning, match="interrupted"):
+        patch.setattr(RunBatch, "advance", interrupted)
+        cut = ne.sweep(first.arms, ROWS, 6, 1, **options)
+    for study in (cut, ne.load(tmp_path / "c.npz")):
+        assert study.table.status.tolist() == ["finished", "interrupted"]
+        assert study.summary().runs.tolist() == [1, 0]
+    unextended = first.select(mutation_rate=0.2)
+    assert_same_study(ne.sweep(unextended.arms, ROWS, 4, 1, **options), unextended)
 
 
 def test_an_arm_is_found_under_its_old_name(evolved, tmp_path):

@@ -33,7 +33,7 @@ class Ledger:
         self.plan, self.path, self.keep, self.saver = plan, path, keep, checkpoints.Saver()
         self.states = States(path or Path(), plan.num_runs, self.saver)
         self._runs = Runs.planned(len(plan.arms), len(plan.seeds))
-        self._saved: Study | None = None
+        self._left_out: Study | None = None
         self._columns: tuple[str, ...] = ()
         self._rest_until = 0.0
 
@@ -41,8 +41,9 @@ class Ledger:
         """Check every file before any is written. Returns the numbers of the runs still to do."""
         if self.path is None or not self.path.exists():
             return np.arange(self.plan.num_runs)
-        self._saved = resuming.read_study(self.path)
-        self._runs, has_ended = resuming.resume(self.path, self.plan, self._saved, self.states)
+        saved = resuming.read_study(self.path)
+        self._runs, has_ended = resuming.resume(self.path, self.plan, saved, self.states)
+        self._left_out = resuming.left_out(self.plan, saved)
         if not self.keep:
             slim = (stack.just(_without_population) for stack in self._runs.stacks)
             self._runs = self._runs.replace(stacks=tuple(slim))
@@ -51,12 +52,12 @@ class Ledger:
     def open(self, has_work: bool) -> None:
         """Begin the checkpoint, in the one process that writes it."""
         self._columns = self.plan.columns() if has_work else ()
-        self.states.open(is_new=self._saved is None)
+        self.states.open(is_new=self._left_out is None)
 
     def close(self) -> None:
         """End it."""
         self.save(is_last=True)
-        self.states.prune(self._saved or self.study())
+        self.states.prune(self._left_out or self.study())
 
     def restore(self, numbers: np.ndarray, runs: Progress) -> RunState | None:
         """Bring `runs` up to their saved states and return those; None if they have none."""
@@ -128,7 +129,9 @@ class Ledger:
         study, runs = self.study(), self._runs
         # The file keeps what a run had reached before it failed.
         study = study.replace(runs=runs.with_cells(runs.of("stack") >= 0, error=-1))
-        self.saver.save(study if self._saved is None else united(self._saved, study), self.path)
+        self.saver.save(
+            study if self._left_out is None else united(self._left_out, study), self.path
+        )
         # A study so large that writing it takes over a second gets a tenth of the time at most.
         ended = time.monotonic()
         self._rest_until = ended + 10 * (ended - started - 1)

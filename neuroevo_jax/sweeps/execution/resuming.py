@@ -98,11 +98,20 @@ def _have_ended(plan: Plan, runs: Runs, states: States) -> np.ndarray:
 def _under_new_limits(plan: Plan, runs: Runs, has_ended: np.ndarray) -> Runs:
     """A run that stopped early stands for one that was allowed as much as the others."""
     limits = runs.gathered(lambda outline: outline.limits, np.full(3, math.nan))
-    is_outdated = has_ended & (limits != plan.limits.for_runs(1)).any(axis=1)
-    for numbers, stack in runs.each_stack(lambda whole: whole, is_outdated):
+    had_others = has_ended & (limits != plan.limits.for_runs(1)).any(axis=1)
+    for numbers, stack in runs.each_stack(lambda whole: whole, had_others):
         renewed = stack.replace(limits=plan.limits.for_runs(len(numbers)))
         runs = runs.with_results(numbers, Packed.of(renewed))
     return runs
+
+
+def left_out(plan: Plan, saved: Study) -> Study:
+    """`saved` without the results of the plan's runs, which would otherwise be held twice."""
+    is_planned = (places_in(plan.arms, saved.arms) >= 0)[:, None] & (
+        places_in(plan.seeds, saved.seeds) >= 0
+    )
+    runs = saved.runs.with_cells(is_planned.ravel(), stack=-1, generations=0)
+    return saved.replace(runs=runs.with_cells(slice(None), is_running=False).tidied())
 
 
 def resume(path: Path, plan: Plan, saved: Study, states: States) -> tuple[Runs, np.ndarray]:
@@ -122,4 +131,5 @@ def resume(path: Path, plan: Plan, saved: Study, states: States) -> tuple[Runs, 
     runs = runs.merged(theirs, (length > runs.of("generations")) & (length <= limit))
     runs = runs.with_cells(slice(None), is_planned=True, is_running=False, error=-1)
     has_ended = _have_ended(plan, runs, states)
+    runs = runs.with_cells(slice(None), is_outdated=~has_ended)
     return _under_new_limits(plan, runs, has_ended), has_ended
