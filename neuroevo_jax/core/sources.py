@@ -6,7 +6,7 @@ import hashlib
 import random
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -20,7 +20,6 @@ _ARRAYS = np.ndarray, jax.Array, jax.ShapeDtypeStruct
 _PLAIN = type(None), int, float, complex, str, bytes, np.generic
 # What an address says does not change what is computed.
 ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
-Opener = Callable[[Any], list[Any] | None]
 
 
 def _is_the_users(module: str | None) -> bool:
@@ -54,7 +53,7 @@ def _read_by(function: FunctionType) -> list[Any]:
     return [function.__code__, function.__defaults__, function.__kwdefaults__, *values]
 
 
-def _parts(value: Any, open_foreign: Opener) -> list[Any] | None:
+def _parts(value: Any) -> list[Any] | None:
     """What `value` is made of; None if it has no parts that can be read."""
     match value:
         case list() | tuple():
@@ -90,15 +89,7 @@ def _parts(value: Any, open_foreign: Opener) -> list[Any] | None:
         return [value.__wrapped__]
     if _is_the_users(type(value).__module__):
         return [type(value), object.__getstate__(value)]
-    return open_foreign(value)
-
-
-def _attributes(value: Any) -> list[Any]:
-    return [getattr(value, "__dict__", None)]
-
-
-def _as_pickled(value: Any) -> list[Any] | None:
-    """Another library's object as it describes itself: with the data in C, and without caches."""
+    # Another library's object as it describes itself: with the data in C, and without caches.
     try:
         parts = value.__reduce_ex__(4)
     except Exception:  # such as a lock or a file
@@ -106,14 +97,14 @@ def _as_pickled(value: Any) -> list[Any] | None:
     return [list(part) if isinstance(part, Iterator) else part for part in parts]
 
 
-def leaves(root: Any, open_foreign: Opener = _attributes) -> Iterator[Any]:
+def _leaves(root: Any) -> Iterator[Any]:
     """Every value without parts that `root` can reach, in a fixed order."""
     waiting, seen = [root], {}
     while waiting:
         if isinstance(value := waiting.pop(), _PLAIN):
             yield value
         elif id(value) not in seen:
-            if (parts := _parts(value, open_foreign)) is None:
+            if (parts := _parts(value)) is None:
                 yield value
                 continue
             if not isinstance(value, tuple):  # equal ones may or may not be the same object
@@ -124,7 +115,7 @@ def leaves(root: Any, open_foreign: Opener = _attributes) -> Iterator[Any]:
 def fingerprint(root: Any) -> str:
     """A hash of those, which is the same in another process of this version of Python."""
     digest = hashlib.sha256()
-    for leaf in leaves(root, _as_pickled):
+    for leaf in _leaves(root):
         if isinstance(leaf, jax.Array) and leaf.is_deleted():
             continue
         if isinstance(leaf, np.ndarray | jax.Array):

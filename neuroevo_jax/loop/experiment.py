@@ -14,6 +14,7 @@ from neuroevo_jax.algorithms.wrappers.islands import num_islands
 from neuroevo_jax.core.precision import default_float
 from neuroevo_jax.core.pytree import concatenate
 from neuroevo_jax.core.settings import check_choice, check_count, check_number
+from neuroevo_jax.core.tracing import is_ours
 from neuroevo_jax.files.paths import PathLike, as_path
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.loop.drivers import CompiledDriver, HostDriver
@@ -29,6 +30,7 @@ from neuroevo_jax.problems.evaluation import check_problem
 from neuroevo_jax.refinement.descent import Refinement, check_refinable
 from neuroevo_jax.results import parts
 from neuroevo_jax.results.result import Result
+from neuroevo_jax.runtime.user_function import UserFunction
 from neuroevo_jax.storage import archive
 from neuroevo_jax.storage.description import Description, describe
 
@@ -196,7 +198,10 @@ def make_experiment(
         test=tester,
         target_fitness=default_float().type(np.inf if target_fitness is None else target_fitness),
         refinement=refine,
-        record=name_measures(record),
+        record=tuple(
+            (name, each if is_ours(each) else UserFunction(each))
+            for name, each in name_measures(record)
+        ),
         lineage=check_choice("lineage", lineage, (False, True)),
         is_fixed=np.bool_(problem.stationary),
     )

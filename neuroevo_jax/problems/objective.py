@@ -1,8 +1,10 @@
 """A fitness function of the user's own."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -10,10 +12,58 @@ from neuroevo_jax.core.evaluation import Evaluation
 from neuroevo_jax.core.precision import default_float
 from neuroevo_jax.core.pytree import static
 from neuroevo_jax.core.settings import check_choice, check_count
+from neuroevo_jax.core.tracing import holds_user_code
 from neuroevo_jax.genomes.network import Network
 from neuroevo_jax.models.model import Model
-from neuroevo_jax.problems.base import Problem
-from neuroevo_jax.problems.untraceable import call_unfrozen, explaining_plain_python
+from neuroevo_jax.models.scaling import Scaling
+from neuroevo_jax.models.schema import Schema
+from neuroevo_jax.problems.base import Problem, Scorer
+from neuroevo_jax.problems.untraceable import explaining_plain_python, read_unfrozen
+from neuroevo_jax.runtime.compiling import kernel
+from neuroevo_jax.runtime.user_function import Signature, Trace, UserFunction
+
+
+@kernel
+def _through(network: Network, *arrays: Array, method: str) -> Any:
+    return getattr(network, method)(*arrays)
+
+
+class _TracedNetwork(Network):
+    """A network of ours whose traces are kept, so that reading a user's function costs little."""
+
+    inner: Network
+
+    def initial_state(self, batch_shape: tuple[int, ...] = ()) -> Array:
+        return self.inner.initial_state(batch_shape)
+
+    def step(self, state: Array, x: Array) -> tuple[Array, Array]:
+        return _through(self.inner, state, x, method="step")
+
+    def steps(self, state: Array, x: Array) -> tuple[Array, Array]:
+        return _through(self.inner, state, x, method="steps")
+
+    def __call__(self, x: Any) -> Array:
+        return _through(self.inner, x, method="__call__")
+
+
+class _Fitness(UserFunction):
+    """An objective's `fn`, with its result and its use of plain Python checked."""
+
+    def apply(self, network: Any, *others: Any) -> Evaluation:
+        if not holds_user_code(jax.tree.structure(network)):
+            network = network.replace(inner=_TracedNetwork(network.genome, network.inner))
+        with explaining_plain_python(self.__wrapped__):
+            score = Evaluation.of(self.__wrapped__(network, *others))
+        score = score.map(lambda part: jnp.asarray(part, default_float()))
+        if score.fitness.size != 1:
+            raise ValueError(
+                f"fn must return one number for a network, got shape {score.fitness.shape}; "
+                "ne.Evaluation holds more"
+            )
+        return score.replace(fitness=score.fitness.reshape(()))
+
+    def read(self, signature: Signature) -> Trace:
+        return read_unfrozen(self.__wrapped__, functools.partial(super().read, signature))
 
 
 class Objective(Problem):
@@ -58,18 +108,13 @@ class Objective(Problem):
     def is_solitary(self) -> bool:
         return type(self).score is Objective.score
 
+    def scorer(self, scaling: Scaling, schema: Schema) -> Scorer:
+        # A subclass may use `fn` in its own way.
+        own = self.replace(fn=_Fitness(self.fn)) if type(self) is Objective else self
+        return super(Objective, own).scorer(scaling, schema)
+
     def score(self, population: Model, key: Array, generation: Array, state: Any) -> Any:
         data = () if self.data is None else (self.data,)
-
-        def evaluation(network: Network, own_key: Array) -> Evaluation:
-            with explaining_plain_python(self.fn):
-                score = Evaluation.of(call_unfrozen(self.fn, network, own_key, generation, *data))
-            score = score.map(lambda part: jnp.asarray(part, default_float()))
-            if score.fitness.size != 1:
-                raise ValueError(
-                    f"fn must return one number for a network, got shape {score.fitness.shape}; "
-                    "ne.Evaluation holds more"
-                )
-            return score.replace(fitness=score.fitness.reshape(()))
-
-        return population.map(evaluation, key).simplified()
+        fitness = self.fn if isinstance(self.fn, _Fitness) else _Fitness(self.fn)
+        scores = population.map(lambda network, own: fitness(network, own, generation, *data), key)
+        return scores.simplified()

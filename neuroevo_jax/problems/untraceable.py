@@ -5,7 +5,6 @@ import inspect
 import pickle
 import random
 import traceback
-import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from neuroevo_jax.core.pytree import is_traced
-from neuroevo_jax.core.tracing import digest
+from neuroevo_jax.core.tracing import notes_on
+from neuroevo_jax.runtime.user_function import Trace
 
 _REMEDY = "use ne.PythonObjective, or write it with jax.numpy and jax.random"
 _TRACER_ERRORS = (
@@ -25,7 +24,6 @@ _TRACER_ERRORS = (
 )
 # A draw with few outcomes may come out the same a few times.
 _NUM_LOOKS = 12
-_steady: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def _needs_numbers(error: Exception) -> bool:
@@ -69,25 +67,22 @@ def _generators(function: Any) -> bytes:
     return pickle.dumps((np.random.get_state(), random.getstate(), own))
 
 
-def call_unfrozen(function: Callable[..., Any], *arguments: Any) -> Any:
-    """`function(*arguments)` under a trace, unless that would turn Python's luck into a constant.
+def read_unfrozen(function: Callable[..., Any], read: Callable[[], Trace]) -> Trace:
+    """`read()`, a trace of `function`, unless that has turned Python's luck into a constant.
 
-    Such a function has another trace each time. It is read again when it is new, or when it has
-    drawn from a generator.
+    Such a function has another trace each time. It is read again when its trace is new, or when it
+    has drawn from a generator.
     """
-
-    def reading() -> str | None:
-        traced = jax.make_jaxpr(lambda *own: jax.tree.leaves(function(*own)))(*arguments)
-        return None if is_traced(traced.consts) else digest(traced).text
-
     before = _generators(function)
-    result = function(*arguments)
-    num_looks = _NUM_LOOKS if _generators(function) != before else 2 * (id(function) not in _steady)
-    if len({reading() for _ in range(num_looks)}) > 1:
-        raise TypeError(
-            "Objective compiles fn, so what it draws from NumPy or Python would be frozen into "
-            f"a constant: {_REMEDY}"
-        )
-    with contextlib.suppress(TypeError):  # not every callable can be referred to weakly
-        _steady[id(function)] = function
-    return result
+    trace = read()
+    if trace.digest is None:
+        return trace
+    notes, has_drawn = notes_on(trace.digest.text), _generators(function) != before
+    for _ in range(_NUM_LOOKS if has_drawn else "is_steady" not in notes):
+        if (again := read().digest) is None or again.text != trace.digest.text:
+            raise TypeError(
+                "Objective compiles fn, so what it draws from NumPy or Python would be frozen into "
+                f"a constant: {_REMEDY}"
+            )
+    notes["is_steady"] = True
+    return trace

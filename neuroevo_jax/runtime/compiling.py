@@ -1,11 +1,13 @@
 """Compiling: programs that are never stale, and never pile up.
 
 `jax.jit` knows a function by its identity. It would miss a change to a global that a user's
-function reads, and it keeps every program for good. So a call that holds users' code is traced each
-time, and its program is looked up by what the trace computes. Only the latest programs are kept.
+function reads, and it keeps every program for good. So users' code is traced in each call, and a
+program is looked up by what that trace computes: the code's own where it is `Separable`, and
+otherwise the whole program's. Only the latest programs are kept.
 """
 
 import collections
+import dataclasses
 import functools
 import inspect
 import threading
@@ -21,7 +23,7 @@ from neuroevo_jax.core.platform import (
 )
 from neuroevo_jax.core.precision import full_products
 from neuroevo_jax.core.pytree import is_traced
-from neuroevo_jax.core.tracing import afresh, digest, holds_user_code, reading
+from neuroevo_jax.core.tracing import Digest, Question, digest, reading, shapes_key
 from neuroevo_jax.kernels.choice import device_form, forced_form
 from neuroevo_jax.runtime import cache
 
@@ -44,15 +46,18 @@ class _Latest:
     """The programs that were used last."""
 
     def __init__(self) -> None:
-        self._programs: collections.OrderedDict[Any, Program] = collections.OrderedDict()
+        self._programs: collections.OrderedDict[Any, Any] = collections.OrderedDict()
         self._lock = threading.Lock()
 
-    def get(self, key: Any, make: Callable[[], Program]) -> Program:
+    def find(self, key: Any) -> Any:
         with self._lock:
-            program = self._programs.pop(key, None)
-            if program is not None:
-                self._programs[key] = program
-                return program
+            if key in self._programs:
+                self._programs.move_to_end(key)
+            return self._programs.get(key)
+
+    def get(self, key: Any, make: Callable[[], T], is_valid: Callable[[T], bool] = bool) -> T:
+        if (program := self.find(key)) is not None and is_valid(program):
+            return program
         program = make()
         with self._lock:
             self._programs[key] = program
@@ -75,18 +80,13 @@ def _devices(leaves: list[Any]) -> frozenset[Any]:
     return frozenset([default if is_device else jax.local_devices(backend=default)[0]])
 
 
-def _shapes(leaves: list[Any]) -> tuple[Any, ...]:
-    return tuple(
-        (leaf.shape, leaf.dtype, getattr(leaf, "weak_type", False))
-        if hasattr(leaf, "dtype")
-        else type(leaf)
-        for leaf in leaves
-    )
-
-
 def _modes() -> tuple[Any, ...]:
     """JAX's settings that can differ from call to call, and change what a function traces to."""
     return tuple(getattr(jax.config, name) for name in _MODES)
+
+
+def _is_debugging() -> bool:
+    return any(getattr(jax.config, name) for name in _DEBUGGING)
 
 
 def _compile(
@@ -106,8 +106,7 @@ def _compile(
     def known() -> dict[str, Any]:
         return known_compiler_options(device.platform)
 
-    is_debugging = any(getattr(jax.config, name) for name in _DEBUGGING)
-    if len(devices) > 1 or jax.process_count() > 1 or is_debugging:
+    if len(devices) > 1 or jax.process_count() > 1 or _is_debugging():
         return jax.jit(flat, **options, compiler_options=known())
     traced, details = jax.jit(flat, **options).trace(*leaves), (options, COMPILER_OPTIONS)
     return cache.compiled(traced, device, details, lambda lowered: lowered.compile(known()))
@@ -117,6 +116,21 @@ def _with_known_traces(program: Program, *leaves: Any) -> Any:
     """Our own code need not be read again with the user's around it."""
     with reading(0):
         return program(*leaves)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Replay:
+    """A program that was made from a trace."""
+
+    flat: Program
+    results: Any  # their structure
+    source: Digest | None = None  # of the trace, if its constants may be read again
+
+    def is_current(self) -> bool:
+        return self.source is None or self.source.is_current()
+
+    def __call__(self, *leaves: Any) -> Any:
+        return jax.tree.unflatten(self.results, self.flat(*leaves))
 
 
 def _program(
@@ -131,29 +145,39 @@ def _program(
     # Where the device is known, the other form need not even be traced.
     form = forced_form.value if devices is None else device_form(next(iter(devices)))
 
-    def kept(identity: Any, flat: Program) -> Program:
+    table = _nested if devices is None else _outermost
+    place = function, devices, donate, None if devices is None else _modes()
+
+    def compiled(flat: Program) -> Program:
         flat.__name__ = function.__name__
-        if devices is None:
-            return _nested.get((function, identity), lambda: jax.jit(flat))
-        key = function, identity, devices, _modes()
-        return _outermost.get(key, lambda: _compile(flat, arguments, devices, donate))
+        return jax.jit(flat) if devices is None else _compile(flat, arguments, devices, donate)
 
     def on_leaves(*flat: Any) -> Any:
         with forced_form(form), full_products():
             return function(*jax.tree.unflatten(structure, flat), **statics)
 
-    if not holds_user_code(structure):
-        program = kept((structure, _shapes(leaves), tuple(statics.items()), form), on_leaves)
+    topic = place, tuple(statics.items()), form
+    question = Question(topic, leaves, structure)
+    if not question.foreign:
+        program = table.get((topic, structure, shapes_key(leaves)), lambda: compiled(on_leaves))
         return program if devices else functools.partial(_with_known_traces, program)
 
-    with afresh(arguments):
-        traced, shapes = jax.make_jaxpr(on_leaves, return_shape=True)(*leaves)
+    if (known := table.find(question.key())) is not None and known.is_current():
+        return known
+    traced, shapes, key = question.trace(on_leaves)
     replay: Program = functools.partial(jax.core.eval_jaxpr, traced.jaxpr, traced.consts)
-    # An outer trace may have given the user's code a value, and may yet need its derivative rules.
-    if not is_traced(traced.consts) and (devices or not digest(traced).has_own_rules):
-        replay = kept(digest(traced), replay)
     results = jax.tree.structure(shapes)
-    return lambda *flat: jax.tree.unflatten(results, replay(*flat))
+    found = None if is_traced(traced.consts) else digest(traced)
+    # An outer trace may have given the user's code a value, and may yet need its derivative rules.
+    if found is None or (devices is None and found.has_own_rules):
+        return _Replay(replay, results)
+    source = found if devices is None or _is_debugging() else None
+    kept = table.get(
+        key or (place, found.key),
+        lambda: _Replay(compiled(replay), results, source),
+        _Replay.is_current,
+    )
+    return dataclasses.replace(kept, results=results)
 
 
 def kernel(function: Callable[..., T]) -> Callable[..., T]:
@@ -184,7 +208,7 @@ class Pinned:
 
     def __call__(self, *arguments: Any, **statics: Any) -> Any:
         leaves = jax.tree.leaves(arguments)
-        key = _shapes(leaves), _devices(leaves), tuple(statics.items())
+        key = shapes_key(leaves), _devices(leaves), tuple(statics.items())
         if key not in self._programs:
             with self._lock:
                 if key not in self._programs:

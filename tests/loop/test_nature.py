@@ -1,5 +1,7 @@
 """Whether fitness is fixed, noisy or moving is derived or declared, and otherwise not claimed."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +9,10 @@ import pytest
 from jax.experimental import io_callback
 
 import neuroevo_jax as ne
+from neuroevo_jax.kernels.choice import forced_form
+from neuroevo_jax.loop.judging.nature import Nature, find_nature
+from neuroevo_jax.models.scaling import Scaling
+from neuroevo_jax.models.schema import Schema
 
 GASP = ne.GASP(population_size=31)
 slow = pytest.mark.slow
@@ -207,3 +213,58 @@ def test_a_test_problem_of_any_kind_is_shown(is_noisy):
     assert result.test_fitness == pytest.approx(truth, abs=4 * error + 1e-4)
     assert f"test fitness  {result.test_fitness:.6g}" in repr(result)
     assert study.table.test_fitness[1] == result.test_fitness
+
+
+def log(generation):
+    jax.debug.callback(lambda _: None, generation)
+
+
+def in_a_while(value, generation):
+    def body(carry):
+        log(generation)
+        return carry[0] + 1, carry[1] / 2
+
+    return jax.lax.while_loop(lambda carry: carry[0] < 2, body, (0, value))[1]
+
+
+LOGGERS = {
+    "callback": lambda value, g: log(g),
+    "print": lambda value, g: jax.debug.print("{}", g),
+    "io": lambda value, g: io_callback(lambda _: None, None, g),
+    "cond": lambda value, g: jax.lax.cond(g % 10 == 0, log, lambda _: None, g),
+    "scan": lambda value, g: jax.lax.scan(lambda v, _: (v / 2, log(g)), value, length=2)[0],
+    "while": in_a_while,
+}
+
+
+def nature_of(fitness):
+    scorer = ne.Objective(fitness, 1, 1).scorer(Scaling(), Schema())
+    with forced_form("cpu"):
+        return find_nature(scorer, GASP.ask(GASP.init(jax.random.key(0), 1, 1)))
+
+
+@pytest.mark.parametrize("name", LOGGERS)
+def test_what_is_only_logged_does_not_count(name):
+    def fitness(network, key, generation, moves=False):
+        passed = LOGGERS[name](output(network), generation + jax.random.randint(key, (), 0, 2))
+        return (output(network) if passed is None else passed) + (generation if moves else 0)
+
+    assert nature_of(fitness) == Nature()
+    assert nature_of(functools.partial(fitness, moves=True)) == Nature(moves=True)
+
+
+def test_what_is_logged_counts_if_a_callback_may_hand_it_back():
+    def fitness(network, key, generation):
+        log(generation)
+        return io_callback(lambda: np.float32(0), jax.ShapeDtypeStruct((), jnp.float32))
+
+    assert nature_of(fitness) == Nature(is_noisy=True, moves=True, calls_python=True)
+
+
+def test_what_goes_through_a_ref_counts():
+    def fitness(network, key, generation):
+        total = jax.new_ref(output(network))
+        jax.lax.fori_loop(0, 2, lambda *_: jax.ref.addupdate(total, ..., 1.0 * generation), None)
+        return total[...]
+
+    assert nature_of(fitness) == Nature(moves=True)

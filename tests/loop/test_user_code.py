@@ -1,9 +1,12 @@
 """Every call uses what the user's code says now, and a checkpoint of other code is refused."""
 
+import collections
 import functools
+import gc
 import shutil
 import sys
 import types
+import weakref
 
 import jax
 import jax.numpy as jnp
@@ -522,3 +525,195 @@ def test_a_float64_array_changed_in_place_is_read_again():
         compiled_over_float64(0.0)  # so that JAX holds a copy in float32
         wanted = true_closeness(GENOMES, goal)
         np.testing.assert_allclose(ne.evaluate(GENOMES, problem), wanted, rtol=1e-4)
+
+
+def test_a_float64_array_keeps_its_digits_under_x64_after_a_call_without():
+    table = np.array([1.0, 1 + 1e-12])
+    helper = jax.jit(lambda zero: (zero + table)[1] - 1)
+    problem = ne.Objective(lambda net, *_: helper(0 * net(jnp.ones(1))), 1, 1)
+    for is_wide in (False, True, False):
+        with jax.enable_x64(is_wide):
+            fitness = ne.evaluate(GENOMES, problem)
+        np.testing.assert_allclose(fitness, is_wide * 1e-12, rtol=1e-3)
+
+
+def test_data_that_no_trace_touches_are_not_read():
+    class Unread:
+        def __getstate__(self):
+            pytest.fail("it was opened")
+
+        __getattribute__ = __reduce_ex__ = __getstate__
+
+    kept = [0.5, Unread()]
+    problem = ne.Objective(lambda network, *_: closeness(network, kept[0]), 1, 1)
+    np.testing.assert_allclose(ne.evaluate(GENOMES, problem), true_closeness(GENOMES, 0.5), 1e-5)
+
+
+def on_rows(network, key, generation, data=(ROWS.x[:, :1], ROWS.y)):
+    return -jnp.mean((jax.nn.relu(network(data[0])) - data[1]) ** 2)
+
+
+def noisy(network, key, generation):
+    return closeness(network, KNOB + jax.random.normal(key))
+
+
+def rollout(network, key, generation):
+    def step(carry, _):
+        state, x = network.step(*carry)
+        return (state, jnp.tanh(x)), x[0]
+
+    return jax.lax.scan(step, (network.initial_state(), jnp.ones(1)), length=5)[1].sum()
+
+
+@pytest.fixture
+def traces(monkeypatch):
+    """Counts the traces of programs that score, and of the functions given to `traces.of`."""
+
+    class Traces(collections.Counter):
+        def of(self, function, name="fn"):
+            def counted(*arguments):
+                self[name] += 1
+                return function(*arguments)
+
+            return functools.wraps(function)(counted)
+
+    counts = Traces()
+    for kind, name in ((ne.Objective, "score"), (ne.Objective, "init"), (ne.GASP, "init")):
+        monkeypatch.setattr(kind, name, counts.of(getattr(kind, name), "whole"))
+    return counts
+
+
+@pytest.mark.parametrize(
+    "algorithm", [GASP, pytest.param(ne.NEAT(population_size=31), marks=pytest.mark.slow)], ids=str
+)
+@pytest.mark.parametrize(
+    ("function", "data"),
+    [
+        (noisy, None),
+        pytest.param(on_rows, None, marks=pytest.mark.slow),
+        pytest.param(on_rows, (ROWS.x[:, :1], ROWS.y), marks=pytest.mark.slow),
+        pytest.param(rollout, None, marks=pytest.mark.slow),
+    ],
+    ids=["noisy", "rows", "data", "rollout"],
+)
+def test_a_warm_call_traces_only_the_function_and_only_once(algorithm, function, data, traces):
+    def problem():
+        return ne.Objective(traces.of(function), 1, 1, data=data)
+
+    first = ne.run(algorithm, problem(), 2)
+    assert traces["fn"] <= 2  # the second looks for luck from Python
+    fitness = ne.evaluate(first.population, problem())
+    traces.clear()
+    assert_same_run(ne.run(algorithm, problem(), 2), first)
+    assert traces == {"fn": 1}
+    np.testing.assert_array_equal(ne.evaluate(first.population, problem()), fitness)
+    assert traces == {"fn": 2}
+
+
+@pytest.mark.slow
+def test_a_warm_sweep_traces_each_function_once(traces, tmp_path):
+    for name in ("cold", "warm"):
+        traces.clear()
+        ne.sweep(
+            GASP,
+            ne.Objective(traces.of(noisy), 1, 1),
+            2,
+            3,
+            test=ne.Objective(traces.of(towards_knob, "test"), 1, 1),
+            record=[traces.of(knob_times_hidden, "record")],
+            checkpoint=tmp_path / name,
+        )
+    assert traces == {"fn": 1, "test": 1, "record": 1}
+
+
+def test_code_that_changes_back_needs_no_new_program(traces, turn):
+    problem = ne.Objective(traces.of(towards_knob), 1, 1)
+    for goal in (0.25, 0.75, 0.25):
+        turn(goal)
+        traces.clear()
+        fitness = ne.evaluate(GENOMES, problem)
+        np.testing.assert_allclose(fitness, true_closeness(GENOMES, goal), 1e-5, 1e-6)
+    assert traces == {"fn": 1}
+
+
+def test_the_same_numbers_may_mean_something_else():
+    for part in ("objectives", "behaviour"):
+
+        def fitness(network, key, generation, part=part):
+            return ne.Evaluation(closeness(network, 0.0), **{part: network(jnp.ones(1))})
+
+        found = ne.evaluate(GENOMES, ne.Objective(fitness, 1, 1), details=True)
+        assert getattr(found, part) is not None
+
+
+def test_a_callback_is_the_present_one():
+    def problem(value):
+        shape = jax.ShapeDtypeStruct((), jnp.float32)
+        return ne.Objective(lambda *_: jax.pure_callback(lambda: np.float32(value), shape), 1, 1)
+
+    assert [ne.evaluate(GENOMES, problem(value))[0] for value in (1, 2)] == [1, 2]
+
+
+@pytest.mark.parametrize("around", ["jit", "vmap", "grad"])
+def test_a_value_of_the_users_own_trace_is_followed(around, turn):
+    def total(shift):
+        problem = ne.Objective(lambda network, *_: closeness(network, KNOB + shift), 1, 1)
+        return ne.evaluate(GENOMES, problem).sum()
+
+    for goal in (0.5, -2.0):
+        turn(goal)
+        wanted = true_closeness(GENOMES, goal + 1).sum()
+        assert total(1.0) == pytest.approx(wanted, 1e-5)
+        if around == "grad":
+            wanted = 2 * (outputs(GENOMES, np.ones((1, 1))) - goal - 1).sum()
+        call = getattr(jax, around)(lambda shift: total(shift))
+        assert call(jnp.ones(1) if around == "vmap" else 1.0) == pytest.approx(wanted, 1e-5)
+
+
+@pytest.mark.parametrize("mode", ["vmap", "disable_jit"])
+def test_a_kept_trace_does_not_follow_an_array_that_was_used_again(mode):
+    def fitness(table):
+        problem = ne.Objective(lambda network, *_: closeness(network, jnp.sum(table)), 1, 1)
+        if mode == "vmap":
+            return jax.vmap(lambda _: ne.evaluate(GENOMES, problem))(jnp.ones(len(tables)))[0]
+        with jax.disable_jit():
+            return ne.evaluate(GENOMES, problem)
+
+    tables = []
+    for _ in range(2):
+        tables.append(np.full(3, 0.125, np.float32))
+        np.testing.assert_allclose(fitness(tables[-1]), true_closeness(GENOMES, 0.375), 1e-5)
+        tables[-1][:] = 9
+
+
+@pytest.mark.slow
+def test_an_array_changed_during_a_run_does_not_spoil_later_runs():
+    table = np.full(3, 7, np.float32)
+    problem = ne.Objective(lambda net, key, _: jnp.sum(table) + 1e-3 * jax.random.normal(key), 1, 1)
+    ne.run(GASP, problem, 2, callback=lambda _: table.fill(0))
+    table.fill(7)
+    assert ne.run(GASP, problem, 2).fresh_fitness == pytest.approx(21, abs=0.01)
+
+
+def test_a_gradient_follows_the_users_rule_for_a_function_of_jax():
+    def slope_with(gain):
+        step = jax.custom_jvp(jnp.sign)
+        step.defjvp(lambda primals, tangents: (step(*primals), gain * tangents[0]))
+        problem = ne.Objective(lambda network, *_: step(network(jnp.ones(1))[0]), 1, 1)
+        total = jax.grad(lambda w: ne.evaluate(GENOMES.replace(weights=w), problem).sum())
+        return total(GENOMES.weights)
+
+    np.testing.assert_allclose(slope_with(10.0), 10 * slope_with(1.0), rtol=1e-5)
+
+
+def test_warm_calls_keep_no_function_and_no_data():
+    def call():
+        table = np.full(3, 0.0625)
+        problem = ne.Objective(lambda network, *_: closeness(network, jnp.sum(table)), 1, 1)
+        ne.evaluate(GENOMES, problem)
+        return weakref.ref(problem.fn), weakref.ref(table)
+
+    call()
+    references = call()
+    gc.collect()
+    assert [each() for each in references] == [None, None]
