@@ -14,7 +14,6 @@ from neuroevo_jax.algorithms.wrappers.islands import num_islands
 from neuroevo_jax.core.precision import default_float
 from neuroevo_jax.core.pytree import concatenate
 from neuroevo_jax.core.settings import check_choice, check_count, check_number
-from neuroevo_jax.core.tracing import is_ours
 from neuroevo_jax.files.paths import PathLike, as_path
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.loop.drivers import CompiledDriver, HostDriver
@@ -26,11 +25,11 @@ from neuroevo_jax.models.scaling import Scaling
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.problems.base import Problem
 from neuroevo_jax.problems.environments.control import Control
-from neuroevo_jax.problems.evaluation import check_problem
+from neuroevo_jax.problems.evaluation import check_problem, with_loss_apart
 from neuroevo_jax.refinement.descent import Refinement, check_refinable
 from neuroevo_jax.results import parts
 from neuroevo_jax.results.result import Result
-from neuroevo_jax.runtime.user_function import UserFunction
+from neuroevo_jax.runtime.user_function import traced_apart
 from neuroevo_jax.storage import archive
 from neuroevo_jax.storage.description import Description, describe
 
@@ -187,21 +186,18 @@ def make_experiment(
     if test is not None:
         check_problem("test", test)
         _check_test_size("inputs", test.arity[0], problem.arity[0])
-        tester = test.scorer(scaling, schema)
+        tester = with_loss_apart(test.scorer(scaling, schema))
         _check_test_size("outputs", tester.problem.arity[1], train.problem.arity[1])
     if refine is not None:
         check_refinable(problem)
         refine = refine if isinstance(refine, Refinement) else Refinement(refine)
     shared = Constants(
         algorithm=None,  # type: ignore[arg-type]
-        train=train,
+        train=with_loss_apart(train) if refine is None else train,
         test=tester,
         target_fitness=default_float().type(np.inf if target_fitness is None else target_fitness),
         refinement=refine,
-        record=tuple(
-            (name, each if is_ours(each) else UserFunction(each))
-            for name, each in name_measures(record)
-        ),
+        record=tuple((name, traced_apart(each)) for name, each in name_measures(record)),
         lineage=check_choice("lineage", lineage, (False, True)),
         is_fixed=np.bool_(problem.stationary),
     )

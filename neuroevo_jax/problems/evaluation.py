@@ -13,7 +13,9 @@ from neuroevo_jax.core.tracing import shapes_of
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.problems.base import Problem, Scorer
+from neuroevo_jax.problems.supervised.rows import ScaledRows
 from neuroevo_jax.runtime.compiling import kernel
+from neuroevo_jax.runtime.user_function import traced_apart
 from neuroevo_jax.storage.leaves import Leaves, fill
 
 
@@ -32,6 +34,14 @@ def check_problem(name: str, problem: Any) -> None:
             f"got {problem if isinstance(problem, type) else type(problem).__name__}; plain Python "
             "goes in ne.PythonObjective, and an environment in ne.problems.Gymnasium or Control"
         )
+
+
+def with_loss_apart(scorer: Scorer) -> Scorer:
+    """A scorer whose user's loss is traced once, for programs that take no derivative of it."""
+    if type(rows := scorer.problem) is not ScaledRows:
+        return scorer
+    loss = traced_apart(rows.loss)
+    return scorer if loss is rows.loss else scorer.replace(problem=rows.replace(loss=loss))
 
 
 def replay_state(problem: Problem, key: Array, generation: Any) -> Any:
@@ -77,7 +87,7 @@ def evaluate(
     """
     check_problem("problem", problem)
     model = population if isinstance(population, Model) else Model(population)
-    scorer, state = problem.scorer(model.scaling, model.schema), None
+    scorer, state = with_loss_apart(problem.scorer(model.scaling, model.schema)), None
     if isinstance(key, KeyAndState):
         try:
             state = restore_state(scorer, key.state)

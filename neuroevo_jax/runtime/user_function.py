@@ -11,7 +11,7 @@ from jax._src.config import trace_context
 from neuroevo_jax.core.precision import full_products
 from neuroevo_jax.core.pytree import is_traced
 from neuroevo_jax.core.tiling import lone_genomes, spread_over
-from neuroevo_jax.core.tracing import Digest, Separable, afresh, digest, reading
+from neuroevo_jax.core.tracing import Digest, Separable, afresh, digest, is_ours, reading
 from neuroevo_jax.kernels.choice import forced_form
 
 
@@ -100,3 +100,8 @@ class UserFunction(Separable):
         self.note_call(signature, trace.key)
         results = jax.core.eval_jaxpr(trace.jaxpr.jaxpr, trace.jaxpr.consts, *leaves)
         return jax.tree.unflatten(trace.results, results)
+
+
+def traced_apart(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function of arrays as a `UserFunction`, unless it is ours."""
+    return function if is_ours(function) else UserFunction(function)

@@ -717,3 +717,19 @@ def test_warm_calls_keep_no_function_and_no_data():
     references = call()
     gc.collect()
     assert [each() for each in references] == [None, None]
+
+
+@pytest.mark.slow
+def test_a_loss_is_followed_without_tracing_the_step(traces, turn):
+    rows = scattered_rows()
+    rows = rows.replace(loss=traces.of(pinball))
+    for quantile in (0.1, 0.9, 0.1):
+        turn(quantile)
+        traces.clear()
+        result = ne.run(GASP, rows, 2)
+        loss = float(pinball(result.best(rows.x), rows.y).mean())
+        assert result.best_fitness == pytest.approx(-loss, 1e-4)
+    assert traces == {"fn": 2}  # once more for the winner's error
+    for _ in range(2):
+        np.testing.assert_allclose(ne.evaluate(result.population, rows), result.fitness, 1e-5)
+    assert traces == {"fn": 4}
