@@ -54,8 +54,16 @@ _NOTES_KEPT = 512
 def _tables_of_copies() -> list[Any]:
     """Where JAX notes its copy of each NumPy array. From JAX 0.12 on no module names that."""
     held = [array := np.zeros(1), canonicalize_value(array)]
-    holders = gc.get_referrers(*weakref.getweakrefs(held[0]))
-    return [each for each in holders if type(each).__module__.startswith("jaxlib.")]
+
+    def holders() -> list[Any]:
+        every = gc.get_referrers(*weakref.getweakrefs(held[0]))
+        return [each for each in every if type(each).__module__.startswith("jaxlib.")]
+
+    if not (tables := holders()) and gc.get_freeze_count():  # which hides objects from the search
+        gc.unfreeze()
+        tables = holders()
+        gc.freeze()
+    return tables
 
 
 def _have_same_bits(old: np.ndarray, new: np.ndarray) -> bool:

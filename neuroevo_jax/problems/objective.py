@@ -15,6 +15,7 @@ from neuroevo_jax.core.settings import check_choice, check_count
 from neuroevo_jax.core.tracing import holds_user_code
 from neuroevo_jax.genomes.network import Network
 from neuroevo_jax.models.model import Model
+from neuroevo_jax.models.scaled import ScaledNetwork
 from neuroevo_jax.models.scaling import Scaling
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.problems.base import Problem, Scorer
@@ -49,8 +50,8 @@ class _TracedNetwork(Network):
 class _Fitness(UserFunction):
     """An objective's `fn`, with its result and its use of plain Python checked."""
 
-    def apply(self, network: Any, *others: Any) -> Evaluation:
-        if not holds_user_code(jax.tree.structure(network)):
+    def apply(self, network: Network, *others: Any) -> Evaluation:
+        if isinstance(network, ScaledNetwork) and not holds_user_code(jax.tree.structure(network)):
             network = network.replace(inner=_TracedNetwork(network.genome, network.inner))
         with explaining_plain_python(self.__wrapped__):
             score = Evaluation.of(self.__wrapped__(network, *others))

@@ -85,10 +85,6 @@ def _modes() -> tuple[Any, ...]:
     return tuple(getattr(jax.config, name) for name in _MODES)
 
 
-def _is_debugging() -> bool:
-    return any(getattr(jax.config, name) for name in _DEBUGGING)
-
-
 def _compile(
     flat: Program, arguments: tuple[Any, ...], devices: Any, donate: int | None
 ) -> Program:
@@ -106,7 +102,8 @@ def _compile(
     def known() -> dict[str, Any]:
         return known_compiler_options(device.platform)
 
-    if len(devices) > 1 or jax.process_count() > 1 or _is_debugging():
+    is_debugging = any(getattr(jax.config, name) for name in _DEBUGGING)
+    if len(devices) > 1 or jax.process_count() > 1 or is_debugging:
         return jax.jit(flat, **options, compiler_options=known())
     traced, details = jax.jit(flat, **options).trace(*leaves), (options, COMPILER_OPTIONS)
     return cache.compiled(traced, device, details, lambda lowered: lowered.compile(known()))
@@ -171,12 +168,12 @@ def _program(
     # An outer trace may have given the user's code a value, and may yet need its derivative rules.
     if found is None or (devices is None and found.has_own_rules):
         return _Replay(replay, results)
-    source = found if devices is None or _is_debugging() else None
-    kept = table.get(
-        key or (place, found.key),
-        lambda: _Replay(compiled(replay), results, source),
-        _Replay.is_current,
-    )
+
+    def make() -> _Replay:
+        is_final = isinstance(program := compiled(replay), jax.stages.Compiled)
+        return _Replay(program, results, None if is_final else found)
+
+    kept = table.get(key or (place, found.key), make, _Replay.is_current)
     return dataclasses.replace(kept, results=results)
 
 

@@ -527,6 +527,14 @@ def test_a_float64_array_changed_in_place_is_read_again():
         np.testing.assert_allclose(ne.evaluate(GENOMES, problem), wanted, rtol=1e-4)
 
 
+@pytest.mark.slow
+def test_it_is_read_again_in_a_process_that_has_frozen_its_objects():
+    python(
+        "import gc, jax; gc.freeze(); from loop import test_user_code as own\n"
+        "own.test_a_float64_array_changed_in_place_is_read_again()"
+    )
+
+
 def test_a_float64_array_keeps_its_digits_under_x64_after_a_call_without():
     table = np.array([1.0, 1 + 1e-12])
     helper = jax.jit(lambda zero: (zero + table)[1] - 1)
