@@ -85,8 +85,8 @@ def _forget_stale_copies() -> None:
                 entry.__callback__(entry)  # as if the array had been deleted
 
 
-def afresh(code: Any = None) -> Any:
-    """A context in which no trace from before it is reused, of `code` or of any other."""
+def afresh() -> Any:
+    """A context in which no trace from before it is reused."""
     if reading.value:
         return contextlib.nullcontext()
     _forget_stale_copies()

@@ -138,7 +138,7 @@ class Expression(Settings, tag="expression"):
     @classmethod
     def of(cls, function: Callable[[Array], Array]) -> "Expression":
         """What `function`, which is written in JAX, computes now."""
-        with afresh(function), jax.enable_x64(True):
+        with afresh(), jax.enable_x64(True):
             traced = jax.make_jaxpr(lambda z: function(z))(np.float64(0))
         if [result.shape for result in traced.out_avals] != [()]:
             raise ValueError("it must return one number for one number")

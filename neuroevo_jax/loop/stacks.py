@@ -59,15 +59,16 @@ def joined(parts: list[Any]) -> Any:
     return parts[0] if len(parts) == 1 else jax.tree.map(lambda *a: np.concatenate(a), *parts)
 
 
+def _for_stack(shared: Any, tasks: Any, is_wanted: Array, *, function: Any) -> Any:
+    return map_runs(functools.partial(function, shared), tasks, is_wanted)
+
+
 class ForEachTask:
     """`function(shared, task)`, compiled for a `width` of tasks at a time."""
 
     def __init__(self, function: Callable[[Any, Any], Any]) -> None:
-        @functools.wraps(function)
-        def for_stack(shared: Any, tasks: Any, is_wanted: Array) -> Any:
-            return map_runs(functools.partial(function, shared), tasks, is_wanted)
-
-        self._for_one, self._for_stack = Pinned(function), Pinned(for_stack)
+        self._for_one = Pinned(function)
+        self._for_stack = functools.partial(Pinned(_for_stack), function=function)
 
     def __call__(self, shared: Any, make: Callable[[Any], Any], total: int, width: int) -> Any:
         """The results [total, ...] on the host. `make` gives the tasks with some numbers."""

@@ -38,7 +38,7 @@ _NUM_REPLAYED = 5
 @functools.cache
 def _library() -> str:
     """A hash of our own source, which is part of every trace."""
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    files = sorted(Path(__file__).parents[2].rglob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
 
 
