@@ -14,6 +14,8 @@ Leaves = dict[str, np.ndarray] | tuple[np.ndarray, ...]
 
 def paths(tree: Any, path: str = "") -> list[str]:
     """The leaves' paths. The fields of a named tuple go by their place, as in any tuple."""
+    if isinstance(tree, np.ndarray):
+        return [path]
     if isinstance(tree, tuple) and hasattr(tree, "_fields"):
         tree = tuple(tree)
     children = jax.tree.leaves_with_path(tree, is_leaf=lambda node: node is not tree)

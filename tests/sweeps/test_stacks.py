@@ -47,7 +47,7 @@ def widths(monkeypatch):
 
     monkeypatch.setattr(RunBatch, "__init__", spy)
     monkeypatch.setattr(stacking, "num_cores", lambda: 1)
-    monkeypatch.setattr(stacking, "_FEWEST_IN_TURN", 3)
+    monkeypatch.setattr(stacking, "_FEWEST_TO_STACK", 6)
     monkeypatch.setattr(stacking, "_CPU_WIDTHS", [4])
     return seen
 

@@ -18,8 +18,8 @@ _MAX_STACKED_GENOMES = 2**20
 _CPU_WIDTHS = 1024, 256, 64, 16
 # A run whose state is too large for a stack of this size is too slow for a call's cost to count.
 _MAX_CPU_STACK_BYTES = 2**26
-# A CPU's stacks shrink to this towards the end, so that its cores finish together.
-_FEWEST_IN_TURN = 16
+# With fewer runs, a CPU saves less than compiling a second program may cost.
+_FEWEST_TO_STACK = 64
 
 
 class Job(NamedTuple):
@@ -56,7 +56,8 @@ def _width(plan: Plan, arm: int, number: int, lanes: list[Any], batch_size: int 
         # Equal stacks, at least one for each device, so that a shape compiles once.
         return -(-number // max(-(-number // most), min(number, len(lanes))))
     share = number // (2 * len(lanes))
-    if share < _FEWEST_IN_TURN or plan.limits.max_seconds < math.inf:  # then each has its own clock
+    has_own_clock = plan.limits.max_seconds < math.inf
+    if number < _FEWEST_TO_STACK or share < 2 or has_own_clock:
         return 1
     state = memory.Needs.of(plan.experiment.constants(algorithm), device).state
     in_flight = batch_size * len(set(lanes)) if batch_size else _num_fitting(plan, arm, device)
@@ -69,13 +70,14 @@ def jobs(
 ) -> Iterator[Job]:
     """Stacks of the runs with these `numbers`, whose states are in those `files` or else -1."""
     shapes, num_left = plan.shapes[numbers // len(plan.seeds)], len(numbers)
-    takes_turns = device_form(lanes[0]) == "cpu"
+    # A CPU's stacks shrink towards the end, so that its cores finish together.
+    takes_turns, fewest = device_form(lanes[0]) == "cpu", -(-num_left // (16 * len(lanes)))
     for places in groups(shapes):
         width = _width(plan, shapes[places[0]], len(places), lanes, batch_size)
         places = places[np.argsort(files[places], kind="stable")]
         for alike in (places[files[places] >= 0], places[files[places] < 0]):
             while len(alike):
-                share = max(_FEWEST_IN_TURN, num_left // (2 * len(lanes))) if takes_turns else width
+                share = max(fewest, num_left // (2 * len(lanes))) if takes_turns else width
                 own, alike = np.split(alike, [min(width, share)])
                 num_left -= len(own)
                 yield Job(numbers[own], width)
