@@ -57,7 +57,8 @@ class Ledger:
     def close(self) -> None:
         """End it."""
         self.save(is_last=True)
-        self.states.prune(self._left_out or self.study())
+        if self._left_out is not None:  # or no run was saved before this call
+            self.states.prune(self._left_out)
 
     def restore(self, numbers: np.ndarray, runs: Progress) -> RunState | None:
         """Bring `runs` up to their saved states and return those; None if they have none."""

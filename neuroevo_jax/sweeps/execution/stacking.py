@@ -17,7 +17,7 @@ _MAX_STACKED_GENOMES = 2**20
 # Each is a program to compile, so there are few.
 _CPU_WIDTHS = 1024, 256, 64, 16
 # A run whose state is too large for a stack of this size is too slow for a call's cost to count.
-_MAX_CPU_STACK_BYTES = 2**26
+_MAX_CPU_STACK_BYTES = 2**27
 # With fewer runs, a CPU saves less than compiling a second program may cost.
 _FEWEST_TO_STACK = 64
 
