@@ -86,9 +86,12 @@ def _have_ended(plan: Plan, runs: Runs, states: States) -> np.ndarray:
     has_ended = np.zeros(runs.cells.size, bool)
     for numbers, stack in runs.each_stack(ResultStack.without_networks):
         progress = Progress(stack.seed, plan.limits)
-        progress.resume(stack, stack.noisy)
+        # Whether its patience watched the mean too is known only where fitness is fixed.
+        progress.resume(stack, stack.noisy | ~stack.stationary)
         progress.check_clock()
-        is_same = (progress.stop_reasons == stack.stop_reason) & stack.verdict.is_chosen
+        has_same_limits = (stack.limits == plan.limits.for_runs(1)).all(axis=1)
+        is_same = has_same_limits | (progress.stop_reasons == stack.stop_reason)
+        is_same &= stack.verdict.is_chosen
         # A result of an older format is judged again, where its state allows that.
         is_current = np.isfinite(stack.limits[:, 0]) | (states.generations[numbers] == 0)
         has_ended[numbers] = is_same & is_current & (stack.stop_reason != StopReason.INTERRUPTED)
