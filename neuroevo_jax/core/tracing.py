@@ -13,15 +13,19 @@ import sys
 import weakref
 from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from types import FunctionType, MethodType
+from typing import Any, NamedTuple, TypeVar, get_origin
 
 import jax
 import numpy as np
 from jax._src.config import trace_context
+from jax._src.custom_batching import ClosedRule
 from jax._src.dtypes import canonicalize_value
 from jax._src.effects import JaxprInputEffect
 from jax._src.interpreters import partial_eval
+from jax.core import Tracer
 from jax.extend.core import Literal
+from jax.extend.linear_util import WrappedFun
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from neuroevo_jax.core import sources
@@ -40,6 +44,7 @@ _IN_FULL: dict[str, Any] = {
     "formatter": {"all": lambda number: repr(number.item())},
     "legacy": False,
 }
+_WRAPPERS = tuple, list, dict, functools.partial, MethodType, WrappedFun, ClosedRule
 _TRUSTED_FOLDERS = tuple(str(Path(file).parent) for file in (jax.__file__, Path(__file__).parent))
 
 # JAX remembers the trace of every function that it meets in a `jit`, a `scan` or a `cond`, under a
@@ -77,7 +82,7 @@ def _forget_stale_copies() -> None:
     """
     for entry in gc.get_referents(*_tables_of_copies()):
         array = entry() if isinstance(entry, weakref.ref) else None
-        if type(array) is np.ndarray and array.dtype.kind in "fiuc" and array.itemsize >= 8:
+        if isinstance(array, np.ndarray) and array.dtype.kind in "fiuc" and array.itemsize >= 8:
             old = np.asarray(canonicalize_value(array))
             with np.errstate(over="ignore"):
                 new = np.asarray(array, jax.dtypes.canonicalize_dtype(array.dtype))
@@ -209,6 +214,9 @@ class _Hasher:
             self.callbacks.append(value)
         else:
             self.text(sources.ADDRESS.sub("", str(value)))
+            for part in getattr(value, "__dict__", {}).values():
+                if isinstance(part, bytes):  # such as an exported program, which no text shows
+                    self.hash.update(part)
 
     def jaxpr(self, jaxpr: Any) -> None:
         numbers: dict[Any, int] = {}
@@ -230,7 +238,7 @@ class _Hasher:
             self.text(name)
             variables(*equation.invars, *equation.outvars)
             if name.startswith("custom_"):
-                self.has_own_rules |= not all(map(_is_trusted, equation.params.values()))
+                self.has_own_rules |= not _is_trusted(equation.params, set())
             for label, value in sorted(equation.params.items()):
                 # A rule for derivatives shows in the trace wherever a derivative is taken.
                 is_rule = name.startswith("custom_") and not jaxprs_in(value)
@@ -240,10 +248,24 @@ class _Hasher:
         variables(*jaxpr.outvars)
 
 
-def _is_trusted(parameter: Any) -> bool:
-    """Whether a parameter, if it is a jaxpr or a rule, is of a function in JAX or this library."""
-    origin = getattr(getattr(parameter, "jaxpr", parameter), "debug_info", None)
-    return origin is None or (origin.func_filename or "").startswith(_TRUSTED_FOLDERS)
+def _is_trusted(value: Any, seen: set[int]) -> bool:
+    """Whether every function in an operation's parameters, however wrapped, is JAX's or ours."""
+    if id(value) in seen or isinstance(value, Tracer):
+        return True
+    seen.add(id(value))
+    file, parts = _TRUSTED_FOLDERS[0], gc.get_referents(value)
+    if hasattr(value, "eqns"):
+        file, parts = getattr(value, "jaxpr", value).debug_info.func_filename or "", []
+    elif isinstance(value, FunctionType):
+        file, parts = value.__code__.co_filename, gc.get_referents(*value.__closure__ or ())
+    elif not (isinstance(value, _WRAPPERS) or (callable(value) and _is_of_jax(type(value)))):
+        is_annotation = isinstance(value, type) or get_origin(value) is not None
+        return not callable(value) or is_annotation or is_ours(type(value))
+    return file.startswith(_TRUSTED_FOLDERS) and all(_is_trusted(part, seen) for part in parts)
+
+
+def _is_of_jax(kind: type) -> bool:
+    return kind.__module__.partition(".")[0] in ("jax", "jaxlib")
 
 
 def jaxprs_in(parameters: Any) -> list[Any]:

@@ -58,6 +58,7 @@ class Outcome(NamedTuple):
             genomes=state.population if has_population else None,
             evaluation=state.evaluation if has_population else None,
             tradeoffs=state.tradeoffs,
+            is_noisy=judge.nature.is_noisy,
         )
         if judge.nature.is_fixed and not problem.stationary:
             # A release that did not know that this fitness is fixed may have lost the best.

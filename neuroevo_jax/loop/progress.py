@@ -85,6 +85,7 @@ class Progress:
         self.stopped_by = np.full(size, StopReason.INTERRUPTED)
         self.was_cut_off = False  # whether a simulator, which runs alone, stalled past the limit
         self._last_seconds = 0.0  # of the last call that evolved it
+        self.has_outlasted_patience = np.zeros(size, bool)  # as one that was saved with more may
         self._records: Any = None
         # Of the best and the mean fitness: the highest so far, and when either was last raised.
         self._highest, self._improved_at = np.full((2, size), -np.inf), np.zeros(size, np.int64)
@@ -92,14 +93,14 @@ class Progress:
     def __len__(self) -> int:
         return len(self.seeds)
 
-    def resume(self, saved: ResultStack, is_noisy: Any, first: int = 0) -> None:
+    def resume(self, saved: ResultStack, is_noisy: bool, first: int = 0) -> None:
         """Have the runs from the place `first` on go on from where those of `saved` end."""
         self.add(saved.records, saved.generations, is_noisy, first)
         own = slice(first, first + len(saved.seed))
         self.seconds[own], self.clock[own] = saved.seconds, saved.clock
         self.stopped_by[own][saved.stop_reason == StopReason.TARGET] = StopReason.TARGET
 
-    def add(self, records: Records, num_done: np.ndarray, is_noisy: Any, first: int = 0) -> None:
+    def add(self, records: Records, num_done: np.ndarray, is_noisy: bool, first: int = 0) -> None:
         """Take the next generations, which are each run's first `num_done` rows. Zeros follow."""
         own, most = slice(first, first + len(num_done)), num_done.max()
         starts = np.where(num_done > 0, self.generations[own], -1)
@@ -125,18 +126,21 @@ class Progress:
         self._records = jax.tree.map(functools.partial(_with_room, length), old, new)
         return new
 
-    def _watch(self, own: slice, records: Records, is_done: np.ndarray, is_noisy: Any) -> None:
+    def _watch(self, own: slice, records: Records, is_done: np.ndarray, is_noisy: bool) -> None:
         # A lucky top score may stand for long, while the population still improves.
-        watched = (
-            (records.best_fitness, True),
-            (records.mean_fitness, np.reshape(is_noisy, (-1, 1))),
-        )
-        for highest, (values, counts) in zip(self._highest[:, own], watched, strict=True):
+        watched = [records.best_fitness] + [records.mean_fitness] * is_noisy
+        numbers = self.generations[own, None] + 1 + np.arange(is_done.shape[1])
+        improved_at = self._improved_at[own, None]
+        for highest, values in zip(self._highest[:, own], watched, strict=False):
             values = values[:, : is_done.shape[1]]
-            values = np.where(is_done & counts & np.isfinite(values), values, -np.inf)
-            tops, set_at = values.max(axis=1), self.generations[own] + 1 + values.argmax(axis=1)
-            self._improved_at[own] = np.maximum(self._improved_at[own], set_at * (tops > highest))
-            highest[:] = np.maximum(highest, tops)
+            values = np.where(is_done & np.isfinite(values), values, -np.inf)
+            running = np.maximum.accumulate(np.column_stack([highest, values]), axis=1)
+            improved_at = np.maximum(improved_at, numbers * (values > running[:, :-1]))
+            highest[:] = running[:, -1]
+        improved_at = np.maximum.accumulate(improved_at, axis=1)
+        is_spent = numbers - improved_at >= self.limits.patience
+        self.has_outlasted_patience[own] |= (is_spent[:, :-1] & is_done[:, 1:]).any(axis=1)
+        self._improved_at[own] = improved_at[:, -1]
 
     @property
     def records(self) -> Records:

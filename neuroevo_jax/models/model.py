@@ -281,13 +281,11 @@ class Model(Pytree, tag="model"):
             x, jnp.asarray(y), loss if outputs is None else in_the_users_units
         )
 
-    def map(self, function: Callable[[Network, Any], Any], arguments: Any = None) -> Any:
+    def map(self, function: Callable[[ScaledNetwork, Any], Any], arguments: Any = None) -> Any:
         """`Genome.map` in the user's units."""
 
         def scaled(network: Network, argument: Any) -> Any:
-            return function(
-                ScaledNetwork(network.genome, network, self.scaling, self.schema), argument
-            )
+            return function(ScaledNetwork.of(network, self.scaling, self.schema), argument)
 
         return self.genome.map(scaled, arguments)
 

@@ -13,6 +13,7 @@ from neuroevo_jax.core.precision import default_float
 from neuroevo_jax.core.pytree import static
 from neuroevo_jax.core.settings import check_choice, check_count
 from neuroevo_jax.core.tracing import holds_user_code
+from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.network import Network
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.scaled import ScaledNetwork
@@ -22,6 +23,11 @@ from neuroevo_jax.problems.base import Problem, Scorer
 from neuroevo_jax.problems.untraceable import explaining_plain_python, read_unfrozen
 from neuroevo_jax.runtime.compiling import kernel
 from neuroevo_jax.runtime.user_function import Signature, Trace, UserFunction
+
+
+@kernel
+def _fast_network(genome: Genome) -> Network:
+    return genome.fast_network()
 
 
 @kernel
@@ -51,8 +57,10 @@ class _Fitness(UserFunction):
     """An objective's `fn`, with its result and its use of plain Python checked."""
 
     def apply(self, network: Network, *others: Any) -> Evaluation:
-        if isinstance(network, ScaledNetwork) and not holds_user_code(jax.tree.structure(network)):
-            network = network.replace(inner=_TracedNetwork(network.genome, network.inner))
+        if isinstance(network, ScaledNetwork):
+            inner = network.inner or _fast_network(network.genome)
+            is_ours = not holds_user_code(jax.tree.structure(inner))
+            network = network.through(_TracedNetwork(network.genome, inner) if is_ours else inner)
         with explaining_plain_python(self.__wrapped__):
             score = Evaluation.of(self.__wrapped__(network, *others))
         score = score.map(lambda part: jnp.asarray(part, default_float()))

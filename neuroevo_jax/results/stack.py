@@ -44,6 +44,7 @@ class ResultStack(Pytree, tag="result-stack"):
         clock: The seconds that count towards `max_seconds`.
         limits: The `generations`, `patience` and `max_seconds` that it ran under; NaN if unknown.
         continuation: Only the arrays of one.
+        is_noisy: Whether the runs took fitness for noisy, so that patience watched its mean too.
     """
 
     seed: Any
@@ -63,17 +64,19 @@ class ResultStack(Pytree, tag="result-stack"):
     evaluation: Evaluation | None
     tradeoffs: Any = None
     continuation: Continuation | None = None
+    is_noisy: bool = static(default=False)
 
     @classmethod
-    def of(cls, result: Result) -> "ResultStack":
-        """A stack of one."""
+    def of(cls, result: Result, max_generations: float = math.nan) -> "ResultStack":
+        """A stack of one, whose limits are unknown but for the one that is given."""
         fields, kept = field_values(result), result.continuation
         del fields["algorithm"]
         fields |= {
             "stop_reason": result.stop_reason.value,
             "generations": result.num_generations,
             "clock": float(kept.clock if kept else result.seconds),
-            "limits": np.full(3, math.nan),
+            "limits": np.array([max_generations, math.nan, math.nan]),
+            "is_noisy": result.noisy,
             "continuation": kept and kept.replace(settings={}, code=None, parts=None),
         }
         return jax.tree.map(lambda leaf: np.asarray(leaf)[None], cls(**fields))
@@ -87,7 +90,7 @@ class ResultStack(Pytree, tag="result-stack"):
         fields = field_values(own) | {name: getattr(own, name).item() for name in numbers}
         fields["records"] = take(own.records, slice(int(own.generations)))
         fields["verdict"] = verdict or verdict_of(self.verdict, row)
-        for name in ("generations", "clock", "limits"):
+        for name in ("generations", "clock", "limits", "is_noisy"):
             del fields[name]
         return Result(algorithm, **fields)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import math
 from typing import Any
 
 import jax
@@ -11,6 +12,16 @@ from neuroevo_jax.core.pytree import Node, key_data
 from neuroevo_jax.core.settings import Setting, flat_settings
 
 _HASH = " with SHA-256 "
+
+
+def _agree(there: Any, here: Any) -> bool:
+    """0.3 is 0.1 + 0.2, as when a grid that `np.linspace` made is written out."""
+    if there == here or not ("." in (there or "") and "." in (here or "")):
+        return there == here
+    try:
+        return math.isclose(float(there), float(here), rel_tol=1e-15)
+    except ValueError:
+        return False
 
 
 def _in_words(name: str, there: str, here: str) -> str:
@@ -39,7 +50,7 @@ class Description:
         """The first few settings that differ from the `saved` texts, in words; empty if none."""
         added = self.added_since(saved)
         names = (name for name in saved | self.texts if name not in added)
-        changed = [name for name in names if saved.get(name) != self.texts.get(name)]
+        changed = [name for name in names if not _agree(saved.get(name), self.texts.get(name))]
         # Where a class differs, its fields say nothing more.
         roots = [name for name in changed if not name or name.rpartition(".")[0] not in changed]
         both = (saved, self.texts)

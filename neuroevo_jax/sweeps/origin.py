@@ -1,5 +1,7 @@
 """What a study's runs were made with, which tells whether other runs belong with them."""
 
+import dataclasses
+import itertools
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -12,14 +14,17 @@ from neuroevo_jax.models.scaling import Scaling
 from neuroevo_jax.results.continuation import CodeDigests
 from neuroevo_jax.storage.description import Description
 
+# For each argument that holds the user's code, the fingerprints that it has had.
+Fingerprints = dict[str, tuple[str, ...]]
+
 
 def has_code(value: Any) -> bool:
     """Whether a description of `value` leaves something out."""
     return holds_user_code(jax.tree.structure(value))
 
 
-def fingerprints(parts: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
-    """`Origin.sources` as they are now."""
+def fingerprints(**parts: Any) -> Fingerprints:
+    """Of the arguments that hold the user's code, as it is now."""
     return {name: (fingerprint(part),) for name, part in parts.items() if has_code(part)}
 
 
@@ -30,33 +35,31 @@ class Origin(Pytree, tag="origin"):
         settings: Those that all arms share.
         arms: Each arm's own.
         code: By arm, in a checkpoint.
-        sources: For each argument that holds the user's code, the fingerprints that it has had.
-            None up to format version 2.
+        sources: By arm, but not for one from before format version 3.
         scaling: The runs', which a checkpoint goes on with.
     """
 
     settings: dict[str, str]
     arms: dict[str, dict[str, str]]
     code: dict[str, CodeDigests]
-    sources: dict[str, tuple[str, ...]] | None = None
+    sources: dict[str, Fingerprints] = dataclasses.field(default_factory=dict)
     scaling: Scaling | None = static(default=None)
 
     def of_arms(self, names: Any) -> Self:
         """Without the other arms."""
-        code = {name: self.code[name] for name in names if name in self.code}
-        return self.replace(arms={name: self.arms[name] for name in names}, code=code)
+        by_arm = {field: getattr(self, field) for field in ("arms", "code", "sources")}
+        return self.replace(
+            **{f: {n: own[n] for n in names if n in own} for f, own in by_arm.items()}
+        )
 
     def merged(self, later: "Origin") -> "Origin":
         """With the arms of both."""
-        both = self.sources or {}, later.sources or {}
-        sources = {
-            name: tuple(sorted({each for own in both for each in own.get(name, ())}))
-            for name in both[0] | both[1]
-        }
+        sources = self.sources | later.sources
+        for arm in self.sources.keys() & later.sources.keys():
+            old, new = self.sources[arm], later.sources[arm]
+            sources[arm] = {part: tuple(sorted({*old.get(part, ()), *new[part]})) for part in new}
         return later.replace(
-            arms=self.arms | later.arms,
-            code=self.code | later.code,
-            sources=None if self.sources is None and later.sources is None else sources,
+            arms=self.arms | later.arms, code=self.code | later.code, sources=sources
         )
 
     def difference(self, settings: Description, arms: Mapping[str, Description]) -> str:
@@ -65,12 +68,28 @@ class Origin(Pytree, tag="origin"):
         of_arms = (arms[name].differences(self.arms[name], f"arms.{name}") for name in shared)
         return settings.differences(self.settings) or next(filter(None, of_arms), "")
 
+    def _versions(self, part: str, arms: Any) -> set[tuple[str, ...]]:
+        return {self.sources[arm].get(part, ()) for arm in arms}
+
     def doubtful_code(self, other: "Origin") -> str | None:
         """An argument whose code is not known to be the same in both."""
-        arms = {f"arms.{name}": self.arms[name] for name in self.arms if name in other.arms}
-        if self.sources is None or other.sources is None:
-            texts = self.settings | {n + p: t for n, own in arms.items() for p, t in own.items()}
-            return next((path for path, text in texts.items() if text == "a function"), None)
-        names = [n for n in self.sources | other.sources if n in arms or not n.startswith("arms.")]
-        own, theirs = self.sources, other.sources
-        return next((n for n in names if set(own.get(n, ())).isdisjoint(theirs.get(n, ()))), None)
+        shared = [name for name in self.arms if name in other.arms]
+        if any(each.arms.keys() - each.sources.keys() for each in (self, other)):
+            of_arms = {
+                f"arms.{n}{path}": text for n in shared for path, text in self.arms[n].items()
+            }
+            return next(
+                (p for p, text in (self.settings | of_arms).items() if text == "a function"), None
+            )
+        parts = {part for each in (self, other) for own in each.sources.values() for part in own}
+        versions = {
+            part: (self._versions(part, self.arms), other._versions(part, other.arms))
+            for part in sorted(parts - {"algorithm"})
+        } | {
+            f"arms.{arm}": (self._versions("algorithm", [arm]), other._versions("algorithm", [arm]))
+            for arm in shared
+        }
+        for part, sides in versions.items():
+            if any(a != b and set(a).isdisjoint(b) for a, b in itertools.product(*sides)):
+                return part
+        return None

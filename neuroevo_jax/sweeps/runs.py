@@ -21,7 +21,7 @@ _CELL = np.dtype(
         ("error", "i4"),
         ("is_planned", "?"),  # or else it is a gap between the studies that were joined
         ("is_running", "?"),
-        ("is_outdated", "?"),  # its result, since a call has asked for more
+        ("is_outdated", "?"),  # its result: a call has asked for more, or no winner is chosen yet
     ]
 )
 _GAP = np.array((-1, 0, 0, -1, False, False, False), _CELL)
@@ -71,9 +71,12 @@ class Runs(Pytree, tag="runs"):
         if "outcomes" not in fields:
             return cls(**fields)
         runs = cls.planned(*fields["shape"])
+        results = (each for each in fields["outcomes"] if isinstance(each, Result))
+        lengths = [each.num_generations for each in results if each.stop_reason == "generations"]
         for number, outcome in enumerate(fields["outcomes"]):
             if isinstance(outcome, Result):
-                runs = runs.with_results([number], Packed.of(ResultStack.of(outcome)))
+                stack = ResultStack.of(outcome, max(lengths, default=np.nan))
+                runs = runs.with_results([number], Packed.of(stack))
             elif outcome is not None:
                 runs = runs.with_error(number, outcome)
         return runs
@@ -91,14 +94,14 @@ class Runs(Pytree, tag="runs"):
 
     def with_results(self, numbers: Any, stack: Packed) -> Self:
         """With the latest results of some runs. A result never gives way to a shorter one."""
-        generations = stack.just(ResultStack.outline).unpacked().generations
+        generations = (outline := stack.just(ResultStack.outline).unpacked()).generations
         rows = np.flatnonzero(generations >= self.cells.reshape(-1)[numbers]["generations"])
         new: dict[str, Any] = {
             "stack": len(self.stacks),
             "row": rows,
             "generations": generations[rows],
         }
-        new["is_outdated"] = False
+        new["is_outdated"] = not outline.verdict.is_chosen
         return self.with_cells(np.asarray(numbers)[rows], **new).replace(
             stacks=(*self.stacks, stack)
         )
@@ -182,16 +185,18 @@ class Runs(Pytree, tag="runs"):
         return np.select(list(conditions.values()), list(map(str, conditions)), str(Status.FAILED))
 
     @functools.cached_property
-    def shortfalls(self) -> np.ndarray:
-        """The limit that ended a run, where others of its arm were allowed more.
+    def limits(self) -> np.ndarray:
+        """Those [runs, 3] of `ResultStack`."""
+        return self.gathered(lambda outline: outline.limits, np.full(3, np.nan))
 
-        All else in this table [runs, limits] is NaN. Such a run cannot be compared with those.
+    @functools.cached_property
+    def other_limits(self) -> np.ndarray:
+        """Which of an ended run's `limits` are not those of the run of its arm that had most.
+
+        Such a run is in no statistic, even if it ended early: that would favour the lucky.
         """
-        limits = self.gathered(lambda outline: outline.limits, np.full(3, np.nan))
-        kinds = [StopReason.GENERATIONS, StopReason.PATIENCE, StopReason.MAX_SECONDS]
         has_ended = (self.statuses == Status.FINISHED) | (self.statuses == Status.FAILED)
-        is_cause = (self.stop_reasons[:, None] == np.array(kinds)) & has_ended[:, None]
-        limits[:, 0] = np.where(is_cause[:, 0], self.of("generations"), limits[:, 0])
-        by_arm = np.where(has_ended[:, None], limits, np.nan).reshape(*self.cells.shape, 3)
-        is_lower = (by_arm < np.fmax.reduce(by_arm, axis=1, keepdims=True)).reshape(-1, 3)
-        return np.where(is_cause & is_lower, limits, np.nan)
+        limits = np.where(has_ended[:, None], self.limits, np.nan).reshape(*self.cells.shape, 3)
+        has_most = np.lexsort(np.where(np.isnan(limits), -1, limits).T[::-1], axis=0)[-1]
+        most = limits[np.arange(len(limits)), has_most, None]
+        return ((limits < most) | (limits > most)).reshape(-1, 3)

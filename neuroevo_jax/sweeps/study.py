@@ -18,7 +18,7 @@ from neuroevo_jax.results.result import Result, StopReason
 from neuroevo_jax.storage import archive
 from neuroevo_jax.storage.description import Description, describe
 from neuroevo_jax.sweeps import frames
-from neuroevo_jax.sweeps.arms import shown_settings
+from neuroevo_jax.sweeps.arms import arms_of, shown_settings
 from neuroevo_jax.sweeps.figures import PROGRESS
 from neuroevo_jax.sweeps.origin import Origin
 from neuroevo_jax.sweeps.runs import Runs, Status
@@ -44,7 +44,7 @@ def _is_among(shown: Any, wanted: Any) -> bool:
 
     def equals(value: Any) -> bool:
         if isinstance(shown, float) and isinstance(value, float | np.floating):
-            return math.isclose(shown, value, rel_tol=1e-9)
+            return math.isclose(type(value)(shown), value, rel_tol=1e-9)
         return bool(shown == (value if value is None or np.isscalar(value) else label(value)))
 
     return equals(wanted) or any(map(equals, _listed(wanted)))
@@ -138,6 +138,10 @@ class Study(Pytree, tag="study"):
             self._check_arm(name)
         for setting, wanted in settings.items():
             shown = {name: shown_settings(self.arms[name]) for name in names}
+            if setting == "algorithm" and not any(setting in own for own in shown.values()):
+                among = {name: self.arms[name] for name in names}
+                names = [name for each in _listed(wanted) for name in arms_of(among, each)]
+                continue
             values = {name: own[setting] for name, own in shown.items() if setting in own}
             if not (names := [name for name, value in values.items() if _is_among(value, wanted)]):
                 has = (
@@ -152,13 +156,14 @@ class Study(Pytree, tag="study"):
         )
         if (columns < 0).any():
             raise KeyError(f"the study has no seed {chosen[columns.argmin()]!r}")
-        if not (names and chosen):
-            raise ValueError("select needs at least one arm and one seed")
+        runs = self.runs.picked(places_in(self.arms, names), columns)
+        if not runs.of("is_planned").any():
+            raise ValueError("select needs at least one run, and these arms and seeds have none")
         return self.replace(
             arms={name: self.arms[name] for name in names},
             seeds=tuple(self.seeds[column] for column in columns),
             origin=self.origin.of_arms(names),
-            runs=self.runs.picked(places_in(self.arms, names), columns).tidied(),
+            runs=runs.tidied(),
         )
 
     def join(self, other: "Study", *, allow_code_change: bool = False) -> "Study":
@@ -184,16 +189,16 @@ class Study(Pytree, tag="study"):
                 "not known to be the same. If it is, use a.join(b, allow_code_change=True)"
             )
         both = united(self, other)
-        is_short, were_short = (
-            ~np.isnan(both.runs.shortfalls),
-            [~np.isnan(s.runs.shortfalls) for s in (self, other)],
-        )
-        if is_short.sum() > sum(each.sum() for each in were_short):
-            number, limit = np.argwhere(is_short)[0]
+        is_odd = both.runs.other_limits
+        if is_odd.any(axis=1).sum() > sum(
+            s.runs.other_limits.any(axis=1).sum() for s in (self, other)
+        ):
+            number, limit = np.argwhere(is_odd)[0]
+            value = both.runs.limits[number, limit]
             raise ValueError(
-                f"these studies cannot be joined: some runs of the arm "
-                f"{list(both.arms)[number // len(both.seeds)]!r} ended at {_LIMITS[limit]}="
-                f"{both.runs.shortfalls[number, limit]:g}, and others were allowed more"
+                f"these studies cannot be joined: only some runs of the arm "
+                f"{list(both.arms)[number // len(both.seeds)]!r} had "
+                f"{_LIMITS[limit]}={format(value, '.15g') if value < math.inf else None}"
             )
         return both
 
@@ -245,7 +250,7 @@ class Study(Pytree, tag="study"):
     def by_seed(self, column: str | None = None) -> "pd.DataFrame":
         """A column of `table`, with a row for each seed and a column for each arm.
 
-        NaN for a run that did not finish, or that was allowed less than others of its arm. With a
+        NaN for a run that did not finish, or had other limits than the longest of its arm. With a
         target, `generations`, `evaluations` and `seconds` are also NaN for one that missed it.
         """
         import pandas as pd
@@ -256,7 +261,7 @@ class Study(Pytree, tag="study"):
             raise ValueError(f"the table has no column {column!r} of numbers, but {numeric}")
         values = np.full(runs.cells.size, np.nan)
         values[runs.of("is_planned")] = table[column].to_numpy(float, na_value=np.nan)
-        counts = np.isnan(runs.shortfalls).all(axis=1)
+        counts = ~runs.other_limits.any(axis=1)
         if column != "solved":
             counts &= runs.statuses == Status.FINISHED
         if column in PROGRESS and self._has_target:  # the cost of reaching it
@@ -346,13 +351,17 @@ class Study(Pytree, tag="study"):
 
 
 def united(first: Study, second: Study) -> Study:
-    """The runs of both, unchecked. Of a run in both, the longer counts, or else the second."""
+    """The runs of both, unchecked. Of a run in both, the longer counts."""
     arms, seeds = first.arms | second.arms, tuple(dict.fromkeys(first.seeds + second.seeds))
     old, new = (
         study.runs.picked(places_in(study.arms, arms), places_in(study.seeds, seeds))
         for study in (first, second)
     )
-    is_taken = new.of("is_planned") & (new.of("generations") >= old.of("generations"))
+    gain, has_less = (
+        new.of("generations") - old.of("generations"),
+        new.limits[:, 0] < old.limits[:, 0],
+    )
+    is_taken = new.of("is_planned") & ((gain > 0) | ((gain == 0) & ~has_less))
     return second.replace(
         arms=arms,
         seeds=seeds,

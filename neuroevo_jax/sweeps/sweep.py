@@ -88,7 +88,7 @@ def _work(scheduler: Scheduler, group: DeviceGroup, bar: Any, by_the_clock: bool
             )
             if is_last or (is_due and by_the_clock):
                 scheduler.report(is_last)
-            share_news(is_saved=not is_last and (is_due or has_saved))
+            share_news(is_saved=not is_last and (is_due or has_saved or ledger.is_behind))
         show()
         if writes:
             ledger.close()

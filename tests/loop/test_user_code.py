@@ -741,3 +741,63 @@ def test_a_loss_is_followed_without_tracing_the_step(traces, turn):
     for _ in range(2):
         np.testing.assert_allclose(ne.evaluate(result.population, rows), result.fitness, 1e-5)
     assert traces == {"fn": 4}
+
+
+def _two_genomes(algorithm):
+    return algorithm.ask(algorithm.init(jax.random.key(0), 2, 1))[:2]
+
+
+@pytest.mark.parametrize("kind", [ne.GASP, pytest.param(ne.NEAT, marks=pytest.mark.slow)])
+def test_a_map_over_a_networks_weights_changes_its_outputs(kind):
+    def halved(network, key, generation):
+        half = jax.tree.map(lambda a: a / 2 if a.dtype == jnp.float32 else a, network)
+        return jax.jit(lambda own: own(jnp.ones(2))[0])(half)
+
+    genomes = _two_genomes(kind(population_size=8))
+    wanted = ne.Model(genomes.with_weights(genomes.weights / 2))(np.ones((1, 2))).ravel()
+    np.testing.assert_allclose(ne.evaluate(genomes, ne.Objective(halved, 2, 1)), wanted, rtol=1e-5)
+
+
+def _exported(gain):
+    return jax.export.export(jax.jit(lambda x: gain * x))(jnp.float32(0)).call
+
+
+def _with_a_vmap_rule(gain):
+    function = jax.custom_batching.custom_vmap(jnp.sin)
+    function.def_vmap(lambda size, is_batched, x: (gain * x, True))
+    return function
+
+
+def _with_a_derivative(gain):
+    function = jax.custom_jvp(jnp.sign)
+    function.defjvps(lambda tangent, result, x: gain * tangent)
+    return function
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("make", [_exported, _with_a_vmap_rule, _with_a_derivative])
+def test_what_a_traces_text_does_not_show_is_not_stale(make):
+    genomes = _two_genomes(ne.GASP(population_size=8))
+
+    def total(gain, weights):
+        helper = make(gain)
+        x = (lambda net: jnp.float32(1)) if make is _exported else lambda net: net(jnp.ones(2))[0]
+        problem = ne.Objective(lambda net, key, g: helper(x(net)), 2, 1)
+        return ne.evaluate(genomes.with_weights(weights), problem).sum()
+
+    score = jax.grad(total, 1) if make is _with_a_derivative else total
+    once, twice = (score(gain, genomes.weights) for gain in (1.0, 2.0))
+    assert np.any(once)
+    np.testing.assert_allclose(twice, 2 * once, rtol=1e-6)
+
+
+def test_a_mapped_file_that_is_changed_in_place_is_read_again(tmp_path):
+    values = np.lib.format.open_memmap(tmp_path / "a.npy", "w+", np.float64, (64,))
+    helper, genomes = (
+        jax.jit(lambda x: (x + values).mean()),
+        _two_genomes(ne.GASP(population_size=8)),
+    )
+    for value in (1, 2):
+        values[:] = value
+        problem = ne.Objective(lambda net, key, g: helper(0 * net(jnp.ones(2))), 2, 1)
+        assert ne.evaluate(genomes, problem).tolist() == [value] * 2

@@ -1,6 +1,7 @@
 """Studies that are extended, joined, parted and watched."""
 
 import copy
+import itertools
 import os
 import pickle
 import signal
@@ -101,6 +102,54 @@ def test_runs_that_stopped_early_count_with_the_longer_ones(tmp_path):
     assert_same_study(patient, ne.sweep(GASP, ROWS, 30, 6, patience=5))
 
 
+def test_extending_some_seeds_favours_no_lucky_run(tmp_path):
+    target = ne.sweep(GASP, ROWS, 3, 8).table.best_fitness.median()
+    options = {"target_fitness": target, "checkpoint": tmp_path / "c.npz"}
+    first = ne.sweep(GASP, ROWS, 3, 8, **options)
+    assert first.table.solved[2:].any()
+    some = ne.sweep(GASP, ROWS, 5, 2, **options)
+    pd.testing.assert_frame_equal(ne.load(tmp_path / "c.npz").summary(), some.summary())
+
+
+@pytest.mark.parametrize(
+    ("lower", "harmless"),
+    [({"patience": 1}, {"patience": 8}), ({"max_seconds": 1e-9}, {"max_seconds": 600})],
+)
+def test_a_limit_that_saved_runs_went_past_is_refused(lower, harmless, tmp_path):
+    path = tmp_path / "c.npz"
+    ne.sweep(GASP, ROWS, 8, 3, checkpoint=path)
+    with pytest.raises(ValueError, match=f"went on past {next(iter(lower))}="):
+        ne.sweep(GASP, ROWS, 8, 4, checkpoint=path, **lower)
+    grown = ne.sweep(GASP, ROWS, 12, 4, checkpoint=path, **harmless)
+    assert_same_study(grown, ne.sweep(GASP, ROWS, 12, 4, **harmless))
+
+
+def test_populations_come_back_from_a_checkpoint(whole, evolved, tmp_path):
+    for keep in (False, True, False):
+        study = ne.sweep(whole.arms, ROWS, 6, 3, checkpoint=tmp_path / "c", keep_populations=keep)
+        assert (study["mutation_rate=0.1"][0].genomes is not None) == keep
+        assert_same_study(study, whole)
+    assert evolved() == 54
+    assert ne.load(tmp_path / "c")["mutation_rate=0.1"][0].genomes is not None
+
+
+@pytest.mark.slow
+def test_the_file_names_a_run_that_failed_while_its_winner_was_chosen(tmp_path):
+    calls = itertools.count()
+
+    def fitness(network, rng, generation):
+        if next(calls) == 2 * GASP.population_size:
+            raise RuntimeError("broke")
+        return rng.normal()
+
+    with pytest.warns(ne.EvolutionWarning, match="1 of 2 runs failed"):
+        study = ne.sweep(
+            GASP, ne.PythonObjective(fitness, 1, 1, 1), 2, 2, checkpoint=tmp_path / "c"
+        )
+    assert study.table.status.tolist() == ["failed", "finished"]
+    pd.testing.assert_frame_equal(ne.load(tmp_path / "c").table, study.table)
+
+
 def test_an_extension_that_breaks_off_is_not_taken_for_finished(tmp_path, monkeypatch, ctrl_c):
     options, advance = (
         {"checkpoint": tmp_path / "c.npz", "batch_size": 1, "devices": 1},
@@ -172,11 +221,23 @@ def test_other_code_is_neither_joined_nor_added_under_a_new_arm(tmp_path):
     with pytest.raises(ValueError, match="the code in problem"):
         first + other
     assert len(first.join(other, allow_code_change=True).table) == 2
+    new = ne.sweep(rates(0.5), towards(0.4), 2, 1, checkpoint=path, allow_code_change=True)
+    with pytest.raises(ValueError, match="the code in problem"):
+        ne.sweep(
+            new.arms | {"renamed": GASP.replace(mutation_rate=0.1)},
+            towards(0.4),
+            2,
+            1,
+            checkpoint=path,
+        )
+    with pytest.raises(ValueError, match="the code in problem"):
+        ne.load(path).select(mutation_rate=0.1) + new
 
 
 def test_parts_add_up_to_the_whole(whole, tmp_path):
     low, high = whole.select(mutation_rate=[0.1, 0.2]), whole.select(mutation_rate=0.1 + 0.2)
-    assert list(high) == ["mutation_rate=0.3"]
+    assert list(high) == list(whole.select(algorithm="GASP", mutation_rate=np.float32(0.3)))
+    assert_same_study(high + ne.sweep(rates(0.1 + 0.2), ROWS, 6, 1), high)
     assert_same_study(low + high + low, whole)
     whole.select(seeds=[0, 1]).save(tmp_path / "part.npz")
     assert_same_study(ne.load(tmp_path / "part.npz") + ne.sweep(whole.arms, ROWS, 6, [2]), whole)
@@ -187,7 +248,7 @@ def test_parts_add_up_to_the_whole(whole, tmp_path):
 
 
 def test_runs_of_one_arm_must_have_had_the_same_limits(whole):
-    with pytest.raises(ValueError, match=r"'mutation_rate=0\.1' ended at generations=4"):
+    with pytest.raises(ValueError, match=r"'mutation_rate=0\.1' had generations=4"):
         whole + ne.sweep(rates(0.1), ROWS, 4, [7])
     with pytest.raises(ValueError, match="patience=1"):
         whole + ne.sweep(rates(0.1), ROWS, 6, range(7, 11), patience=1)

@@ -101,10 +101,12 @@ def test_stacks_go_on_from_the_files_of_others(widths, tmp_path):
     options = {"checkpoint": tmp_path / "c.npz", "patience": 6}
     ne.sweep(GASP, ROWS, 3, 7, **options)
     ne.sweep(GASP, ROWS, 5, [1, 5], checkpoint_every=2, **options)
+    old_files = set((tmp_path / "c.npz.runs").iterdir())
     longer = ne.sweep(GASP, ROWS, 9, range(8, -1, -1), checkpoint_every=4, **options)
     for seed, result in zip(longer.seeds, longer["GASP"], strict=True):
         assert_same_run(result, ne.run(GASP, ROWS, 9, seed, patience=6))
-    assert len(list((tmp_path / "c.npz.runs").iterdir())) <= 4
+    assert longer.table.generations.min() > 5
+    assert not old_files & set((tmp_path / "c.npz.runs").iterdir())
 
 
 @pytest.mark.parametrize("form", ["cpu", pytest.param("gpu", marks=pytest.mark.slow)])

@@ -71,7 +71,7 @@ def _play_group(
     simulator: Simulator, group: Model, first: _Episode, phases: Any, tile: int
 ) -> Array:
     """The returns [G, E] of a group that is a whole number of tiles, from `first` [E]."""
-    networks = group.map(lambda network, _: network)  # made once, for all phases
+    networks = group.map(lambda network, _: network.whole())  # made once, for all phases
 
     def in_tiles(tree: Any) -> Any:
         return jax.tree.map(lambda a: a.reshape(len(a) // tile, tile, *a.shape[1:]), tree)

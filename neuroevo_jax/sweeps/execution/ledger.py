@@ -19,6 +19,8 @@ from neuroevo_jax.sweeps.execution.states import Listing, States
 from neuroevo_jax.sweeps.runs import Runs
 from neuroevo_jax.sweeps.study import Study, united
 
+# Writing the study's file may take so many seconds, and this share of the sweep's time.
+_FREE_SECONDS, _SHARE_OF_WRITING = 2, 0.1
 # Some runs' numbers with their packed results, or one run's number with its error in words.
 News = tuple[Any, Packed | str]
 
@@ -34,19 +36,18 @@ class Ledger:
         self.states = States(path or Path(), plan.num_runs, self.saver)
         self._runs = Runs.planned(len(plan.arms), len(plan.seeds))
         self._left_out: Study | None = None
+        self._old_generations = np.zeros(plan.num_runs, int)
         self._columns: tuple[str, ...] = ()
-        self._rest_until = 0.0
+        self._began, self._seconds_writing, self.is_behind = time.monotonic(), 0.0, False
 
     def resume(self) -> np.ndarray:
         """Check every file before any is written. Returns the numbers of the runs still to do."""
         if self.path is None or not self.path.exists():
             return np.arange(self.plan.num_runs)
         saved = resuming.read_study(self.path)
-        self._runs, has_ended = resuming.resume(self.path, self.plan, saved, self.states)
+        self._runs, has_ended = resuming.resume(self.path, self.plan, saved, self.states, self.keep)
         self._left_out = resuming.left_out(self.plan, saved)
-        if not self.keep:
-            slim = (stack.just(_without_population) for stack in self._runs.stacks)
-            self._runs = self._runs.replace(stacks=tuple(slim))
+        self._old_generations = self._runs.of("generations")
         return np.flatnonzero(~has_ended)
 
     def open(self, has_work: bool) -> None:
@@ -81,9 +82,12 @@ class Ledger:
         listing = Listing.of(self.plan.origin(arms, with_code=True), of_run, stack)
         self.states.save(file, numbers, listing, stack)
 
-    def news(self, numbers: np.ndarray, outcome: Outcome, is_final: bool) -> News:
+    def news(
+        self, numbers: np.ndarray, outcome: Outcome, is_final: bool, was_cut_off: bool
+    ) -> News:
         """These runs' results for the study."""
         stack = outcome.judged(is_final)
+        stack = _as_chosen(stack) if was_cut_off else stack
         return numbers, Packed.of(stack if self.keep else _without_population(stack))
 
     def rescue(self, number: int, outcome: Outcome, error: Exception) -> None:
@@ -105,8 +109,7 @@ class Ledger:
             runs = runs.with_error(numbers, what) if is_error else runs.with_results(numbers, what)  # type: ignore[arg-type]
         self._runs = runs.with_cells(running, is_running=True).tidied()
 
-    def study(self) -> Study:
-        """This call's study so far."""
+    def _study(self) -> Study:
         plan, experiment = self.plan, self.plan.experiment
         origin = plan.origin(range(len(plan.arms)), with_code=self.path is not None)
         if experiment.shared.on_host:  # plain Python may count its calls
@@ -122,20 +125,33 @@ class Ledger:
             self._columns,
         )
 
+    def study(self) -> Study:
+        """This call's study. As from `run`, a noisy run that broke off has its top scorer."""
+        each = (stack.just(_as_chosen) for stack in self._runs.stacks)
+        each = each if self.keep else (stack.just(_without_population) for stack in each)
+        return self._study().replace(runs=self._runs.replace(stacks=tuple(each)))
+
+    @property
+    def rests_until(self) -> float:
+        """The time before which `save` writes nothing."""
+        return self._began + (self._seconds_writing - _FREE_SECONDS) / _SHARE_OF_WRITING
+
     def save(self, is_last: bool = False) -> None:
         """Write the study so far to the checkpoint, with the runs that this call leaves out."""
         assert self.path is not None
-        if (started := time.monotonic()) < self._rest_until and not is_last:
+        self.is_behind = (started := time.monotonic()) < self.rests_until and not is_last
+        if self.is_behind:
             return
-        study, runs = self.study(), self._runs
-        # The file keeps what a run had reached before it failed.
-        study = study.replace(runs=runs.with_cells(runs.of("stack") >= 0, error=-1))
-        self.saver.save(
-            study if self._left_out is None else united(self._left_out, study), self.path
-        )
-        # A study so large that writing it takes over a second gets a tenth of the time at most.
-        ended = time.monotonic()
-        self._rest_until = ended + 10 * (ended - started - 1)
+        # An error that comes before any new result must not hide an earlier call's.
+        old = self._old_generations
+        runs = self._runs.with_cells((old > 0) & (old == self._runs.of("generations")), error=-1)
+        study = self._study().replace(runs=runs)
+        self.saver.save(united(self._left_out, study) if self._left_out else study, self.path)
+        self._seconds_writing += time.monotonic() - started
+
+
+def _as_chosen(stack: ResultStack) -> ResultStack:
+    return stack.replace(verdict=stack.verdict.replace(is_chosen=True))
 
 
 def _without_population(stack: ResultStack) -> ResultStack:

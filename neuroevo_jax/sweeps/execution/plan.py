@@ -11,6 +11,7 @@ import numpy as np
 from neuroevo_jax.algorithms.base import Algorithm
 from neuroevo_jax.core.pytree import take
 from neuroevo_jax.core.tracing import shapes_of
+from neuroevo_jax.kernels.choice import forced_form
 from neuroevo_jax.loop.drivers import first_records
 from neuroevo_jax.loop.experiment import Experiment, shape_of
 from neuroevo_jax.loop.outcome import Outcome
@@ -19,7 +20,7 @@ from neuroevo_jax.loop.resume.code_check import CodeCheck
 from neuroevo_jax.loop.run_batch import Lineup
 from neuroevo_jax.storage.description import describe
 from neuroevo_jax.sweeps.figures import figures
-from neuroevo_jax.sweeps.origin import Origin, fingerprints, has_code
+from neuroevo_jax.sweeps.origin import Fingerprints, Origin, fingerprints, has_code
 
 
 class Plan:
@@ -47,12 +48,16 @@ class Plan:
         self._lock = threading.Lock()
         self._sources = self.fingerprints()
 
-    def fingerprints(self) -> dict[str, tuple[str, ...]]:
-        """Of the user's code as it is now."""
-        experiment, arms = self.experiment, {f"arms.{name}": arm for name, arm in self.arms.items()}
-        parts = {"problem": experiment.problem, "test": experiment.test}
-        rest = experiment.shared.replace(train=None, test=None, refinement=None)
-        return fingerprints(parts | {"refine": experiment.shared.refinement, "record": rest} | arms)
+    def fingerprints(self) -> dict[str, Fingerprints]:
+        """By arm, of the user's code as it is now."""
+        experiment, shared = self.experiment, self.experiment.shared
+        of_all = fingerprints(
+            problem=experiment.problem,
+            test=experiment.test,
+            refine=shared.refinement,
+            record=shared.replace(train=None, test=None, refinement=None),
+        )
+        return {name: of_all | fingerprints(algorithm=arm) for name, arm in self.arms.items()}
 
     def arms_of(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The arms that these runs have, and each run's place among those."""
@@ -83,14 +88,15 @@ class Plan:
             with contextlib.suppress(Exception):  # its runs fail with this error, and report it
                 code[name] = digests(self.code(self.arms[name]))
         texts = {name: self.descriptions[name].texts for name in names}
-        experiment = self.experiment
-        return Origin(experiment.description.texts, texts, code, self._sources, experiment.scaling)
+        experiment, sources = self.experiment, {name: self._sources[name] for name in names}
+        return Origin(experiment.description.texts, texts, code, sources, experiment.scaling)
 
     def _blank_figures(self, algorithm: Algorithm) -> dict[str, Any]:
         experiment, code = self.experiment, self.code(algorithm)
         judge = experiment.programs(algorithm).judge
         judge.meet(code.as_scored.population)
-        records = shapes_of(first_records, experiment.constants(algorithm), code.template)
+        with forced_form("cpu"):  # as the template is
+            records = shapes_of(first_records, experiment.constants(algorithm), code.template)
         shapes = (
             records,
             code.template.replace(algorithm=None, problem=None, scored_in=None, test=None),

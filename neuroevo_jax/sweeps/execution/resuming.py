@@ -65,10 +65,10 @@ def _at_first(code: CodeDigests | None) -> Any:
     return code and (code.environment, *code.digests.items(), *sources)
 
 
-def _check_code(path: Path, plan: Plan, saved: Study, states: States) -> None:
-    """Each version of the code once. If the call has no saved arm, its problem must still match."""
-    examples, seen = list(_examples(saved, states)), set()
-    for origin, name, example in [e for e in examples if e[1] in plan.arms] or examples[:1]:
+def _check_code(path: Path, plan: Plan, saved: Study, states: States, twins: Any) -> None:
+    """Each version of the code once. If the call takes no saved arm, its problem must match."""
+    examples, taken, seen = list(_examples(saved, states)), {*plan.arms, *twins}, set()
+    for origin, name, example in [e for e in examples if e[1] in taken] or examples[:1]:
         then, algorithm = origin.code.get(name), plan.arms.get(name, saved.arms.get(name))
         if not (is_known := isinstance(algorithm, Algorithm)):  # a file holds no function
             algorithm = next(iter(plan.arms.values()))
@@ -81,27 +81,42 @@ def _check_code(path: Path, plan: Plan, saved: Study, states: States) -> None:
             checkpoints.refuse(path, code.difference(run, then, bool(has_new_settings), is_known))
 
 
-def _have_ended(plan: Plan, runs: Runs, states: States) -> np.ndarray:
+def _refuse_if_past(path: Path, stack: ResultStack, progress: Progress) -> None:
+    """A run that went on where the call would have stopped it does not belong with new ones."""
+    limits, is_lower = progress.limits, progress.limits.for_runs(1) < stack.limits
+    passed = {
+        f"patience={limits.patience}": is_lower[:, 1] & progress.has_outlasted_patience,
+        f"max_seconds={limits.max_seconds:g}": is_lower[:, 2] & (stack.clock > limits.max_seconds),
+    }
+    if limit := next((name for name, which in passed.items() if which.any()), None):
+        raise ValueError(
+            f"the checkpoint {path} has runs that went on past {limit}, and they would be mixed "
+            "with runs that stop there; raise it, or use another file"
+        )
+
+
+def _have_ended(path: Path, plan: Plan, runs: Runs, states: States, keep: bool) -> np.ndarray:
     """Which results are what this call would give."""
     has_ended = np.zeros(runs.cells.size, bool)
     for numbers, stack in runs.each_stack(ResultStack.without_networks):
         progress = Progress(stack.seed, plan.limits)
-        # Whether its patience watched the mean too is known only where fitness is fixed.
-        progress.resume(stack, stack.noisy | ~stack.stationary)
+        progress.resume(stack, stack.is_noisy)
         progress.check_clock()
-        has_same_limits = (stack.limits == plan.limits.for_runs(1)).all(axis=1)
-        is_same = has_same_limits | (progress.stop_reasons == stack.stop_reason)
-        is_same &= stack.verdict.is_chosen
-        # A result of an older format is judged again, where its state allows that.
-        is_current = np.isfinite(stack.limits[:, 0]) | (states.generations[numbers] == 0)
-        has_ended[numbers] = is_same & is_current & (stack.stop_reason != StopReason.INTERRUPTED)
+        _refuse_if_past(path, stack, progress)
+        is_same = (progress.stop_reasons == stack.stop_reason) & stack.verdict.is_chosen
+        # Its state, if there is one, brings a result of an older format or a population up to date.
+        has_population = (
+            runs.stacks[runs.cells.flat[numbers[0]]["stack"]].example.genomes is not None
+        )
+        is_whole = ~np.isnan(stack.limits[:, 1]) & (has_population or not keep)
+        is_whole |= states.generations[numbers] < stack.generations
+        has_ended[numbers] = is_same & is_whole & (stack.stop_reason != StopReason.INTERRUPTED)
     return has_ended & (runs.of("generations") >= states.generations)
 
 
 def _under_new_limits(plan: Plan, runs: Runs, has_ended: np.ndarray) -> Runs:
     """A run that stopped early stands for one that was allowed as much as the others."""
-    limits = runs.gathered(lambda outline: outline.limits, np.full(3, math.nan))
-    had_others = has_ended & (limits != plan.limits.for_runs(1)).any(axis=1)
+    had_others = has_ended & (runs.limits != plan.limits.for_runs(1)).any(axis=1)
     for numbers, stack in runs.each_stack(lambda whole: whole, had_others):
         renewed = stack.replace(limits=plan.limits.for_runs(len(numbers)))
         runs = runs.with_results(numbers, Packed.of(renewed))
@@ -117,7 +132,9 @@ def left_out(plan: Plan, saved: Study) -> Study:
     return saved.replace(runs=runs.with_cells(slice(None), is_running=False).tidied())
 
 
-def resume(path: Path, plan: Plan, saved: Study, states: States) -> tuple[Runs, np.ndarray]:
+def resume(
+    path: Path, plan: Plan, saved: Study, states: States, keep: bool
+) -> tuple[Runs, np.ndarray]:
     """The plan's runs as they were saved, and which of them have ended. It writes nothing."""
     states.list_files(saved)
     for origin in (saved.origin, *(listing.origin for listing in states.listings.values())):
@@ -127,12 +144,12 @@ def resume(path: Path, plan: Plan, saved: Study, states: States) -> tuple[Runs, 
     states.find(list(plan.arms), plan.seeds, math.inf)
     longest = max(runs.of("generations").max(), states.generations.max())
     checkpoints.refuse_if_longer(path, int(longest), plan.limits)
-    _check_code(path, plan, saved, states)
-    states.find(twins := _twins(plan, saved), plan.seeds, limit)
+    _check_code(path, plan, saved, states, twins := _twins(plan, saved))
+    states.find(twins, plan.seeds, limit)
     theirs = saved.runs.picked(places_in(saved.arms, twins), seeds)
     length = theirs.of("generations")
     runs = runs.merged(theirs, (length > runs.of("generations")) & (length <= limit))
     runs = runs.with_cells(slice(None), is_planned=True, is_running=False, error=-1)
-    has_ended = _have_ended(plan, runs, states)
+    has_ended = _have_ended(path, plan, runs, states, keep)
     runs = runs.with_cells(slice(None), is_outdated=~has_ended)
     return _under_new_limits(plan, runs, has_ended), has_ended

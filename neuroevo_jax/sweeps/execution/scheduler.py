@@ -121,7 +121,9 @@ class Scheduler:
 
         def tell(which: np.ndarray, is_final: bool) -> None:
             if (which := which & ~stack.is_reported).any():
-                news = ledger.news(stack.numbers[which], outcome.of_runs(which), is_final)
+                news = ledger.news(
+                    stack.numbers[which], outcome.of_runs(which), is_final, runs.was_cut_off
+                )
                 stack.is_reported |= which & is_final
                 with self._lock:
                     self._news.append(news)
@@ -148,8 +150,8 @@ class Scheduler:
         if runs.finished:
             self.num_cut_off += runs.was_cut_off
             lane.job = lane.stack = None
-        if is_due:  # the study's file is to follow at once
-            self.has_saved, self._deadline = True, 0
+        if is_due:  # the study's file is to follow as soon as it may
+            self.has_saved, self._deadline = True, min(self._deadline, self.ledger.rests_until)
 
     def _save_what_is_left(self, stack: _Stack, error: Exception) -> None:
         if self.ledger.path:

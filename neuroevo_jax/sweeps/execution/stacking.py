@@ -74,7 +74,7 @@ def jobs(
     takes_turns, fewest = device_form(lanes[0]) == "cpu", -(-num_left // (16 * len(lanes)))
     for places in groups(shapes):
         width = _width(plan, shapes[places[0]], len(places), lanes, batch_size)
-        places = places[np.argsort(files[places], kind="stable")]
+        places = places[np.concatenate(groups(files[places] + 1))]
         for alike in (places[files[places] >= 0], places[files[places] < 0]):
             while len(alike):
                 share = max(fewest, num_left // (2 * len(lanes))) if takes_turns else width
