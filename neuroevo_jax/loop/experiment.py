@@ -23,7 +23,7 @@ from neuroevo_jax.loop.step import Constants
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.scaling import Scaling
 from neuroevo_jax.models.schema import Schema
-from neuroevo_jax.problems.base import Problem
+from neuroevo_jax.problems.base import Problem, Scorer
 from neuroevo_jax.problems.environments.control import Control
 from neuroevo_jax.problems.evaluation import check_problem, with_loss_apart
 from neuroevo_jax.refinement.descent import Refinement, check_refinable
@@ -99,6 +99,7 @@ class Experiment:
     schema: Schema
     shared: Constants  # without an algorithm
     allow_code_change: bool
+    exact: Scorer | None  # for finalists, if the runs breed on an estimate of it
     _programs: Any = dataclasses.field(default_factory=collections.OrderedDict)
     _lock: Any = dataclasses.field(default_factory=threading.Lock)
 
@@ -139,7 +140,7 @@ class Experiment:
         with self._lock:
             if shape not in self._programs:
                 driver = HostDriver() if self.shared.on_host else CompiledDriver()
-                self._programs[shape] = Programs(driver, Judge(self.shared))
+                self._programs[shape] = Programs(driver, Judge(self.shared, self.exact))
                 if len(self._programs) > _MAX_KEPT_SHAPES:
                     self._programs.popitem(last=False)
             return self._programs[shape]
@@ -191,9 +192,11 @@ def make_experiment(
     if refine is not None:
         check_refinable(problem)
         refine = refine if isinstance(refine, Refinement) else Refinement(refine)
+    train = with_loss_apart(train) if refine is None else train
+    estimator = problem.estimator(train)
     shared = Constants(
         algorithm=None,  # type: ignore[arg-type]
-        train=with_loss_apart(train) if refine is None else train,
+        train=estimator or train,
         test=tester,
         target_fitness=default_float().type(np.inf if target_fitness is None else target_fitness),
         refinement=refine,
@@ -202,4 +205,14 @@ def make_experiment(
         is_fixed=np.bool_(problem.stationary),
     )
     may_change = check_choice("allow_code_change", allow_code_change, (False, True))
-    return Experiment(problem, test, target_fitness, model, scaling, schema, shared, may_change)
+    return Experiment(
+        problem,
+        test,
+        target_fitness,
+        model,
+        scaling,
+        schema,
+        shared,
+        may_change,
+        estimator and train,
+    )

@@ -124,6 +124,13 @@ class Problem(Pytree, abc.ABC):
         check_survives_jax(type(self).__name__, None if self.on_host else self)
         return Scorer(self, scaling, schema)
 
+    def estimator(self, scorer: "Scorer") -> "Scorer | None":
+        """A cheap, noisy stand-in for this problem's `scorer`, which runs then breed on.
+
+        Their finalists are scored once by the `scorer` itself, whose fitness must be fixed.
+        """
+        return None
+
     def scenes(self, model: Model, seed: int) -> Generator[Scene, None, None]:
         """An episode of one model, for `ne.plot.film`."""
         raise ValueError(

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from neuroevo_jax.core.settings import check_choice
+
 # Who shares a key: nobody, the genomes of a generation, or every generation of a run.
 KeyScope = Literal["genome", "generation", "run"]
 
@@ -22,6 +24,11 @@ class Purpose(enum.IntEnum):
     CONFIRMING = 4  # that a target is reached
     FRESH = 5
     TESTING = 6  # the winner
+
+
+def check_key_scope(scope: Any) -> KeyScope:
+    """One that a user may choose for a fitness function."""
+    return check_choice("key_scope", scope, ("genome", "generation"))
 
 
 def seed_data(seed: Any) -> Any:

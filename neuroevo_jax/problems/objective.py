@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar
+from dataclasses import KW_ONLY
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +21,7 @@ from neuroevo_jax.models.scaled import ScaledNetwork
 from neuroevo_jax.models.scaling import Scaling
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.problems.base import Problem, Scorer
+from neuroevo_jax.problems.keys import KeyScope, check_key_scope
 from neuroevo_jax.problems.untraceable import explaining_plain_python, read_unfrozen
 from neuroevo_jax.runtime.compiling import kernel
 from neuroevo_jax.runtime.user_function import Signature, Trace, UserFunction
@@ -81,22 +83,24 @@ class Objective(Problem):
     Attributes:
         fn: `fn(network, key, generation)` returns a scalar or an `Evaluation`. `network(x)` maps
             [..., I] to [..., O]; `network.step`, `network.initial_state` and `network.genome` are
-            there too. Each genome gets its own key, and generations count from 1. With `data`, it
+            there too. Generations count from 1. With `data`, it
             is `fn(network, key, generation, data)`.
         num_inputs: I.
         num_outputs: O.
         stationary: Declares that the fitness never changes, which matters where `fn` calls back
             into Python. Otherwise a run sees by itself whether `fn` reads its key or generation.
         data: Arrays for `fn`. Unlike those that it closes over, they change without compiling.
+        key_scope: "genome" gives each genome its own key. With "generation", all genomes of a
+            generation get the same key, so that luck does not decide between them.
     """
-
-    key_scope: ClassVar[Any] = "genome"
 
     fn: Callable[..., Any] = static()
     num_inputs: int = static()
     num_outputs: int = static()
     stationary: bool = static(default=False)
     data: Any = None
+    _: KW_ONLY
+    key_scope: KeyScope = static(default="genome")  # type: ignore[misc]
 
     def __post_init__(self) -> None:
         if not callable(self.fn):
@@ -107,6 +111,7 @@ class Objective(Problem):
             num_inputs=check_count("num_inputs", self.num_inputs),
             num_outputs=check_count("num_outputs", self.num_outputs),
             stationary=check_choice("stationary", self.stationary, (False, True)),
+            key_scope=check_key_scope(self.key_scope),
         )
 
     @property
@@ -125,5 +130,10 @@ class Objective(Problem):
     def score(self, population: Model, key: Array, generation: Array, state: Any) -> Any:
         data = () if self.data is None else (self.data,)
         fitness = self.fn if isinstance(self.fn, _Fitness) else _Fitness(self.fn)
-        scores = population.map(lambda network, own: fitness(network, own, generation, *data), key)
+
+        def evaluation(network: Network, own_key: Array | None) -> Evaluation:
+            return fitness(network, key if own_key is None else own_key, generation, *data)
+
+        # What a shared key draws is then drawn once for a tile.
+        scores = population.map(evaluation, key if self.key_scope == "genome" else None)
         return scores.simplified()

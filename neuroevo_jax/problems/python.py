@@ -15,7 +15,7 @@ from neuroevo_jax.core.settings import check_choice, check_count
 from neuroevo_jax.host.workers import Job, call_each, call_here
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.problems.base import Problem
-from neuroevo_jax.problems.keys import KeyScope
+from neuroevo_jax.problems.keys import KeyScope, check_key_scope
 from neuroevo_jax.runtime.limits import num_cores
 from neuroevo_jax.runtime.signals import check_time
 
@@ -76,7 +76,7 @@ class PythonObjective(PlainProblem):
     Attributes:
         fn: `fn(network, rng, generation)` returns a number or an `Evaluation`. `network(x)` maps
             [..., I] to [..., O] in NumPy, and `network.step` and `network.initial_state` keep
-            state. Each genome gets its own `numpy.random.Generator`; generations count from 1.
+            state. `rng` is a `numpy.random.Generator`, and generations count from 1.
         num_inputs: I.
         num_outputs: O.
         workers: The number of processes; by default one for each core. With 1, `fn` runs in this
@@ -88,6 +88,8 @@ class PythonObjective(PlainProblem):
             a number for each, as for self-play or a cluster of your own. It runs in this process.
         moving: Whether the task changes with the generation. If so, a study compares
             `mean_best_fitness`.
+        key_scope: "genome" seeds each genome's generator differently. With "generation", which a
+            batched function always has, all of a generation draw the same numbers.
     """
 
     fn: Callable[..., Any] = static()
@@ -98,6 +100,7 @@ class PythonObjective(PlainProblem):
     stationary: bool = static(default=False)
     batched: bool = static(default=False)
     moving: bool = static(default=False, incidental=True)
+    key_scope: KeyScope = static(default="genome")  # type: ignore[misc]
 
     def __post_init__(self) -> None:
         if not callable(self.fn):
@@ -111,16 +114,14 @@ class PythonObjective(PlainProblem):
             stationary=check_choice("stationary", self.stationary, (False, True)),
             batched=check_choice("batched", self.batched, (False, True)),
             moving=check_choice("moving", self.moving, (False, True)),
+            key_scope=check_key_scope(self.key_scope),
         )
+        if self.batched:
+            self._normalise(key_scope="generation")
         if self.moving and self.stationary:
             raise ValueError("a problem cannot be both stationary and moving")
         if self.batched and self.workers not in (None, 1):
             raise ValueError("a batched fn is called once, in this process, so it takes no workers")
-
-    @property
-    def key_scope(self) -> KeyScope:  # type: ignore[override]
-        """A batched function has one generator."""
-        return "generation" if self.batched else "genome"
 
     @property
     def arity(self) -> tuple[int, int]:

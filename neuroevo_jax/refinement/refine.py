@@ -12,9 +12,10 @@ from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.problems.base import Problem
 from neuroevo_jax.problems.evaluation import evaluate
+from neuroevo_jax.problems.supervised.rows import has_own_score
 from neuroevo_jax.refinement.descent import Budgets, Refinement, check_refinable, refine_population
 from neuroevo_jax.results.result import Result
-from neuroevo_jax.results.verdict import Fresh, Verdict
+from neuroevo_jax.results.verdict import UNKNOWN, Fresh, Verdict
 from neuroevo_jax.results.warning import EvolutionWarning
 
 
@@ -114,7 +115,8 @@ def refine(
     fitness = np.asarray(evaluate(front, problem))
     champions.genomes.weights[sizes] = front.genome.weights
     champions.fitness[sizes] = np.where(np.isfinite(fitness), fitness, -np.inf)
-    fresh = Fresh(np.nan, np.nan, 0) if found.noisy else Fresh(float(champions.fitness.max()), 0, 0)
+    is_noisy = found.noisy and has_own_score(problem)  # batches are no part of `evaluate`
+    fresh = UNKNOWN if is_noisy else Fresh(float(champions.fitness.max()), 0, 0)
     verdict = Verdict(champions, fresh=fresh).with_errors(
         found.scaling, found.schema, problem, test
     )

@@ -141,11 +141,22 @@ def _origin(study: Json) -> Json:
     return _tagged("origin", settings={"dict": shared}, arms=by_arm, code=code)
 
 
+def _with_key_scopes(fields: Json) -> Json:
+    """A batched function's was "generation" before that became a setting."""
+    texts = fields["settings"]["dict"]
+    batched = (path for path, text in texts if path.endswith(".batched") and text == "True")
+    added = [[path.removesuffix("batched") + "key_scope", "'generation'"] for path in batched]
+    return fields | {"settings": {"dict": texts + added}}
+
+
 def _from_version_2(node: Json) -> Json:
     """A study's outcomes become `Runs`, which stacks them as it reads them."""
-    if not (isinstance(node, dict) and node.get("tag") == "study"):
+    tag = node.get("tag") if isinstance(node, dict) else None
+    if tag == "result" and (kept := node["fields"].get("continuation")):
+        kept["fields"] = _with_key_scopes(kept["fields"])
+    if tag != "study":
         return node
-    old = node["fields"]
+    old = _with_key_scopes(node["fields"])
     outcomes = [o["fields"]["failure"] if o["tag"] == "no-result" else o for o in old["outcomes"]]
     runs = _tagged("runs", outcomes=outcomes, shape=[len(old["arms"]["dict"]), len(old["seeds"])])
     kept = {name: old[name] for name in old.keys() - {"settings", "outcomes", "code"}}

@@ -3,6 +3,7 @@
 import itertools
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -146,7 +147,7 @@ def test_the_node_that_feeds_least_goes_and_takes_its_links():
 
 @pytest.mark.parametrize(("size", "num_species"), [(2, 3), (100, 15), (195, 39), (10**6, 39)])
 def test_each_shape_has_one_species(size, num_species):
-    shapes = Shapes.of(range(2, 5), 3, size)
+    shapes = Shapes.of(range(2, 5), range(1, 4), size)
     every = [own for depth in (1, 2, 3) for own in itertools.product([2, 3, 4], repeat=depth)]
     widths = np.array([(*own, 0, 0)[:3] for own in every])
     species = shapes.species(ne.LayeredGenome(np.zeros((39, 15, 4)), widths)).tolist()
@@ -218,3 +219,19 @@ def test_pruning_keeps_the_outputs_and_no_node_that_is_always_zero(activation):
         np.testing.assert_allclose(layered_outputs(one, x), layered_outputs(other, x), atol=1e-12)
         if activation == "tanh" and 1 not in one.widths:  # a layer keeps one node
             assert "tanh(0)" not in ne.Model(one).formula()
+
+
+@pytest.mark.parametrize("max_layers", [2, pytest.param(3, marks=pytest.mark.slow)])
+def test_min_layers_holds_in_every_generation(max_layers):
+    rates = {"add_layer_rate": 0.2, "delete_layer_rate": 0.6}
+    algorithm = ne.AdaptiveGASP(population_size=31, min_layers=2, max_layers=max_layers, **rates)
+    record = {"depths": lambda genomes: jnp.bincount(genomes.num_layers, length=4)}
+    result = ne.run(algorithm, small_regression(), 8, record=record)
+    counts = result.records.recorded["depths"]
+    assert not counts[:, :2].any() and counts[0, 2 : max_layers + 1].all()
+    assert (result.records.species_sizes.sum(axis=1) == 31).all()
+    assert {len(shape) for shape in algorithm.shapes.listed()} == {2, max_layers}
+    with pytest.raises(ValueError, match="min_layers"):
+        algorithm.init(KEY, 14, 1, start=ne.GASP(population_size=4).init(KEY, 14, 1).population)
+    with pytest.raises(ValueError, match="min_layers"):
+        ne.GASP(min_layers=2)

@@ -24,6 +24,7 @@ class MatrixOperators(Operators, tag="matrix-operators"):
     Attributes:
         min_hidden: The fewest nodes in a hidden layer.
         max_hidden: The most nodes in a hidden layer, and the matrix's width.
+        min_layers: The fewest hidden layers. Equal to `max_layers`, it fixes the depth.
         max_layers: The most hidden layers. With more than 1, the genomes are `LayeredGenome`s.
         add_layer_rate: The chance that a child gains a layer that repeats its last.
         delete_layer_rate: The chance that a child loses its last layer.
@@ -36,6 +37,7 @@ class MatrixOperators(Operators, tag="matrix-operators"):
     _: KW_ONLY
     min_hidden: int = count(1)
     max_hidden: int = count(14)
+    min_layers: int = count(1)
     max_layers: int = count(1, high=MAX_LAYERS)
     add_layer_rate: float = rate(0.02)
     delete_layer_rate: float = rate(0.02)
@@ -47,13 +49,18 @@ class MatrixOperators(Operators, tag="matrix-operators"):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_count("min_hidden (at most max_hidden)", self.min_hidden, 1, self.max_hidden)
+        check_count("min_layers (at most max_layers)", self.min_layers, 1, self.max_layers)
 
     @property
     def _widths(self) -> range:
         return range(self.min_hidden, self.max_hidden + 1)
 
+    @property
+    def _depths(self) -> range:
+        return range(self.min_layers, self.max_layers + 1)
+
     def shapes(self, population_size: int) -> Shapes:
-        return Shapes.of(self._widths, self.max_layers, population_size)
+        return Shapes.of(self._widths, self._depths, population_size)
 
     def _check_widths(self, widths: Any) -> None:
         """Refuse concrete widths [P, layers] that these operators could not have made."""
@@ -66,7 +73,9 @@ class MatrixOperators(Operators, tag="matrix-operators"):
                 f"start has {used.min()} to {used.max()} hidden nodes in a layer, outside "
                 f"min_hidden={self.min_hidden} and max_hidden={self.max_hidden}"
             )
-        check_count("max_layers (for start)", self.max_layers, int((widths > 0).sum(axis=1).max()))
+        depths = (widths > 0).sum(axis=1)
+        check_count("max_layers (for start)", self.max_layers, int(depths.max()))
+        check_count("min_layers (for start)", self.min_layers, 1, int(depths.min()))
 
     def _adopt_layers(self, genomes: Any) -> Any:
         if isinstance(genomes, MatrixGenome):
@@ -97,7 +106,7 @@ class MatrixOperators(Operators, tag="matrix-operators"):
         if self.first_fn:
             return super().first(key, size, arity)
         if self.max_layers > 1:
-            shapes = self._widths, self.max_layers
+            shapes = self._widths, self._depths
             return variation.random_layers(key, size, arity, *shapes, self.initial_link_rate)
         widths = self.min_hidden, self.max_hidden
         return variation.random_population(key, size, arity, *widths, self.initial_link_rate)
@@ -126,12 +135,13 @@ class MatrixOperators(Operators, tag="matrix-operators"):
         return variation.splice(population, parents, mates, *places)
 
     def _with_new_depths(self, key: Array, mutants: Any) -> Any:
-        if self.max_layers == 1:
+        if len(self._depths) == 1:
             return mutants
         chance_key, noise_key = split(redraw(split(key)[0]))
         chance = uniforms(chance_key, len(mutants))
         _, noise = variation.chance_and_noise(genome_seeds(noise_key, len(mutants)), mutants)
         adds, deletes = chance < self.add_layer_rate, 1 - chance <= self.delete_layer_rate
+        deletes &= mutants.num_layers > self.min_layers
         return reshaping.change_depth(mutants, adds, deletes, noise)
 
     def mutate(self, key: Array, children: Any, mutable: Array) -> tuple[Any, Overflows]:

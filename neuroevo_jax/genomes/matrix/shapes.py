@@ -17,11 +17,14 @@ class Shapes(NamedTuple):
     num_bins: tuple[int, ...]
 
     @classmethod
-    def of(cls, widths: range, max_layers: int, population_size: int) -> "Shapes":
+    def of(cls, widths: range, depths: range, population_size: int) -> "Shapes":
         """With one layer each width is a species, as in the paper. Depths share the rest evenly."""
-        room, num_bins = min(population_size // _GENOMES_PER_SPECIES, _MAX_SPECIES), []
-        for depth in range(1, max_layers + 1):
-            share = room / (max_layers + 1 - depth) if max_layers > 1 else len(widths)
+        room, num_bins = (
+            min(population_size // _GENOMES_PER_SPECIES, _MAX_SPECIES),
+            [0] * (depths[0] - 1),
+        )
+        for depth in depths:
+            share = room / (depths.stop - depth) if depths[-1] > 1 else len(widths)
             num_bins.append(int(np.clip(max(share, 0) ** (1 / depth) + 1e-9, 1, len(widths))))
             room -= num_bins[-1] ** depth
         return cls(widths, tuple(num_bins))
@@ -56,5 +59,6 @@ class Shapes(NamedTuple):
         return [
             shape
             for depth, bins in enumerate(self.num_bins, 1)
+            if bins
             for shape in itertools.product(ranges(bins), repeat=depth)
         ]

@@ -122,11 +122,12 @@ def chance_and_noise(seeds: Array, genomes: Any) -> tuple[Array, Array]:
 
 
 def random_layers(
-    key: Array, size: int, arity: tuple[int, int], widths: range, max_layers: int, link_rate: Rate
+    key: Array, size: int, arity: tuple[int, int], widths: range, depths: range, link_rate: Rate
 ) -> LayeredGenome:
     """Like `random_population`, with depths drawn uniformly too."""
     depth_key, width_key, weight_key = split(key, 3)
-    is_used = jnp.arange(max_layers) <= below(uniforms(depth_key, size, 1), max_layers)
+    max_layers, depth = depths[-1], depths[0] + below(uniforms(depth_key, size, 1), len(depths))
+    is_used = jnp.arange(max_layers) < depth
     own_widths = is_used * (
         widths.start + below(uniforms(width_key, size, max_layers), len(widths))
     )

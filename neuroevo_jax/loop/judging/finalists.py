@@ -123,6 +123,9 @@ class Finalists:
             numbers = range(scores.shape[2], scores.shape[2] + num_keys)
             new = self._scores(racing, counts, Purpose.CHOOSING, numbers)
             scores = np.concatenate([scores[:, : racing.shape[1]], new], axis=2)
+            if self._trials.is_exact:  # these take the place of the run's estimates
+                exact = np.where(np.isfinite(new[..., 0]), new[..., 0], -np.inf)
+                self.fitness[is_racing.nonzero()[0], racing[is_racing]] = exact[is_racing]
             sizes, fitness = _picked((self.genomes.num_hidden, self.fitness), racing)
             # More keys would be wasted on scores that repeat.
             is_settled = (scores == fitness[..., None]).all(axis=(1, 2), where=is_racing[..., None])
@@ -162,7 +165,7 @@ class Finalists:
         """
         own = self._state.tradeoffs.objectives  # type: ignore[union-attr]
         is_used = np.isfinite(own[..., 0]) & (self.num_finite > 0)[:, None]
-        first = self._mean_objectives(is_used, Purpose.CHOOSING, self._trials.rounds[1])
+        first = self._mean_objectives(is_used, Purpose.CHOOSING, self._trials.rounds[:2][-1])
         has_luck = (first != own).any(axis=(1, 2), where=is_used[..., None])
         stays = is_used & ~_is_dominated(first) & has_luck[:, None]
         measured = self._mean_objectives(stays, Purpose.FRESH, self._trials.num_measuring)

@@ -12,6 +12,7 @@ from neuroevo_jax.loop.judging.finalists import Finalists
 from neuroevo_jax.loop.judging.nature import Nature, find_nature
 from neuroevo_jax.loop.judging.trials import Scene, Trials
 from neuroevo_jax.loop.step import Constants, RunState
+from neuroevo_jax.problems.base import Scorer
 from neuroevo_jax.problems.keys import Purpose
 from neuroevo_jax.problems.supervised.rows import ScaledRows
 from neuroevo_jax.results.front import Front
@@ -40,8 +41,8 @@ class Judge:
     nature: Nature
     _trials: Trials
 
-    def __init__(self, shared: Constants) -> None:
-        self._train, self._test = shared.train, shared.test
+    def __init__(self, shared: Constants, exact: Scorer | None) -> None:
+        self._train, self._test, self._exact = shared.train, shared.test, exact
         self._genomes: Genome | None = None
 
     def meet(self, genomes: Genome) -> Nature:
@@ -49,7 +50,11 @@ class Judge:
         if self._genomes is None:
             with forced_form("cpu"):  # in whose trace it shows what each result reads
                 self.nature = find_nature(self._train, genomes)
-            self._trials, self._genomes = Trials(self._train, self.nature), genomes
+            nature = Nature() if self._exact else self.nature
+            self._trials, self._genomes = (
+                Trials(self._exact or self._train, nature, is_alone=bool(self._exact)),
+                genomes,
+            )
         return self.nature
 
     def confirms(self, state: RunState, target: float, width: int) -> np.ndarray:
@@ -80,7 +85,9 @@ class Judge:
             finalists = Finalists(self._trials, state, width)
             has_any, runs = finalists.num_finite > 0, np.arange(len(solved))
             solver = np.where(solved, finalists.ranked[:, 0], -1)
-            order = np.column_stack([solver, finalists.reaching(reached), finalists.race()])
+            # Scored exactly, the winner of the race is as good as any that reached the target.
+            confirmed = finalists.reaching(np.where(bool(self._exact), np.nan, reached))
+            order = np.column_stack([solver, confirmed, finalists.race()])
             first, front = (
                 order[runs, (order >= 0).argmax(axis=1)],
                 _emptied(finalists.front(order)),
@@ -105,7 +112,7 @@ class Judge:
         lone = jax.eval_shape(lambda genomes: genomes[:1], self._genomes)
         with forced_form("cpu"):
             nature = find_nature(self._test, lone)
-        return Trials(self._test, nature, is_test=True), nature
+        return Trials(self._test, nature, is_alone=True), nature
 
     @property
     def tests_winners(self) -> bool:
@@ -118,7 +125,7 @@ class Judge:
             return None
         best = take(verdict.front.genomes, (np.arange(len(sizes))[:, None], sizes[:, None]))
         (trials, nature), scene = self._testing, Scene(state.seed, state.generation, state.test)
-        numbers = range(trials.num_measuring if nature.is_noisy else 1)
+        numbers = range(trials.num_measuring)
         scores = trials.scores(best, has_winner * 1, best, scene, width, Purpose.TESTING, numbers)
         found = Fresh.of(scores.fitness[:, 0], has_winner)
         return found.replace(standard_error=found.mean * np.nan) if nature.is_unsure else found

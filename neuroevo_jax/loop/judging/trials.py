@@ -63,24 +63,29 @@ def _all_together(scorer: Scorer, task: _Task, drawn: Any = _drawn) -> Evaluatio
 
 
 class Trials:
-    """One problem's further scores. A test problem scores genomes alone, whatever it declares.
+    """One problem's further scores. With `is_alone`, genomes are apart whatever it declares.
 
     Attributes:
         rounds: The keys in each round of choosing, after which a quarter go on.
         num_measuring: The keys on which a winner is measured.
     """
 
-    def __init__(self, scorer: Scorer, nature: Nature, is_test: bool = False) -> None:
+    rounds: tuple[int, ...]
+
+    def __init__(self, scorer: Scorer, nature: Nature, is_alone: bool = False) -> None:
         self._scorer, self._drawn, problem = scorer, Pinned(_drawn), scorer.problem
         # Side by side, all keys might share one call of a callback.
         is_compiled = not (problem.on_host or nature.calls_python)
         self.is_in_company = False
         if problem.scores_apart:  # plain Python pays in full for each score
             self.rounds, self.num_measuring = (2, 6, 24), 32
-        elif is_compiled and (problem.is_solitary or is_test):
+        elif is_compiled and (problem.is_solitary or is_alone):
             self.rounds, self.num_measuring = (4, 12, 48), 64
         else:  # each key costs a whole generation
             self.rounds, self.num_measuring, self.is_in_company = (4, 4, 8), 16, True
+        self.is_exact = not nature.is_noisy
+        if self.is_exact:
+            self.rounds, self.num_measuring = (1,), 1
         compiled = ForEachTask(_all_together if self.is_in_company else _each_alone)
         self._score: Callable[..., Any] = self._in_python if problem.on_host else compiled
 

@@ -53,6 +53,8 @@ class Regression(RowProblem):
         output_names: Names for the columns of y.
         weights: If given, how much each row counts, [rows]. A weight of 2 is the row twice.
         fill_gaps: Whether x may have NaN. Models then put the training rows' median in its place.
+        batch_size: If given, a run scores each generation on so many fresh rows or sequences. Its
+            winner is chosen and scored on all of them, and so is whatever `evaluate` is given.
     """
 
     y: Any
@@ -63,6 +65,7 @@ class Regression(RowProblem):
     output_names: tuple[str, ...] | None = static(default=None)
     weights: Any = None
     fill_gaps: bool = static(default=False)
+    batch_size: int | None = static(default=None)
 
     def __post_init__(self) -> None:
         check_choice("scale", self.scale, (False, True))

@@ -15,7 +15,7 @@ from neuroevo_jax.core import sums
 from neuroevo_jax.core.arrays import as_table, check_finite, column_names
 from neuroevo_jax.core.precision import check_survives_float32
 from neuroevo_jax.core.pytree import is_traced, static
-from neuroevo_jax.core.settings import check_choice
+from neuroevo_jax.core.settings import check_choice, check_count
 from neuroevo_jax.core.tracing import is_ours
 from neuroevo_jax.genomes.losses import Loss, ScaledLoss
 from neuroevo_jax.genomes.network import Network
@@ -93,6 +93,37 @@ class ScaledRows(Problem):
         return -loss
 
 
+class RowBatches(Problem):
+    """Scores each generation on a fresh batch of rows, which all its genomes share."""
+
+    scaled_rows: ScaledRows
+    size: int = static()
+
+    @property
+    def arity(self) -> tuple[int, int]:
+        return self.scaled_rows.arity
+
+    def _drawn(self, key: Array) -> Array:
+        """One row from each of `size` stretches, which all turn by one random step.
+
+        So no row comes twice, each is as likely, and the cost does not grow with the table.
+        """
+        total, (own_key, turn_key) = len(self.scaled_rows.x), jax.random.split(key)
+        edges = (np.arange(self.size + 1, dtype=np.int64) * total // self.size).astype(np.int32)
+        rows = jax.random.randint(own_key, (self.size,), edges[:-1], edges[1:])
+        return (rows - jax.random.randint(turn_key, (), 0, total)) % total
+
+    def score(self, population: Model, key: Array, generation: Array, state: Any) -> Array:
+        rows, drawn = self.scaled_rows, self._drawn(key)
+        if rows.x.ndim == 2 and population.genome.recurrent:
+            raise ValueError(
+                "a recurrent network reads rows as one sequence, which batch_size would break up; "
+                "give x as [sequences, steps, inputs], and a batch is of whole sequences"
+            )
+        batch = rows.replace(x=jnp.asarray(rows.x)[drawn], y=jnp.asarray(rows.y)[drawn])
+        return batch.score(population, key, generation, state)
+
+
 def as_float32(values: Any) -> Any:
     """What overflows here is later reported as non-finite fitness."""
     with np.errstate(over="ignore"):
@@ -112,6 +143,8 @@ class RowProblem(Problem):
         def weights(self) -> Any: ...
         @property
         def fill_gaps(self) -> bool: ...
+        @property
+        def batch_size(self) -> int | None: ...
 
     @abc.abstractmethod
     def scale_rows(self, scaling: Scaling, schema: Schema) -> ScaledRows:
@@ -119,7 +152,12 @@ class RowProblem(Problem):
 
     @property
     def stationary(self) -> bool:
-        return True
+        return self.batch_size is None or self.batch_size >= len(self.x)
+
+    def estimator(self, scorer: Scorer) -> Scorer | None:
+        if self.batch_size is None or self.stationary:
+            return None
+        return Scorer(RowBatches(scorer.problem, self.batch_size))  # type: ignore[arg-type]
 
     def scorer(self, scaling: Scaling, schema: Schema) -> Scorer:
         rows = self.scale_rows(scaling, schema)
@@ -162,6 +200,12 @@ class RowProblem(Problem):
     def _store_inputs(self) -> None:
         check_choice("fill_gaps", self.fill_gaps, (False, True))
         self._store_table("x", "input_names")
+        if self.batch_size is not None:
+            self._normalise(batch_size=check_count("batch_size", self.batch_size))
+            if not is_ours(type(self)):
+                raise ValueError(
+                    f"{type(self).__name__} may read all its rows, so it takes no batch_size"
+                )
         if self.weights is None:
             return
         weights = as_table("weights", self.weights)
@@ -247,7 +291,7 @@ def check_not_sequences(purpose: str, problem: Any) -> None:
 
 def has_own_score(problem: Problem) -> bool:
     """Whether a subclass has made the fitness something other than the rows' mean loss."""
-    return type(problem).score not in (RowProblem.score, ScaledRows.score)
+    return type(problem).score not in (RowProblem.score, ScaledRows.score, RowBatches.score)
 
 
 def in_order(
