@@ -16,6 +16,7 @@ from neuroevo_jax.results.records import Records
 from neuroevo_jax.results.result import StopReason
 from neuroevo_jax.results.stack import ResultStack
 from neuroevo_jax.runtime.signals import Overdue, time_limit
+from neuroevo_jax.storage.packing import narrowed
 
 # Past `max_seconds`, plain Python is cut off once one scoring has lasted so many seconds plus the
 # time of so many generations. Workers take time to start, and a round of finalists or of the test
@@ -104,6 +105,8 @@ class Progress:
         """Take the next generations, which are each run's first `num_done` rows. Zeros follow."""
         own, most = slice(first, first + len(num_done)), num_done.max()
         starts = np.where(num_done > 0, self.generations[own], -1)
+        if len(self) > 1:  # touching fresh memory is much of the host's time in a sweep
+            records = take(records, np.s_[:, :most]).with_species(narrowed)
         records = self._make_room(records, starts.max() + most)
         pairs = list(zip(*map(jax.tree.leaves, (self._records, records)), strict=True))
         for start in np.unique(starts[starts >= 0]):

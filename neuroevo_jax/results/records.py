@@ -1,8 +1,10 @@
 """What is measured in each generation."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 
 from neuroevo_jax.core.pytree import Pytree, static
@@ -56,6 +58,11 @@ class Records(Pytree, tag="records"):
         names += ["solved"] * (self.solved is not None)
         if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"the history would have two columns named {twice[0]!r}")
+
+    def with_species(self, convert: Callable[[Any], Any]) -> "Records":
+        """With a function of the species' arrays, which are most of the bytes."""
+        ids, sizes = jax.tree.map(convert, (self.species_ids, self.species_sizes))
+        return self.replace(species_ids=ids, species_sizes=sizes)
 
     def reach(self, target_fitness: Any) -> Any:
         """Whether a generation has a fitness that high, or has solved its task."""

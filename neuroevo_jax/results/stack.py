@@ -22,6 +22,11 @@ def _with_python_numbers(tree: Any) -> Any:
     return jax.tree.map(lambda number: number.item(), tree)
 
 
+def _widened(array: np.ndarray) -> np.ndarray:
+    """A stack may hold its species' int32 in fewer bits."""
+    return array.astype(np.int32) if array.itemsize < 4 else array
+
+
 def verdict_of(verdicts: Verdict, row: int) -> Verdict:
     """One run's verdict. Where that has None, a stack has a winner of -1 or NaN."""
     own = take(verdicts, (row, ...))
@@ -88,7 +93,7 @@ class ResultStack(Pytree, tag="result-stack"):
         own = take(self.replace(verdict=None), (row, ...))
         numbers = "seed", "stationary", "stop_reason", "seconds", "num_evaluations"
         fields = field_values(own) | {name: getattr(own, name).item() for name in numbers}
-        fields["records"] = take(own.records, slice(int(own.generations)))
+        fields["records"] = take(own.records, slice(int(own.generations))).with_species(_widened)
         fields["verdict"] = verdict or verdict_of(self.verdict, row)
         for name in ("generations", "clock", "limits", "is_noisy"):
             del fields[name]

@@ -46,6 +46,11 @@ class Description:
         """The settings that did not exist when `saved` was written, and have their defaults."""
         return set(self.defaults - saved.keys())
 
+    def beside(self, other: "Description") -> "Description":
+        """Without the settings that were added since `other` was saved."""
+        added = self.added_since(other.texts)
+        return Description({path: text for path, text in self.texts.items() if path not in added})
+
     def differences(self, saved: dict[str, str], prefix: str = "") -> str:
         """The first few settings that differ from the `saved` texts, in words; empty if none."""
         added = self.added_since(saved)

@@ -10,17 +10,30 @@ from neuroevo_jax.core.pytree import Pytree
 from neuroevo_jax.storage.leaves import leaves_by_path, paths
 
 
+def _narrowest(array: np.ndarray, bits: np.ndarray) -> np.dtype:
+    """The type that holds an array of integers, from the `bits` that any of them has set."""
+    narrow = np.min_scalar_type(int(bits.max(initial=0)))
+    return narrow if array.dtype.kind in "iu" and narrow.itemsize < array.itemsize else array.dtype
+
+
+def _bits(array: np.ndarray) -> np.ndarray:
+    return np.bitwise_or.reduce(array.view(f"u{array.itemsize}"), axis=0)
+
+
+def narrowed(array: np.ndarray) -> np.ndarray:
+    """Integers [runs, ...] in fewer bits, if they fit."""
+    return array.astype(_narrowest(array, _bits(array)), copy=False)
+
+
 def _shrunk(array: np.ndarray) -> np.ndarray:
     """Without the zeros that end an axis in all runs, and with integers in fewer bits."""
     if array.dtype.kind not in "biuf" or not array.size:
         return array.copy()
-    bits = np.bitwise_or.reduce(array.view(f"u{array.itemsize}"), axis=0)
+    bits = _bits(array)
     extents = (slice(used.max(initial=-1) + 1) for used in np.nonzero(bits)) if bits.ndim else ()
-    narrow = np.min_scalar_type(int(bits.max()))
-    is_narrowed = array.dtype.kind in "iu" and narrow.itemsize < array.itemsize
     cropped, whole = array[:, *extents], array.base if isinstance(array.base, np.ndarray) else array
     may_share = cropped.nbytes == whole.nbytes and not array.flags.writeable
-    return cropped.astype(narrow if is_narrowed else array.dtype, copy=not may_share)
+    return cropped.astype(_narrowest(array, bits), copy=not may_share)
 
 
 def _restored(shrunk: np.ndarray, like: Any) -> np.ndarray:

@@ -37,6 +37,7 @@ class Origin(Pytree, tag="origin"):
         code: By arm, in a checkpoint.
         sources: By arm, but not for one from before format version 3.
         scaling: The runs', which a checkpoint goes on with.
+        defaults: The paths of the `settings` that have theirs.
     """
 
     settings: dict[str, str]
@@ -44,6 +45,7 @@ class Origin(Pytree, tag="origin"):
     code: dict[str, CodeDigests]
     sources: dict[str, Fingerprints] = dataclasses.field(default_factory=dict)
     scaling: Scaling | None = static(default=None)
+    defaults: tuple[str, ...] = static(default=())
 
     def of_arms(self, names: Any) -> Self:
         """Without the other arms."""

@@ -166,19 +166,24 @@ class Study(Pytree, tag="study"):
             runs=runs.tidied(),
         )
 
+    def _description(self, arm: str | None) -> Description:
+        """Of an arm, or of what all share."""
+        if arm is None:
+            return Description(self.origin.settings, frozenset(self.origin.defaults))
+        return Description(self.origin.arms[arm], describe("", self.arms[arm]).defaults)
+
     def join(self, other: "Study", *, allow_code_change: bool = False) -> "Study":
         """`self + other`: the runs of two studies of one problem. A run in both counts once.
 
         `allow_code_change` joins them although your functions are not known to be the same.
         """
-        arms = {
-            # An arm of an older release lacks the settings that were added since.
-            name: Description(other.origin.arms[name], describe("", arm).defaults)
-            for name, arm in other.arms.items()
-            if name in self.arms
-        }
-        settings = Description(other.origin.settings)
-        if difference := self.origin.difference(settings, arms):
+        for arm in [None, *(name for name in self.arms if name in other.arms)]:
+            ours, theirs = self._description(arm), other._description(arm)
+            prefix = "" if arm is None else f"arms.{arm}"
+            if not (
+                difference := theirs.beside(ours).differences(ours.beside(theirs).texts, prefix)
+            ):
+                continue
             sides = difference.replace(" there and ", " in the first and ").replace(
                 " here", " in the second"
             )

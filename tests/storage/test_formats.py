@@ -109,7 +109,11 @@ def test_a_sweep_goes_on_and_grows(version, tmp_path):
 
 def test_a_released_study_joins_a_new_one():
     old = ne.load(FOLDER / "v2_sweep_checkpoint.npz")
-    assert (old + ne.sweep(old.arms, ROWS, 3, [7])).summary().runs.tolist() == [3, 3]
+    new = ne.sweep(old.arms, ROWS, 3, [7])
+    for both in (old + new, new + old):
+        assert both.summary().runs.tolist() == [3, 3]
+    with pytest.raises(ValueError, match="batch_size is absent in the first and 9 in the second"):
+        old + ne.sweep(old.arms, ROWS.replace(batch_size=9), 3, [7])
 
 
 @pytest.mark.slow

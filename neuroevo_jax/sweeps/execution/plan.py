@@ -89,7 +89,14 @@ class Plan:
                 code[name] = digests(self.code(self.arms[name]))
         texts = {name: self.descriptions[name].texts for name in names}
         experiment, sources = self.experiment, {name: self._sources[name] for name in names}
-        return Origin(experiment.description.texts, texts, code, sources, experiment.scaling)
+        return Origin(
+            experiment.description.texts,
+            texts,
+            code,
+            sources,
+            experiment.scaling,
+            tuple(sorted(experiment.description.defaults)),
+        )
 
     def _blank_figures(self, algorithm: Algorithm) -> dict[str, Any]:
         experiment, code = self.experiment, self.code(algorithm)
