@@ -24,12 +24,12 @@ def _agree(there: Any, here: Any) -> bool:
         return False
 
 
-def _in_words(name: str, there: str, here: str) -> str:
+def _in_words(name: str, old: str | None, new: str | None, sides: tuple[str, str]) -> str:
     """A hash tells a reader nothing."""
-    there, here = there.partition(_HASH)[0], here.partition(_HASH)[0]
-    return (
-        f"{name} has other values" if there == here else f"{name} is {there} there and {here} here"
-    )
+    old, new = ((text or "absent").partition(_HASH)[0] for text in (old, new))
+    if old == new:
+        return f"{name} has other values"
+    return f"{name} is {old} {sides[0]} and {new} {sides[1]}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,15 +51,19 @@ class Description:
         added = self.added_since(other.texts)
         return Description({path: text for path, text in self.texts.items() if path not in added})
 
-    def differences(self, saved: dict[str, str], prefix: str = "") -> str:
+    def differences(
+        self, saved: dict[str, str], prefix: str = "", sides: tuple[str, str] = ("there", "here")
+    ) -> str:
         """The first few settings that differ from the `saved` texts, in words; empty if none."""
         added = self.added_since(saved)
         names = (name for name in saved | self.texts if name not in added)
         changed = [name for name in names if not _agree(saved.get(name), self.texts.get(name))]
         # Where a class differs, its fields say nothing more.
         roots = [name for name in changed if not name or name.rpartition(".")[0] not in changed]
-        both = (saved, self.texts)
-        texts = [_in_words(prefix + n, *(t.get(n, "absent") for t in both)) for n in roots[:4]]
+        texts = [
+            _in_words(prefix + name, saved.get(name), self.texts.get(name), sides)
+            for name in roots[:4]
+        ]
         return "; ".join(texts) + (f"; and {len(roots) - 4} more" if len(roots) > 4 else "")
 
 

@@ -1,9 +1,8 @@
 """What a sweep hands back."""
 
 import functools
-import math
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -11,43 +10,17 @@ import numpy as np
 
 from neuroevo_jax.algorithms.base import Algorithm
 from neuroevo_jax.core.pytree import Pytree, static
-from neuroevo_jax.core.settings import label
 from neuroevo_jax.core.words import counted
 from neuroevo_jax.files.paths import PathLike
 from neuroevo_jax.results.result import Result, StopReason
 from neuroevo_jax.storage import archive
-from neuroevo_jax.storage.description import Description, describe
-from neuroevo_jax.sweeps import frames
-from neuroevo_jax.sweeps.arms import arms_of, shown_settings
+from neuroevo_jax.sweeps import frames, parts
 from neuroevo_jax.sweeps.figures import PROGRESS
 from neuroevo_jax.sweeps.origin import Origin
 from neuroevo_jax.sweeps.runs import Runs, Status
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_LIMITS = "generations", "patience", "max_seconds"
-
-
-def places_in(known: Iterable[Any], wanted: Iterable[Any]) -> np.ndarray:
-    """Where each of the `wanted` arms or seeds is among the `known`, or -1."""
-    places = {each: place for place, each in enumerate(known)}
-    return np.array([places.get(each, -1) for each in wanted], int)
-
-
-def _listed(values: Any) -> list[Any]:
-    return [values] if isinstance(values, str) or not isinstance(values, Iterable) else list(values)
-
-
-def _is_among(shown: Any, wanted: Any) -> bool:
-    """Whether a setting is one value, or one of several. Names round numbers, so this does too."""
-
-    def equals(value: Any) -> bool:
-        if isinstance(shown, float) and isinstance(value, float | np.floating):
-            return math.isclose(type(value)(shown), value, rel_tol=1e-9)
-        return bool(shown == (value if value is None or np.isscalar(value) else label(value)))
-
-    return equals(wanted) or any(map(equals, _listed(wanted)))
 
 
 class _Results(Sequence[Any]):
@@ -133,79 +106,19 @@ class Study(Pytree, tag="study"):
 
         Each argument is one value or a list, as in `select(mutation_rate=[0.01, 0.1], seeds=3)`.
         """
-        names = list(dict.fromkeys(self.arms if arms is None else _listed(arms)))
+        names = parts.listed(self.arms if arms is None else arms)
         for name in names:
             self._check_arm(name)
-        for setting, wanted in settings.items():
-            shown = {name: shown_settings(self.arms[name]) for name in names}
-            if setting == "algorithm" and not any(setting in own for own in shown.values()):
-                among = {name: self.arms[name] for name in names}
-                names = [name for each in _listed(wanted) for name in arms_of(among, each)]
-                continue
-            values = {name: own[setting] for name, own in shown.items() if setting in own}
-            if not (names := [name for name, value in values.items() if _is_among(value, wanted)]):
-                has = (
-                    f"they have {list(dict.fromkeys(values.values()))[:20]}"
-                    if values
-                    else "none has that setting"
-                )
-                raise ValueError(f"no arm has {setting}={wanted!r}; {has}")
-        columns = places_in(
-            self.seeds,
-            chosen := list(dict.fromkeys(_listed(self.seeds if seeds is None else seeds))),
+        return parts.selected(
+            self, names, parts.listed(self.seeds if seeds is None else seeds), settings
         )
-        if (columns < 0).any():
-            raise KeyError(f"the study has no seed {chosen[columns.argmin()]!r}")
-        runs = self.runs.picked(places_in(self.arms, names), columns)
-        if not runs.of("is_planned").any():
-            raise ValueError("select needs at least one run, and these arms and seeds have none")
-        return self.replace(
-            arms={name: self.arms[name] for name in names},
-            seeds=tuple(self.seeds[column] for column in columns),
-            origin=self.origin.of_arms(names),
-            runs=runs.tidied(),
-        )
-
-    def _description(self, arm: str | None) -> Description:
-        """Of an arm, or of what all share."""
-        if arm is None:
-            return Description(self.origin.settings, frozenset(self.origin.defaults))
-        return Description(self.origin.arms[arm], describe("", self.arms[arm]).defaults)
 
     def join(self, other: "Study", *, allow_code_change: bool = False) -> "Study":
         """`self + other`: the runs of two studies of one problem. A run in both counts once.
 
         `allow_code_change` joins them although your functions are not known to be the same.
         """
-        for arm in [None, *(name for name in self.arms if name in other.arms)]:
-            ours, theirs = self._description(arm), other._description(arm)
-            prefix = "" if arm is None else f"arms.{arm}"
-            if not (
-                difference := theirs.beside(ours).differences(ours.beside(theirs).texts, prefix)
-            ):
-                continue
-            sides = difference.replace(" there and ", " in the first and ").replace(
-                " here", " in the second"
-            )
-            raise ValueError(f"these studies cannot be joined: {sides}")
-        if not allow_code_change and (part := self.origin.doubtful_code(other.origin)):
-            raise ValueError(
-                f"these studies cannot be joined: the code in {part}, or a value that it reads, is "
-                "not known to be the same. If it is, use a.join(b, allow_code_change=True)"
-            )
-        both = united(self, other)
-        is_odd = both.runs.other_limits
-        if is_odd.any(axis=1).sum() > sum(
-            s.runs.other_limits.any(axis=1).sum() for s in (self, other)
-        ):
-            number, limit = np.argwhere(is_odd)[0]
-            value = both.runs.limits[number, limit]
-            raise ValueError(
-                f"these studies cannot be joined: only some runs of the arm "
-                f"{list(both.arms)[number // len(both.seeds)]!r} had "
-                f"{_LIMITS[limit]}={format(value, '.15g') if value < math.inf else None}"
-            )
-        return both
+        return parts.joined(self, other, allow_code_change)
 
     def __add__(self, other: Any) -> "Study":
         return self.join(other) if isinstance(other, Study) else NotImplemented
@@ -353,24 +266,3 @@ class Study(Pytree, tag="study"):
         summary = self.summary().drop(columns="statistic")
         table = summary.to_string(max_rows=20, float_format="{:.6g}".format)
         return f"{heading}\n{self.default_column}, with 95% confidence intervals:\n{table}"
-
-
-def united(first: Study, second: Study) -> Study:
-    """The runs of both, unchecked. Of a run in both, the longer counts."""
-    arms, seeds = first.arms | second.arms, tuple(dict.fromkeys(first.seeds + second.seeds))
-    old, new = (
-        study.runs.picked(places_in(study.arms, arms), places_in(study.seeds, seeds))
-        for study in (first, second)
-    )
-    gain, has_less = (
-        new.of("generations") - old.of("generations"),
-        new.limits[:, 0] < old.limits[:, 0],
-    )
-    is_taken = new.of("is_planned") & ((gain > 0) | ((gain == 0) & ~has_less))
-    return second.replace(
-        arms=arms,
-        seeds=seeds,
-        origin=first.origin.merged(second.origin),
-        runs=old.merged(new, is_taken).tidied(),
-        columns=tuple(dict.fromkeys(first.columns + second.columns)),
-    )

@@ -16,8 +16,9 @@ from neuroevo_jax.storage.packing import Packed
 from neuroevo_jax.sweeps.execution import resuming
 from neuroevo_jax.sweeps.execution.plan import Plan
 from neuroevo_jax.sweeps.execution.states import Listing, States
+from neuroevo_jax.sweeps.parts import united
 from neuroevo_jax.sweeps.runs import Runs
-from neuroevo_jax.sweeps.study import Study, united
+from neuroevo_jax.sweeps.study import Study
 
 # Writing the study's file may take so many seconds, and this share of the sweep's time.
 _FREE_SECONDS, _SHARE_OF_WRITING = 2, 0.1

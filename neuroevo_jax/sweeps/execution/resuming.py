@@ -19,8 +19,9 @@ from neuroevo_jax.storage.packing import Packed
 from neuroevo_jax.sweeps.execution.plan import Plan
 from neuroevo_jax.sweeps.execution.states import States
 from neuroevo_jax.sweeps.origin import Origin, has_code
+from neuroevo_jax.sweeps.parts import places_in
 from neuroevo_jax.sweeps.runs import Runs
-from neuroevo_jax.sweeps.study import Study, places_in
+from neuroevo_jax.sweeps.study import Study
 
 
 def read_study(path: Path) -> Study:
