@@ -11,7 +11,7 @@ from neuroevo_jax.cli import catalogue, options
 _FILES = ("study.npz", "runs.csv", "histories.csv", "comparison.csv", "curves.png")
 
 
-def _write(study: Any, out: Path | None) -> None:
+def _write(study: Any, out: Path | None, is_search: bool) -> None:
     from matplotlib.figure import Figure
 
     from neuroevo_jax.cli import output
@@ -22,7 +22,10 @@ def _write(study: Any, out: Path | None) -> None:
     print(study)
     if (study.table.status == "finished").any():
         output.write_csv(study.histories, folder / "histories.csv")
-        output.write_csv(study.compare(), folder / "comparison.csv")
+        # A search may have thousands of arms, and so millions of pairs.
+        means = study.summary()["mean"].dropna()
+        baseline = means.idxmax() if is_search and len(means) else None
+        output.write_csv(study.compare(baseline=baseline), folder / "comparison.csv")
         figure = Figure((11, 5.5), layout="constrained")
         ne.plot.curves(study, ax=figure.subplots())
         output.write_figure(figure, folder / "curves.png")
@@ -126,6 +129,6 @@ def sweep(
     # With a checkpoint, --out stays empty until the end, so that the same command can go on.
     if jax.process_index() == 0 and not (checkpoint and study.interrupted):
         print(f"Device: {output.describe_devices()}; problem: {problem}")
-        _write(study, out)
+        _write(study, out, is_search=bool(random))
     if study.interrupted or study.failures:
         raise Exit(130 if study.interrupted else 1)
