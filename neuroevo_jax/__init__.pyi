@@ -32,6 +32,7 @@ from .fitting import Fit as Fit
 from .fitting import fit as fit
 from .genomes.base import Genome as Genome
 from .genomes.decoded import Decoder as Decoder
+from .genomes.dense import DenseGenome as DenseGenome
 from .genomes.graph.genome import GraphGenome as GraphGenome
 from .genomes.graph.operators import GraphOperators as GraphOperators
 from .genomes.matrix.adaptive import AdaptiveOperators as AdaptiveOperators

@@ -20,6 +20,7 @@ from neuroevo_jax.core.settings import check_count, choice, count, setting
 from neuroevo_jax.core.tracing import reading
 from neuroevo_jax.genomes.activations import activation
 from neuroevo_jax.genomes.base import Genome
+from neuroevo_jax.genomes.dense import DenseGenome
 from neuroevo_jax.genomes.graph.layered import Layers
 from neuroevo_jax.genomes.operators import check_alike
 
@@ -84,6 +85,11 @@ def _check_params(name: str, value: Any) -> _Params:
         key for key, item in params if isinstance(item, float | np.floating) or is_traced(item)
     )
     return params
+
+
+def _genomes(layers: Layers, weights: Array) -> Genome:
+    """A recurrent layer's nodes are computed one after the other, which no matrix product does."""
+    return layers.genomes(weights) if layers.recurrent else DenseGenome.of(layers, weights)
 
 
 class StrategyState(Pytree):
@@ -164,12 +170,13 @@ class Strategy(Algorithm, tag="strategy"):
         if inside_trace(genomes):  # a run has checked its start before tracing
             return genomes
         layers = self._layers(genomes.arity)
+        graphs = genomes.as_graphs() if isinstance(genomes, DenseGenome) else genomes
         like = layers.genomes(jnp.zeros((len(genomes), len(layers.scales))))
-        check_alike("start", genomes, like)
-        given, wanted = field_values(genomes.with_weights(like.weights)), field_values(like)
+        check_alike("start", graphs, like)
+        given, wanted = field_values(graphs.with_weights(like.weights)), field_values(like)
         if not all(np.array_equal(given[name], value) for name, value in wanted.items()):
             raise ValueError("start must have the network of this strategy")
-        return genomes
+        return _genomes(layers, genomes.weights)
 
     def _layers(self, arity: tuple[int, int]) -> Layers:
         return Layers(arity, self.hidden, self.activation, self.recurrent)
@@ -195,7 +202,7 @@ class Strategy(Algorithm, tag="strategy"):
         return StrategyState(_strongly_typed(inner), points, jnp.array(True), layers)
 
     def ask(self, state: StrategyState) -> Genome:
-        return state.layers.genomes(state.points * state.layers.scales)
+        return _genomes(state.layers, state.points * state.layers.scales)
 
     def with_population(self, state: StrategyState, population: Any) -> StrategyState:
         return state.replace(points=population.weights / state.layers.scales)

@@ -12,8 +12,11 @@ from neuroevo_jax.core.pytree import is_key, key_data
 Leaves = dict[str, np.ndarray] | tuple[np.ndarray, ...]
 
 
-def paths(tree: Any, path: str = "") -> list[str]:
-    """The leaves' paths. The fields of a named tuple go by their place, as in any tuple."""
+def paths(tree: Any, path: str = "", with_former: bool = False) -> list[str]:
+    """The leaves' paths. The fields of a named tuple go by their place, as in any tuple.
+
+    `with_former` adds those of a class's `former_fields`, which only older files hold.
+    """
     if isinstance(tree, np.ndarray):
         return [path]
     if isinstance(tree, tuple) and hasattr(tree, "_fields"):
@@ -23,7 +26,10 @@ def paths(tree: Any, path: str = "") -> list[str]:
         return [path]
     names = (jax.tree_util.keystr(step, simple=True) for step, _ in children)
     pairs = zip(names, children, strict=True)
-    return [each for name, (_, child) in pairs for each in paths(child, f"{path}.{name}")]
+    found = [
+        each for name, (_, child) in pairs for each in paths(child, f"{path}.{name}", with_former)
+    ]
+    return found + [f"{path}.{name}" for name in getattr(tree, "former_fields", ()) if with_former]
 
 
 def leaves_by_path(tree: Any) -> dict[str, np.ndarray]:
@@ -39,7 +45,7 @@ def fill(template: Any, saved: Leaves, name: str) -> Any:
         saved = dict(
             zip(names if len(names) == len(saved) else map(str, saved), saved, strict=True)
         )
-    if set(names) != saved.keys():
+    if not set(names) <= saved.keys() <= set(paths(template, with_former=True)):
         raise ValueError(f"{name} has the arrays {sorted(saved)} there and {sorted(names)} here")
 
     def fitted(path: str, wanted: Any) -> Any:

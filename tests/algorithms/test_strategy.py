@@ -1,3 +1,5 @@
+import shutil
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -5,7 +7,7 @@ import pytest
 
 import neuroevo_jax as ne
 from neuroevo_jax.storage import archive
-from support import assert_same_run, small_regression
+from support import ROOT, assert_same_run, small_regression
 
 evosax = pytest.importorskip("evosax.algorithms", reason='needs pip install ".[strategies]"')
 ROWS = small_regression()
@@ -126,3 +128,33 @@ def test_a_checkpoint_without_the_count_of_restarts_goes_on(tmp_path):
     assert own == {".points", ".is_first"}  # as version 0.2 saved it
     archive.save(saved.replace(records=saved.records.replace(metrics={})), path)
     assert_same_run(ne.run(algorithm, LINE, 6, checkpoint=path), ne.run(algorithm, LINE, 6))
+
+
+@pytest.mark.parametrize("hidden", [(), (5,), (40, 30)], ids=str)
+def test_every_way_through_a_dense_network_agrees_with_its_graph(hidden):
+    algorithm = ne.Strategy("SNES", hidden=hidden, population_size=6)
+    genomes = algorithm.ask(algorithm.init(jax.random.key(0), 3, 1))
+    outputs = ne.Model(genomes.as_graphs())(ROWS.x)
+    np.testing.assert_allclose(ne.Model(genomes)(ROWS.x), outputs, atol=1e-12)
+    np.testing.assert_allclose(ne.Model(genomes[2]).plain()(ROWS.x), outputs[2], atol=1e-12)
+    own = ne.Objective(lambda net, key, g: -((net(ROWS.x) - ROWS.y) ** 2).mean(), 3, 1)
+    for problem in (ROWS, own):
+        errors = ((outputs - ROWS.y) ** 2).mean(axis=(1, 2))
+        np.testing.assert_allclose(ne.evaluate(genomes, problem), -errors, rtol=1e-4)
+
+
+def test_a_released_checkpoint_of_graphs_opens_and_goes_on(tmp_path):
+    path = shutil.copy(ROOT / "tests/storage/formats/v2_strategy_checkpoint.npz", tmp_path)
+    saved, rows = ne.load(path), ne.Regression([[0, 10], [1, 30], [2, 20], [3, 50]], [5, 7, 4, 9])
+    assert rows.error(saved.best) == pytest.approx(saved.train_error)
+    longer = ne.run(saved.algorithm, rows, 6, checkpoint=path)
+    whole = ne.run(saved.algorithm, rows, 6)
+    np.testing.assert_allclose(longer.history.best_fitness, whole.history.best_fitness, rtol=1e-4)
+    # Either kind of genome starts either kind of search.
+    strategy = ne.Strategy("DifferentialEvolution", hidden=(2,), population_size=8)
+    for algorithm, start in (
+        (strategy, saved),
+        (ne.NEAT(population_size=8, hidden_activation="tanh"), longer),
+    ):
+        first = ne.run(algorithm, rows, 1, start=start.best)
+        assert first.best_fitness == pytest.approx(start.best_fitness, rel=1e-4)

@@ -24,6 +24,7 @@ from neuroevo_jax.core.random import (
 from neuroevo_jax.core.settings import check_count, choice, count, number, rate
 from neuroevo_jax.core.tiling import in_tiles
 from neuroevo_jax.genomes.activations import activation
+from neuroevo_jax.genomes.dense import DenseGenome
 from neuroevo_jax.genomes.graph import markings, native, structure, variation
 from neuroevo_jax.genomes.graph.first import first_links, unweighted
 from neuroevo_jax.genomes.graph.genome import GraphGenome
@@ -146,6 +147,7 @@ class GraphOperators(Operators, tag="graph-operators"):
         return jnp.clip(weights, -self.max_weight, self.max_weight)
 
     def adopt(self, genomes: Any) -> GraphGenome:
+        genomes = genomes.as_graphs() if isinstance(genomes, DenseGenome) else genomes
         if not isinstance(genomes, GraphGenome):
             raise ValueError(f"graph genomes cannot start from a {type(genomes).__name__}")
         genomes = _with_choices(genomes, self.hidden_activation)
