@@ -43,9 +43,15 @@ class Node:
         fixed = tuple(f.name for f in fields if f.metadata.get("static"))
         traced = tuple(f.name for f in fields if not f.metadata.get("static"))
 
+        keys = [jax.tree_util.GetAttrKey(name) for name in traced]
+
         def flatten(node: Node) -> tuple[list[Any], tuple[Any, ...]]:
-            children = [(jax.tree_util.GetAttrKey(name), getattr(node, name)) for name in traced]
-            return children, tuple(getattr(node, name) for name in fixed)
+            constants = tuple([getattr(node, name) for name in fixed])
+            return [getattr(node, name) for name in traced], constants
+
+        def flatten_with_keys(node: Node) -> tuple[list[Any], tuple[Any, ...]]:
+            children, constants = flatten(node)
+            return list(zip(keys, children, strict=True)), constants
 
         def unflatten(constants: tuple[Any, ...], children: Any) -> Node:
             # Skips __post_init__: JAX rebuilds nodes around tracers, shapes and axis numbers.
@@ -53,7 +59,7 @@ class Node:
             node.__dict__.update(zip(fixed + traced, (*constants, *children), strict=True))
             return node
 
-        jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+        jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
         TAGGED[cls.file_tag] = cls
 
     @classmethod

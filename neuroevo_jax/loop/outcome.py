@@ -33,13 +33,13 @@ class Outcome(NamedTuple):
     def of(
         cls,
         experiment: Experiment,
-        algorithm: Algorithm,
+        judge: Judge,
         runs: Progress,
         state: RunState,
         width: int = 1,
     ) -> "Outcome":
-        """Of `runs` so far, whose algorithms have this one's shape."""
-        problem, judge = experiment.problem, experiment.programs(algorithm).judge
+        """Of `runs` so far."""
+        problem = experiment.problem
         has_population = state.population is not None and state.population.num_hidden.size
         results = ResultStack(
             seed=runs.seeds,

@@ -182,6 +182,8 @@ class Progress:
     @property
     def seconds_left(self) -> float:
         """The time until the first of the runs that go on, or else the last, has none."""
+        if self.limits.max_seconds == math.inf:
+            return math.inf
         clocks = self.clock[self.allowed > 0]
         return self.limits.max_seconds - (clocks if len(clocks) else self.clock).max()
 
@@ -197,7 +199,7 @@ class Progress:
     @contextlib.contextmanager
     def in_time(self, evolving: bool = False) -> Iterator[None]:
         """Leave the block, and end the run, if a simulator in it stalls past `max_seconds`."""
-        generation, before = self.generation, self.seconds[0]
+        generation, before = self.generations[0], self.seconds[0]
         is_usual = evolving and generation
         seconds, generations = _GRACE_OF_A_GENERATION if is_usual else _GRACE_OF_OTHER_SCORING
         pace = max(self._last_seconds, before / max(generation, 1))

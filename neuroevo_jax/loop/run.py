@@ -73,6 +73,7 @@ class _Runner:
         processes = {device.process_index for device in self.devices}
         self._in_parts = isinstance(algorithm, Islands) and len(processes) > 1
         self._writes = path is not None and (self._in_parts or group.rank == 0)
+        self._judge = experiment.programs(algorithm).judge
         self._code = functools.cache(lambda: CodeCheck(experiment, algorithm))
 
     def resume(self, stack: contextlib.ExitStack) -> RunState | None:
@@ -95,7 +96,7 @@ class _Runner:
 
     def outcome(self, state: RunState) -> Outcome:
         """The run so far."""
-        return Outcome.of(self.experiment, self.algorithm, self.this, state)
+        return Outcome.of(self.experiment, self._judge, self.this, state)
 
     def _save(self, batch: RunBatch, is_final: bool = False) -> ResultStack:
         outcome = self.outcome(batch.state())

@@ -50,8 +50,8 @@ class RunBatch:
     ) -> None:
         """Put `runs` on the devices, from their `saved` states or from the start, and compile."""
         first, self.width = lineup.algorithms[0], lineup.width
-        self.experiment, self.algorithm, self.runs, self.chunk_size = experiment, first, runs, 1
-        self._driver, self._judge = experiment.programs(first)
+        self.experiment, self.runs, self.chunk_size = experiment, runs, 1
+        self._driver, self.judge = experiment.programs(first)
         mesh = jax.sharding.Mesh(np.array(devices), DEVICE_AXIS) if len(devices) > 1 else None
         self._num_islands = num_islands(first)
         is_dealt = mesh is not None and isinstance(first, Islands)
@@ -81,7 +81,7 @@ class RunBatch:
         if is_dealt:  # as it would be on one device
             held = len(devices) * Ring(self._num_islands, len(devices)).num_own
             shapes = placement.with_dealt(shapes, lambda a: resized(a, self._num_islands, held))
-        self._nature = self._judge.meet(with_one_island(self._constants, shapes).population)
+        self._nature = self.judge.meet(with_one_island(self._constants, shapes).population)
         if self._nature.is_fixed:
             self._constants = self._constants.replace(is_fixed=jax.device_put(np.True_, place))
         self._last_tick = 0.0
@@ -143,7 +143,7 @@ class RunBatch:
         if nature.is_noisy and is_reached.any():
             state = take(self.state(for_breeding=False), is_reached)
             target = float(self.experiment.shared.target_fitness)
-            is_reached[is_reached.copy()] = self._judge.confirms(state, target, self.width)
+            is_reached[is_reached.copy()] = self.judge.confirms(state, target, self.width)
         runs.stop(StopReason.TARGET, is_solved | is_reached)
 
     def state(self, for_breeding: bool = True, with_population: bool = True) -> RunState:

@@ -112,7 +112,7 @@ class Plan:
         state.front.fitness[:] = -np.inf  # so that there is no winner to score
         runs = self.progress(np.zeros(1, int))
         runs.add(take(records, None), np.ones(1, int), False)
-        stack = Outcome.of(experiment, algorithm, runs, state).judged(is_final=False)
+        stack = Outcome.of(experiment, judge, runs, state).judged(is_final=False)
         tested = stack.verdict.fresh if judge.tests_winners else None
         return figures(stack.replace(verdict=stack.verdict.replace(tested=tested)), algorithm)
 

@@ -108,7 +108,7 @@ class Scheduler:
     def _outcome(self, batch: RunBatch) -> Outcome:
         saves = self.ledger.path is not None or self._on_host
         state = batch.state(for_breeding=saves, with_population=saves or self.ledger.keep)
-        return Outcome.of(batch.experiment, batch.algorithm, batch.runs, state, batch.width)
+        return Outcome.of(batch.experiment, batch.judge, batch.runs, state, batch.width)
 
     def _report(self, stack: _Stack, cut_short: bool = False) -> None:
         """Save the runs' states, and give the study their results."""
