@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from neuroevo_jax.algorithms import differences
+from neuroevo_jax.algorithms import defaults, differences
 from neuroevo_jax.algorithms.base import Algorithm, Info
 from neuroevo_jax.algorithms.matrix import MatrixAlgorithm, MatrixState
 from neuroevo_jax.algorithms.wrappers.restarting import Restarting
@@ -28,11 +28,12 @@ class AdaptiveGASP(MatrixAlgorithm, tag="adaptive-gasp"):
     _: KW_ONLY
     population_size: int = count(150, low=2)
     operators: MatrixOperators = part(MatrixOperators, AdaptiveOperators())
-    survival_rate: float = rate(0.08)
+    survival_rate: float | None = defaults.top_share(0.08, growth=0.5)
     crossover_rate: float = rate(0.92)
     difference_rate: float = rate(1.0)
     difference_scale: float = number(0.65)
-    donor_rate: float = rate(0.1)
+    donor_rate: float | None = defaults.top_share(0.1, growth=0.5)
+    donor_age: int | None = defaults.donor_age()
     num_elites: int = count(1, low=0, traced=True)
     keep_species: bool = choice(True)
     restart_after: int | None = count(10, optional=True, traced=True)
@@ -40,16 +41,20 @@ class AdaptiveGASP(MatrixAlgorithm, tag="adaptive-gasp"):
     def for_goal(self) -> Algorithm:
         return self if self.restart_after is None else Restarting(self)
 
+    def first_state(self, key: Array, arity: tuple[int, int], start: Any) -> MatrixState:
+        state = super().first_state(key, arity, start)
+        return state.replace(donors=differences.first_donors(self, state.population))
+
     def next_state(
         self, key: Array, state: MatrixState, fitness: Array
     ) -> tuple[MatrixState, Info]:
-        tie_key, parent_key, donor_key, breed_key = split(key, 4)
+        tie_key, parent_key, donor_key, breed_key, earlier_key = split(key, 5)
         population, size = state.population, self.population_size
         ranked = selection.best_first(tie_key, fitness)
         elites, is_elite = self.elites(population, ranked)
 
         chance, kind, *picks = uniforms(parent_key, 4, size)
-        num_fit = selection.top_count(self.survival_rate, size)
+        num_fit = selection.top_count(self.in_use("survival_rate"), size)
         parents, mates = (ranked[below(pick, num_fit)] for pick in picks)
         parents = jnp.where(is_elite, elites, parents)
         recombines = ~is_elite & (chance < self.crossover_rate)
@@ -58,11 +63,13 @@ class AdaptiveGASP(MatrixAlgorithm, tag="adaptive-gasp"):
 
         children, _ = self.operators.breed(breed_key, population, parents, mates, ~is_elite)
         steps = differences.draw(
-            donor_key, ranked, self.donor_rate, differs * self.difference_scale
+            donor_key, ranked, self.in_use("donor_rate"), differs * self.difference_scale
         )
-        children = self.operators.add_difference(children, population, *steps)
+        children, donors = differences.add(
+            earlier_key, self, children, population, steps, state.donors
+        )
         info = Info(parents=jnp.stack([parents, mates], axis=1))
-        return MatrixState(children), self.census(population, info)
+        return MatrixState(children, donors=donors), self.census(population, info)
 
     def elites(self, population: Any, ranked: Array) -> tuple[Array, Array]:
         """Indices [P] that begin with the genomes to copy unchanged, and a mask of those.

@@ -11,7 +11,7 @@ from neuroevo_jax.algorithms.multiobjective.tradeoffs import Tradeoffs
 from neuroevo_jax.core.evaluation import Evaluation
 from neuroevo_jax.core.pytree import Pytree, static
 from neuroevo_jax.core.selection import finite_or_worst
-from neuroevo_jax.core.settings import Settings, check_count, count
+from neuroevo_jax.core.settings import Settings, check_count, count, settings_in_use
 from neuroevo_jax.core.tracing import is_ours
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.operators import check_alike
@@ -51,6 +51,10 @@ class Algorithm(Settings):
 
     _: KW_ONLY
     population_size: int = count(100, low=2)
+
+    def in_use(self, name: str) -> Any:
+        """A setting's value or, if it is None and follows `population_size`, what that gives."""
+        return settings_in_use(self)[name].value
 
     def first_state(self, key: Array, arity: tuple[int, int], start: Any) -> Any:
         """The state with random genomes or, if `start` is not None, with that population."""

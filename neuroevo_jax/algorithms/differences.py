@@ -1,12 +1,15 @@
 """Steps along the difference of two good genomes, which follow the population's own spread."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
+from neuroevo_jax.core.pytree import concatenate, where
 from neuroevo_jax.core.random import below, uniforms
 from neuroevo_jax.core.selection import top_count
+
+_NUM_REMEMBERED = 256
 
 
 class Differences(NamedTuple):
@@ -24,3 +27,26 @@ def draw(key: Array, ranked: Array, donor_rate: Array | float, scale: Array) -> 
     one = below(first, num_donors)
     other = (one + 1 + below(gap, num_donors - 1)) % num_donors
     return Differences(ranked[jnp.minimum(one, other)], ranked[jnp.maximum(one, other)], scale)
+
+
+def first_donors(algorithm: Any, population: Any) -> Any:
+    """The earlier donors that `add` begins with, or None if `algorithm` remembers none."""
+    return population[:_NUM_REMEMBERED] if algorithm.in_use("donor_age") else None
+
+
+def add(
+    key: Array, algorithm: Any, children: Any, population: Any, steps: Differences, earlier: Any
+) -> tuple[Any, Any]:
+    """The children after their `steps`, and the `earlier` donors for the next generation.
+
+    Taking an earlier donor from one of today's adds the way that the population has moved since.
+    That works as momentum does in gradient descent.
+    """
+    if earlier is None:
+        return algorithm.operators.add_difference(children, population, *steps), None
+    size, (chance, *picks) = len(earlier), uniforms(key, 3, len(children))
+    plus, minus = (below(pick, size) for pick in picks)
+    donors = concatenate(population[steps.plus[:size]], earlier)
+    children = algorithm.operators.add_difference(children, donors, plus, size + minus, steps.scale)
+    is_renewed = chance[:size] * algorithm.in_use("donor_age") < 1
+    return children, where(is_renewed, population[steps.minus[:size]], earlier)

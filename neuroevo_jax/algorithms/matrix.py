@@ -11,9 +11,10 @@ from neuroevo_jax.genomes.matrix.operators import MatrixOperators
 
 
 class MatrixState(PopulationState):
-    """The genomes to score next and, with a window, each width's mean fitness so far."""
+    """The genomes to score next."""
 
-    history: Array | None = None
+    history: Array | None = None  # with a window, each width's mean fitness so far
+    donors: Any = None  # with a `donor_age`, those of earlier generations
 
 
 class MatrixAlgorithm(GeneticAlgorithm):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from neuroevo_jax.algorithms import differences, offspring
+from neuroevo_jax.algorithms import defaults, differences, offspring
 from neuroevo_jax.algorithms.base import Algorithm, Info
 from neuroevo_jax.algorithms.speciation import Species, no_species, speciate
 from neuroevo_jax.algorithms.wrappers.restarting import Restarting
@@ -44,6 +44,7 @@ class NEATState(Pytree):
 
     population: Genome
     species: Species
+    donors: Any = None  # with a `donor_age`, those of earlier generations
 
 
 class Chosen(NamedTuple):
@@ -70,8 +71,9 @@ class NEAT(Algorithm, tag="neat"):
     crossover_rate: float = rate(1.0)
     difference_rate: float = rate(0.9)
     difference_scale: float = number(0.7)
-    donor_rate: float = rate(0.15)
-    survival_rate: float = rate(0.1)
+    donor_rate: float | None = defaults.top_share(0.15, growth=0.3)
+    donor_age: int | None = defaults.donor_age()
+    survival_rate: float | None = defaults.top_share(0.1, growth=0.2)
     num_elites: int = count(1, low=0)
     restart_after: int | None = count(10, optional=True, traced=True)
 
@@ -113,17 +115,20 @@ class NEAT(Algorithm, tag="neat"):
         population = start or self.operators.first(key, self.population_size, arity)
         num_slots = self.max_species if self.speciation else 1
         stagnates = self.max_stagnation is not None
-        return NEATState(population, no_species(population, num_slots, self.threshold, stagnates))
+        species = no_species(population, num_slots, self.threshold, stagnates)
+        return NEATState(population, species, differences.first_donors(self, population))
 
     def next_state(self, key: Array, state: NEATState, fitness: Array) -> tuple[NEATState, Info]:
-        select_key, breed_key = split(key)
+        select_key, breed_key, earlier_key = split(key, 3)
         population = state.population
         species, slots, num_unplaced = self.speciate(state.species, population)
         species, chosen = self.select(select_key, species, slots, fitness)
         children, overflows = self.operators.breed(
             breed_key, population, chosen.parents, chosen.mates, ~chosen.is_elite
         )
-        children = self.operators.add_difference(children, population, *chosen.steps)
+        children, donors = differences.add(
+            earlier_key, self, children, population, chosen.steps, state.donors
+        )
         info = Info(
             species_ids=species.ids,
             species_sizes=selection.species_sizes(slots, len(species.ids)),
@@ -131,7 +136,7 @@ class NEAT(Algorithm, tag="neat"):
             parents=jnp.stack([chosen.parents, chosen.mates], axis=1),
         )
         species = species.replace(representatives=population[chosen.representatives])
-        return NEATState(children, species), info
+        return NEATState(children, species, donors), info
 
     def speciate(self, species: Species, population: Genome) -> tuple[Species, Array, Array]:
         """`speciation.speciate`, then a step of the threshold towards the target count."""
@@ -176,7 +181,7 @@ class NEAT(Algorithm, tag="neat"):
             for rank in (jnp.minimum(first, second), jnp.maximum(first, second))
         )
         steps = differences.draw(
-            donor_key, overall, self.donor_rate, differs * self.difference_scale
+            donor_key, overall, self.in_use("donor_rate"), differs * self.difference_scale
         )
         anyone = old.starts + below(uniforms(representative_key, num_slots), old.sizes)
         return species, Chosen(parents, mates, elite, steps, ranked[jnp.minimum(anyone, size - 1)])
@@ -186,15 +191,12 @@ class NEAT(Algorithm, tag="neat"):
     ) -> tuple[Species, Array]:
         """The species with their merit on record, and how many [S] of each may be parents."""
         size, num_slots = len(slots), len(species.ids)
+        survival_rate = self.in_use("survival_rate")
         if self._sizes_by_mean:
-            num_fit = selection.top_count(
-                self.survival_rate, selection.species_sizes(slots, num_slots)
-            )
+            num_fit = selection.top_count(survival_rate, selection.species_sizes(slots, num_slots))
             merit = fitness
         else:
-            is_top = jnp.arange(size) < jnp.maximum(
-                selection.top_count(self.survival_rate, size), 1
-            )
+            is_top = jnp.arange(size) < jnp.maximum(selection.top_count(survival_rate, size), 1)
             num_fit = selection.species_sizes(jnp.where(is_top, slots[ranked], -1), num_slots)
             merit = num_fit[slots].astype(fitness.dtype)
         history = offspring.remember(species.history, merit, slots, self.window)
@@ -227,6 +229,9 @@ class DynNEAT(NEAT, tag="dynneat"):
     restart_after: int | None = count(None, traced=True)
     crossover_rate: float = rate(0.75)
     difference_rate: float = rate(0.0)
+    donor_rate: float = rate(0.15)
+    donor_age: int = count(0, low=0)
+    survival_rate: float = rate(0.1)
     threshold: float = number(3.0, *_THRESHOLD_RANGE)
     threshold_step: float = number(0.05, high=0.5)
     min_threshold: float = number(0.0)

@@ -86,6 +86,15 @@ def choice(default: Any, options: Collection[Any] = (False, True)) -> Any:
     return setting(default, lambda name, value: check_choice(name, value, options), True)
 
 
+def by_size(field: Any, rule: Callable[[int], Any]) -> Any:
+    """A setting that is `rule(population_size)` if it is left at None. `field` checks the rest."""
+
+    def check(name: str, value: Any) -> Any:
+        return None if value is None else field.metadata["check"](name, value)
+
+    return dataclasses.field(default=None, metadata=field.metadata | {"check": check, "rule": rule})
+
+
 def function() -> Any:
     """A function of the user's, or None."""
 
@@ -107,10 +116,11 @@ def _parts(kind: Any) -> list[dataclasses.Field[Any]]:
 
 
 class Setting(NamedTuple):
-    """A setting's value, and whether that is its default."""
+    """A setting's value, whether that is its default, and the `rule` that None stands for."""
 
     value: Any
     is_default: bool
+    rule: Callable[[int], Any] | None = None
 
 
 def is_default(value: Any, default: Any) -> bool:
@@ -141,10 +151,18 @@ def flat_settings(settings: Any, usual: Any = None) -> dict[str, Setting]:
             flat[field.name] = Setting(type(value).__name__, type(value) is type(field.default))
             flat = flat | flat_settings(value, field.default) | flat
         else:
-            flat[field.name] = Setting(
-                value, bool(is_default(value, _default(settings, field, usual)))
-            )
+            is_usual = bool(is_default(value, _default(settings, field, usual)))
+            rule = field.metadata.get("rule") if value is None else None
+            flat[field.name] = Setting(value, is_usual, rule)
     return flat
+
+
+def settings_in_use(settings: Any) -> dict[str, Setting]:
+    """`flat_settings`, with the values that follow from the population's size."""
+    return {
+        name: each._replace(value=each.rule(settings.population_size)) if each.rule else each
+        for name, each in flat_settings(settings).items()
+    }
 
 
 def _hand_down(kind: Any, given: dict[str, Any]) -> dict[str, Any]:

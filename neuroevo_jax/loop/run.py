@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from neuroevo_jax.algorithms.base import Algorithm
+from neuroevo_jax.algorithms.defaults import as_saved
 from neuroevo_jax.algorithms.wrappers.islands import Islands, num_islands
 from neuroevo_jax.files.paths import PathLike, as_path, check_writable, claimed
 from neuroevo_jax.host.workers import end_workers
@@ -35,6 +36,7 @@ from neuroevo_jax.results.result import Result, StopReason
 from neuroevo_jax.results.stack import ResultStack
 from neuroevo_jax.runtime.devices import DeviceGroup, Devices
 from neuroevo_jax.runtime.signals import Interrupted, StopRequests, restore_termination
+from neuroevo_jax.storage import archive
 
 Callback = Callable[[Result], Any]
 
@@ -246,6 +248,8 @@ def run(
         checkpoints.Schedule.checked(checkpoint, checkpoint_every),
     )
     path = None if checkpoint is None else as_path(checkpoint).absolute()
+    if path is not None and path.is_file():
+        algorithm = as_saved(algorithm, archive.read(path, field="algorithm"))
     runner = _Runner(experiment, algorithm, this, group, devices is not None, path)
     memory.check_fits(experiment.constants(algorithm), runner.devices)
 

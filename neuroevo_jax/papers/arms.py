@@ -44,6 +44,8 @@ def dynneat_arms() -> dict[str, Any]:
         "delete_node_rate": 0.0,
         "delete_link_rate": 0.0,
         "difference_rate": 0.0,
+        "donor_rate": 0.15,
+        "donor_age": 0,
         "min_threshold": 0.0,
         "sizing": "mean",
         "max_stagnation": None,

@@ -145,8 +145,11 @@ def _first(node: Any, tag: str) -> Any:
     return next(filter(None, (_first(child, tag) for child in children)), None)
 
 
-def parse(file: IO[bytes], tag: str | None = None) -> Any:
-    """Read back what `dump` wrote or, given a `tag`, just the first such object in it or None."""
+def parse(file: IO[bytes], tag: str | None = None, field: str | None = None) -> Any:
+    """Read back what `dump` wrote, or just one `field` of it, or its first object with a `tag`.
+
+    What is not there is None.
+    """
     if not zipfile.is_zipfile(file):
         raise ValueError("it is cut off, or is not an .npz archive")
     file.seek(0)
@@ -162,6 +165,8 @@ def parse(file: IO[bytes], tag: str | None = None) -> Any:
         content = header["content"]
         for version in range(header["version"], VERSION):
             content = MIGRATIONS[version](content)
+        if field is not None:
+            return _decode(content.get("fields", {}).get(field), arrays)
         return _decode(content if tag is None else _first(content, tag), arrays, is_root=True)
 
 
@@ -171,11 +176,11 @@ def save(value: Any, path: PathLike) -> None:
         dump(value, file)
 
 
-def read(path: PathLike, tag: str | None = None) -> Any:
+def read(path: PathLike, tag: str | None = None, field: str | None = None) -> Any:
     """Like `parse`. A file that cannot be read is an error naming it and the cause."""
     with open(as_path(path), "rb") as file:
         try:
-            return parse(file, tag)
+            return parse(file, tag, field)
         except ValueError as error:
             raise ValueError(f"cannot read {path}: {error}") from error
         except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError) as error:

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from neuroevo_jax.core.pytree import Node, key_data
-from neuroevo_jax.core.settings import Setting, flat_settings
+from neuroevo_jax.core.settings import Setting, settings_in_use
 
 _HASH = " with SHA-256 "
 
@@ -72,7 +72,7 @@ def describe(name: str, value: Any, is_default: bool = False) -> Description:
     texts: dict[str, str] = {}
     parts: dict[str, Setting] = {}
     if isinstance(value, Node):
-        texts, parts = {name: type(value).__name__}, flat_settings(value)
+        texts, parts = {name: type(value).__name__}, settings_in_use(value)
         for field in dataclasses.fields(value):  # type: ignore[arg-type]
             if field.metadata.get("incidental"):
                 del parts[field.name]

@@ -34,6 +34,7 @@ _OLD_NEAT = {
     "delete_node_rate": 0.0,
     "delete_link_rate": 0.0,
     "difference_rate": 0.0,
+    "donor_rate": 0.15,
     "min_threshold": 0.0,
     "sizing": "mean",
     "max_stagnation": None,
@@ -149,8 +150,25 @@ def _with_key_scopes(fields: Json) -> Json:
     return fields | {"settings": {"dict": texts + added}}
 
 
+def _with_donor_ages(node: Json) -> Json:
+    """Donors were all of the present generation, in algorithms and in their descriptions."""
+    if isinstance(node, list):
+        return [_with_donor_ages(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if {"donor_rate", "restart_after"} <= node.get("fields", {}).keys():
+        return node | {"fields": node["fields"] | {"donor_age": 0}}
+    pairs = node.get("dict", [])
+    texts = {path for path, text in pairs if isinstance(path, str) and isinstance(text, str)}
+    owners = (path.removesuffix("donor_rate") for path in texts if path.endswith(".donor_rate"))
+    added = [[f"{own}donor_age", "0"] for own in sorted(owners) if f"{own}restart_after" in texts]
+    node = {key: _with_donor_ages(item) for key, item in node.items()}
+    return node | {"dict": node["dict"] + added} if added else node
+
+
 def _from_version_2(node: Json) -> Json:
     """A study's outcomes become `Runs`, which stacks them as it reads them."""
+    node = _with_donor_ages(node)
     tag = node.get("tag") if isinstance(node, dict) else None
     if tag == "result" and (kept := node["fields"].get("continuation")):
         kept["fields"] = _with_key_scopes(kept["fields"])

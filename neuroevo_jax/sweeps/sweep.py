@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from neuroevo_jax.algorithms.defaults import as_saved
 from neuroevo_jax.core.settings import check_count
 from neuroevo_jax.files.paths import PathLike, as_path, check_writable, claimed
 from neuroevo_jax.host.workers import end_workers
@@ -20,6 +21,7 @@ from neuroevo_jax.refinement.descent import Refinement
 from neuroevo_jax.results.stack import ResultStack
 from neuroevo_jax.runtime.devices import DeviceGroup, Devices
 from neuroevo_jax.runtime.signals import StopRequests, restore_termination
+from neuroevo_jax.storage import archive
 from neuroevo_jax.sweeps.arms import Arms, name_arms
 from neuroevo_jax.sweeps.execution.ledger import Ledger
 from neuroevo_jax.sweeps.execution.plan import Plan
@@ -163,6 +165,10 @@ def sweep(
     )
     Schedule.checked(checkpoint, checkpoint_every)
     batch_size = None if batch_size is None else check_count("batch_size", batch_size)
+    path = None if checkpoint is None else as_path(checkpoint).absolute()
+    if path is not None and path.is_file():
+        saved = archive.read(path, field="arms") or {}
+        named |= {name: as_saved(arm, saved[name]) for name, arm in named.items() if name in saved}
     plan, population_bytes = Plan(experiment, named, all_seeds, limits), 0
     for arm, number in zip(*np.unique(plan.shapes, return_counts=True), strict=True):
         experiment.starting_genomes(plan.algorithms[arm])
@@ -170,7 +176,6 @@ def sweep(
         memory.check_fits(constants, group.local[:1])
         population_bytes += memory.Needs.of(constants, group.local[0]).state // 2 * int(number)
     fits = population_bytes * len(all_seeds) < _MAX_KEPT_BYTES
-    path = None if checkpoint is None else as_path(checkpoint).absolute()
     ledger = Ledger(plan, path, fits if keep_populations is None else keep_populations)
     with contextlib.ExitStack() as stack:
         if experiment.shared.on_host:
