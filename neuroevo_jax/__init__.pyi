@@ -17,6 +17,7 @@ from .algorithms import FitnessSharing as FitnessSharing
 from .algorithms import HyperNEAT as HyperNEAT
 from .algorithms import Info as Info
 from .algorithms import Islands as Islands
+from .algorithms import MapElites as MapElites
 from .algorithms import Novelty as Novelty
 from .algorithms import Pareto as Pareto
 from .algorithms import ProbabilisticCrowding as ProbabilisticCrowding
@@ -48,6 +49,7 @@ from .loop.reporting import EvolutionWarning as EvolutionWarning
 from .loop.run import run as run
 from .models.model import Model as Model
 from .problems import Classification as Classification
+from .problems import Match as Match
 from .problems import Objective as Objective
 from .problems import Problem as Problem
 from .problems import PythonObjective as PythonObjective
@@ -55,7 +57,9 @@ from .problems import Regression as Regression
 from .problems.evaluation import evaluate as evaluate
 from .refinement.descent import Refinement as Refinement
 from .refinement.refine import refine as refine
+from .results.repertoire import Repertoire as Repertoire
 from .results.result import Result as Result
+from .results.tournament import Tournament as Tournament
 from .sweeps.arms import grid as grid
 from .sweeps.arms import log_uniform as log_uniform
 from .sweeps.arms import random_search as random_search

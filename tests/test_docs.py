@@ -68,7 +68,9 @@ def test_every_setting_is_listed_with_its_default():
     if importlib.util.find_spec("evosax") is None:
         kinds.remove(ne.Strategy)
     for kind in (*kinds, ne.Refinement, ne.problems.MovingPeaks):
-        settings = kind(ne.GASP()) if kind in (ne.Islands, ne.Pareto, ne.Novelty) else None
+        settings = (
+            kind(ne.GASP()) if kind in (ne.Islands, ne.Pareto, ne.Novelty, ne.MapElites) else None
+        )
         settings = settings or (kind() if kind is not ne.Decoded else ne.GASP())
         for name in set(flat_settings(settings)) - {"algorithm"}:
             shown = getattr(settings, name)

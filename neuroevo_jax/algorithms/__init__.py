@@ -14,6 +14,7 @@ from neuroevo_jax.algorithms.niching.crowding import (
 )
 from neuroevo_jax.algorithms.niching.sharing import DynamicSharing, FitnessSharing
 from neuroevo_jax.algorithms.niching.species_de import SpeciesDE
+from neuroevo_jax.algorithms.repertoire.map_elites import MapElites
 from neuroevo_jax.algorithms.sga import SGA
 from neuroevo_jax.algorithms.strategy import Strategy
 from neuroevo_jax.algorithms.wrappers.decoded import Decoded
@@ -35,6 +36,7 @@ __all__ = [
     "HyperNEAT",
     "Info",
     "Islands",
+    "MapElites",
     "Novelty",
     "Pareto",
     "ProbabilisticCrowding",

@@ -33,7 +33,7 @@ class AdaptiveGASP(MatrixAlgorithm, tag="adaptive-gasp"):
     difference_rate: float = rate(1.0)
     difference_scale: float = number(0.65)
     donor_rate: float | None = defaults.top_share(0.1, growth=0.5)
-    donor_age: int | None = defaults.donor_age()
+    donor_age: int | None = defaults.donor_age(most=2)
     num_elites: int = count(1, low=0, traced=True)
     keep_species: bool = choice(True)
     restart_after: int | None = count(10, optional=True, traced=True)

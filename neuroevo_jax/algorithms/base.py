@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from jax import Array
 
+from neuroevo_jax.algorithms.last_state import LastState
 from neuroevo_jax.algorithms.multiobjective.tradeoffs import Tradeoffs
 from neuroevo_jax.core.evaluation import Evaluation
 from neuroevo_jax.core.pytree import Pytree, static
@@ -90,6 +91,19 @@ class Algorithm(Settings):
     def for_fixed_fitness(self) -> "Algorithm":
         """What a run uses where a genome that is scored again would gain nothing."""
         return self
+
+    def knowing(self, is_fixed: Array) -> "Algorithm":
+        """What a run tells, once the trace has shown whether fitness is fixed."""
+        return self
+
+    def kept(self, state: Any) -> dict[str, Any]:
+        """The parts of the last state that a result keeps, by name. It may have further axes."""
+        return {} if is_ours(type(self)) else {"state": LastState.of(state)}
+
+    @property
+    def is_outermost(self) -> bool:
+        """Whether no other algorithm can stand around this one."""
+        return False
 
     @property
     def has_tradeoffs(self) -> bool:

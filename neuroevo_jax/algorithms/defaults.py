@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from neuroevo_jax.core.settings import by_size, count, flat_settings, rate
-
-USUAL_SIZE = 150
+from neuroevo_jax.core.settings import USUAL_SIZE, by_size, count, flat_settings, rate
 
 
 def top_share(usual: float, growth: float) -> Any:
@@ -15,9 +13,9 @@ def top_share(usual: float, growth: float) -> Any:
     return by_size(rate(usual), lambda size: usual * min(1, USUAL_SIZE / size) ** (1 - growth))
 
 
-def donor_age() -> Any:
+def donor_age(most: int) -> Any:
     """Only with many genomes is the way that they move more than chance."""
-    return by_size(count(0, low=0), lambda size: (size >= 300) + (size >= 600))
+    return by_size(count(0, low=0), lambda size: min(size // (2 * USUAL_SIZE), most))
 
 
 def as_saved(algorithm: Any, saved: Any) -> Any:

@@ -15,7 +15,7 @@ from neuroevo_jax.algorithms.wrappers.restarting import Restarting
 from neuroevo_jax.core import selection
 from neuroevo_jax.core.pytree import Pytree, is_traced
 from neuroevo_jax.core.random import below, split, uniforms
-from neuroevo_jax.core.settings import choice, count, number, part, rate
+from neuroevo_jax.core.settings import choice, count, number, part, rate, scaled
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.graph.operators import GraphOperators
 from neuroevo_jax.genomes.operators import Operators
@@ -24,6 +24,10 @@ _THRESHOLD_RANGE = (1e-6, 1e6)
 # Species smaller than this on average would be all elites, and stand still.
 _GENOMES_PER_SPECIES = 5
 _SIZINGS = "top", "mean"
+# Strong selection can afford more links and finer steps.
+_FOR_ANY_SIZE = GraphOperators(
+    weight_step=None, add_link_rate=None, delete_node_rate=None, delete_link_rate=None
+)
 # Small networks with larger steps, which can change their minds.
 _FOR_MOVING_FITNESS = GraphOperators(
     hidden_activation="steep_tanh",
@@ -66,14 +70,14 @@ class NEAT(Algorithm, tag="neat"):
 
     _: KW_ONLY
     population_size: int = count(150, low=2)
-    operators: Operators = part(Operators, GraphOperators())
+    operators: Operators = part(Operators, _FOR_ANY_SIZE)
 
     crossover_rate: float = rate(1.0)
-    difference_rate: float = rate(0.9)
+    difference_rate: float | None = scaled(rate(0.9), 0.7, is_default=True)
     difference_scale: float = number(0.7)
-    donor_rate: float | None = defaults.top_share(0.15, growth=0.3)
-    donor_age: int | None = defaults.donor_age()
-    survival_rate: float | None = defaults.top_share(0.1, growth=0.2)
+    donor_rate: float | None = defaults.top_share(0.15, growth=0.15)
+    donor_age: int | None = defaults.donor_age(most=1)
+    survival_rate: float | None = defaults.top_share(0.1, growth=0)
     num_elites: int = count(1, low=0)
     restart_after: int | None = count(10, optional=True, traced=True)
 
@@ -174,7 +178,7 @@ class NEAT(Algorithm, tag="neat"):
         first, second = (below(pick, num_fit[new.species]) for pick in picks)
         elite = new.offsets < jnp.minimum(self.num_elites, old.sizes[new.species])
         recombines = ~elite & (chance < self.crossover_rate)
-        differs = recombines & (uniforms(kind_key, size) < self.difference_rate)
+        differs = recombines & (uniforms(kind_key, size) < self.in_use("difference_rate"))
         second = jnp.where(recombines & ~differs, second, first)
         parents, mates = (
             ranked[old.starts[new.species] + jnp.where(elite, new.offsets, rank)]

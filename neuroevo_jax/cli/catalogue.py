@@ -24,7 +24,12 @@ ALGORITHMS = {
     "hyperneat": "HyperNEAT",
     "strategy": "Strategy",
 }
-WRAPPERS = {"islands": "Islands", "pareto": "Pareto", "novelty": "Novelty"}
+WRAPPERS = {
+    "islands": "Islands",
+    "pareto": "Pareto",
+    "novelty": "Novelty",
+    "map-elites": "MapElites",
+}
 PROBLEMS = (
     "simulated-building",
     "building",
@@ -35,6 +40,8 @@ PROBLEMS = (
     "xor",
     "boxes",
     "maze",
+    "arm",
+    "tic-tac-toe",
     "double-pole",
     "double-pole-no-velocities",
     "a name in gymnax (CartPole-v1) or in Gymnasium (LunarLander-v3, gymnasium:CartPole-v1)",
@@ -48,8 +55,8 @@ def _unknown(kind: str, name: str, known: Any) -> ValueError:
 
 
 def parse_value(text: str) -> Any:
-    """A number, true, false, none or a JSON object as such; a tuple if it has commas; or text."""
-    if "," in text and not text.lstrip().startswith("{"):
+    """A number, true, false, none or JSON as such; a tuple if it has commas; or text."""
+    if "," in text and not text.lstrip().startswith(("{", "[")):
         return tuple(parse_value(part) for part in text.split(",") if part.strip())
     word = text.strip() if "{" in text else text.strip().lower()
     for convert in (int, float, json.loads):
@@ -163,6 +170,11 @@ def make_problem(name: str, workers: int | None = None, **of_task: Any) -> tuple
             return ne.problems.Boxes(), ne.problems.Boxes(unseen=True)
         case "maze":
             return ne.problems.Maze(), None
+        case "arm":
+            return ne.problems.Arm(), None
+        case "tic-tac-toe":
+            game = ne.problems.TicTacToe()
+            return game, game.against(game.random_player)
         case "xor":
             return ne.Regression([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]), None
         case "double-pole" | "double-pole-no-velocities" as pole:
@@ -171,7 +183,9 @@ def make_problem(name: str, workers: int | None = None, **of_task: Any) -> tuple
 
 
 def suited(algorithm: Any, problem: Any) -> Any:
-    """`algorithm` with the problem's substrate, if it has the memory that the problem needs."""
+    """`algorithm` with the problem's substrate or bounds, if it has the memory that that needs."""
+    if isinstance(algorithm, ne.MapElites) and algorithm.bounds is None:
+        algorithm = algorithm.replace(bounds=getattr(problem, "behaviour_bounds", None))
     needs_memory = not getattr(problem, "velocities", True)
     if needs_memory and hasattr(algorithm, "substrate"):
         usual = ne.HyperNEAT().decoder_for(problem.arity)

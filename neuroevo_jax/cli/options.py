@@ -8,7 +8,8 @@ from typer import Argument, Option
 from neuroevo_jax.cli.catalogue import ALGORITHMS, PROBLEMS
 
 ALGORITHM_HELP = (
-    f"One of {', '.join(ALGORITHMS)}; with islands:, pareto: or novelty: in front to wrap it."
+    f"One of {', '.join(ALGORITHMS)}; with islands:, pareto:, novelty: or map-elites: "
+    "in front to wrap it."
 )
 
 Problem = Annotated[str, Option(help=f"One of {', '.join(PROBLEMS)}.")]

@@ -95,6 +95,9 @@ def run(
     chosen, is_maze = catalogue.suited(chosen, train), isinstance(train, ne.problems.Maze)
     files = [*_FILES, *["film.gif"] * film, *["maze.png"] * is_maze]
     files += ["pareto.npz", "pareto.csv", "pareto.png"] * chosen.has_tradeoffs
+    has_repertoire, is_match = isinstance(chosen, ne.MapElites), isinstance(train, ne.Match)
+    files += ["repertoire.npz", "repertoire.csv", "repertoire.png"] * has_repertoire
+    files += ["champions.png"] * is_match
     output.check_folder(out, files, overwrite)
     if film and type(train).scenes is ne.Problem.scenes:
         raise ValueError("--film needs double pole, or a task such as gymnasium:CartPole-v1")
@@ -132,16 +135,22 @@ def run(
     output.write_csv(result.history, folder / "history.csv")
     if isinstance(test, ne.Regression):
         _print_errors(result, train, test)
+    elif result.test_fitness is not None and is_match:
+        print(f"Test:      {result.test_fitness:.3f} as the mean score against a random player")
     elif test is not None:
         print(f"Test:      {result.test_error:.6g} ({result.test_metric})")
     when = f"generation {result.best_generation} of {result.num_generations}"
-    if result.noisy:
+    if is_match:
+        print(f"Winner:    from {when}, by a tournament of {len(result.tournament.models)}")
+    elif result.noisy:
         fresh = f"{result.fresh_fitness:.6f} ± {result.fresh_standard_error:.2g}"
         print(f"Fitness:   {fresh} (standard error) on fresh keys, from {when}")
     else:
         print(f"Fitness:   {result.best_fitness:.6f} in {when}")
     if result.moving:
         print(f"           {result.mean_best_fitness:.6f} for each generation's best, on average")
+    if has_repertoire:
+        print(f"Elites:    {result.repertoire!r}")
     print(f"Network:   {network_size(result.best)}")
     print(f"Speed:     {result.evaluations_per_second:,.0f} evaluations a second, once compiled")
 
@@ -153,7 +162,10 @@ def run(
     if chosen.has_tradeoffs:
         result.pareto.save(folder / "pareto.npz")
         output.write_csv(_pareto_table(result), folder / "pareto.csv")
-    for name in {"maze.png", "pareto.png"} & set(files):
+    if has_repertoire:
+        result.repertoire.models.save(folder / "repertoire.npz")
+        output.write_csv(result.repertoire.table.reset_index(), folder / "repertoire.csv")
+    for name in {"maze.png", "pareto.png", "repertoire.png", "champions.png"} & set(files):
         figure = Figure((6, 5), layout="constrained")
         getattr(ne.plot, Path(name).stem)(result, ax=figure.subplots())
         output.write_figure(figure, folder / name)

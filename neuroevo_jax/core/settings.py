@@ -14,6 +14,7 @@ import numpy as np
 from neuroevo_jax.core.pytree import Node, field_values, is_traced
 
 MAX_COUNT = 2**31 - 1
+USUAL_SIZE = 150  # of a population, up to which no default follows its size
 
 
 def python_scalar(value: Any) -> Any:
@@ -86,13 +87,25 @@ def choice(default: Any, options: Collection[Any] = (False, True)) -> Any:
     return setting(default, lambda name, value: check_choice(name, value, options), True)
 
 
-def by_size(field: Any, rule: Callable[[int], Any]) -> Any:
-    """A setting that is `rule(population_size)` if it is left at None. `field` checks the rest."""
+def by_size(field: Any, rule: Callable[[int], Any], default: Any = None) -> Any:
+    """A setting that is `rule(population_size)` if it is None. `field` checks other values."""
 
     def check(name: str, value: Any) -> Any:
         return None if value is None else field.metadata["check"](name, value)
 
-    return dataclasses.field(default=None, metadata=field.metadata | {"check": check, "rule": rule})
+    return dataclasses.field(
+        default=default, metadata=field.metadata | {"check": check, "rule": rule}
+    )
+
+
+def scaled(field: Any, for_many: float, is_default: bool = False) -> Any:
+    """`by_size`, from the default of `field` at the usual size to `for_many` at 10,000."""
+
+    def rule(size: int) -> float:
+        way = math.log(size / USUAL_SIZE) / math.log(10_000 / USUAL_SIZE)
+        return field.default * (for_many / field.default) ** min(max(way, 0), 1)
+
+    return by_size(field, rule, None if is_default else field.default)
 
 
 def function() -> Any:
@@ -157,10 +170,12 @@ def flat_settings(settings: Any, usual: Any = None) -> dict[str, Setting]:
     return flat
 
 
-def settings_in_use(settings: Any) -> dict[str, Setting]:
+def settings_in_use(settings: Any, size: int | None = None) -> dict[str, Setting]:
     """`flat_settings`, with the values that follow from the population's size."""
     return {
-        name: each._replace(value=each.rule(settings.population_size)) if each.rule else each
+        name: each._replace(value=each.rule(size or settings.population_size))
+        if each.rule
+        else each
         for name, each in flat_settings(settings).items()
     }
 

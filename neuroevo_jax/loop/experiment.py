@@ -26,6 +26,7 @@ from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.problems.base import Problem, Scorer
 from neuroevo_jax.problems.environments.control import Control
 from neuroevo_jax.problems.evaluation import check_problem, with_loss_apart
+from neuroevo_jax.problems.match import Match
 from neuroevo_jax.refinement.descent import Refinement, check_refinable
 from neuroevo_jax.results import parts
 from neuroevo_jax.results.result import Result
@@ -54,6 +55,10 @@ def _starting_model(start: Start | None) -> Model | None:
     if start is None:
         return None
     value = start if isinstance(start, Model | Genome | Result) else parts.read(start)
+    if isinstance(value, Result) and "elites" in (value.kept or {}):
+        elites = value.repertoire  # a sample from all over the map, if there are too many
+        size = min(len(elites), value.algorithm.population_size)
+        return elites.models[np.linspace(0, len(elites) - 1, size).astype(int)]
     if isinstance(value, Result):
         # Crowding scores its children too, after its members.
         scored = value.num_evaluations // value.num_generations // num_islands(value.algorithm)
@@ -140,7 +145,9 @@ class Experiment:
         with self._lock:
             if shape not in self._programs:
                 driver = HostDriver() if self.shared.on_host else CompiledDriver()
-                self._programs[shape] = Programs(driver, Judge(self.shared, self.exact))
+                self._programs[shape] = Programs(
+                    driver, Judge(self.constants(algorithm), self.exact)
+                )
                 if len(self._programs) > _MAX_KEPT_SHAPES:
                     self._programs.popitem(last=False)
             return self._programs[shape]
@@ -175,6 +182,13 @@ def make_experiment(
     check_problem("problem", problem)
     if target_fitness is not None:
         target_fitness = check_number("target_fitness", target_fitness)
+    if isinstance(problem, Match):
+        test = test if isinstance(test, Problem | None) else problem.against(test)
+        if target_fitness is not None:
+            raise ValueError(
+                "a Match takes no target_fitness, since its fitness is relative; to stop early, "
+                "give an opponent as test= and read the history's test_fitness in a callback"
+            )
     model, schema = _starting_model(start), problem.schema
     # A warm start keeps the scaling and the order of columns that its weights were evolved for.
     scaling = _scaling(problem, checkpoint) if model is None else model.scaling
@@ -186,6 +200,11 @@ def make_experiment(
     train, tester = problem.scorer(scaling, schema), None
     if test is not None:
         check_problem("test", test)
+        if test.keeps_genomes:
+            raise ValueError(
+                "a test sees only each generation's best, so it cannot keep genomes; for a Match, "
+                "give a fixed opponent"
+            )
         _check_test_size("inputs", test.arity[0], problem.arity[0])
         tester = with_loss_apart(test.scorer(scaling, schema))
         _check_test_size("outputs", tester.problem.arity[1], train.problem.arity[1])

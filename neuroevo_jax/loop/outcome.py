@@ -59,6 +59,7 @@ class Outcome(NamedTuple):
             evaluation=state.evaluation if has_population else None,
             tradeoffs=state.tradeoffs,
             is_noisy=judge.nature.is_noisy,
+            kept=None if state.algorithm is None else judge.algorithm.kept(state.algorithm) or None,
         )
         if judge.nature.is_fixed and not problem.stationary:
             # A release that did not know that this fitness is fixed may have lost the best.

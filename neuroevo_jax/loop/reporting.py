@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from neuroevo_jax.algorithms.repertoire.map_elites import NAN_COLUMN
 from neuroevo_jax.algorithms.strategy import RESTART_COLUMN
 from neuroevo_jax.algorithms.wrappers.islands import num_islands
 from neuroevo_jax.results.stack import ResultStack
@@ -33,15 +34,19 @@ def warn(message: str, stacklevel: int = 3) -> None:
 def warn_about(stacks: Iterable[tuple[Any, ResultStack]], target_fitness: float | None) -> None:
     """One warning for each kind of trouble that runs met. Each stack comes with its algorithm."""
     num_bad, num_restarts, is_unsure, overflows = 0, 0, False, collections.Counter[str]()
+    num_lost = 0
     for algorithm, stack in stacks:
         records, fresh = stack.records, stack.verdict.fresh
         num_bad += int(records.num_nonfinite.sum() + (fresh.num_nonfinite.sum() if fresh else 0))
         shares = records.metrics.get(RESTART_COLUMN, 0)  # islands report their mean
         num_restarts += round(np.sum(shares, dtype=np.float64) * num_islands(algorithm))
+        num_lost += int(np.sum(records.metrics.get(NAN_COLUMN, 0), dtype=np.int64))
         is_unsure |= stack.verdict.is_unsure
         overflows.update({setting: int(each.sum()) for setting, each in records.overflows.items()})
     if num_bad:
         warn(f"{num_bad:,} evaluations gave a NaN or infinite fitness, and ranked last", 4)
+    if num_lost:
+        warn(f"{num_lost:,} behaviours were NaN or infinite, and their genomes got no cell", 4)
     if num_restarts:
         warn(
             "the strategy's own state became NaN or infinite, and it started again from its best "

@@ -153,7 +153,8 @@ class RunBatch:
         """
         if self._layout.dealt:
             return take(placement.to_host(self._state, self._num_islands, self._layout.mesh), None)
-        state = self._state if for_breeding else self._state.replace(algorithm=None)
-        if not (with_population or self._nature.is_noisy):
+        is_kept = bool(self.judge.algorithm.kept(self._state.algorithm))
+        state = self._state if for_breeding or is_kept else self._state.replace(algorithm=None)
+        if not (with_population or self._nature.is_noisy or is_kept):
             state = state.replace(population=None, evaluation=None, shortlist=None)
         return self._on_host(state)

@@ -96,11 +96,17 @@ def _score(constants: Constants, population: Genome, *scene: Any) -> Evaluation:
     return constants.pool.score(constants.train, population, *scene)
 
 
+def _for_keeping(constants: Constants, values: Any) -> Any:
+    """Islands exchange all their genomes only for a problem that keeps some."""
+    return constants.pool.whole(values) if constants.train.problem.keeps_genomes else values
+
+
 def begin(constants: Constants, seed: Array, start: Genome | None) -> RunState:
     """The state before the first generation."""
     algorithm_state = first_algorithm_state(constants, key_for(Purpose.ALGORITHM, seed, 0), start)
     population, key = constants.algorithm.ask(algorithm_state), key_for(Purpose.PROBLEM, seed, 0)
-    state, generation = constants.train.problem.init(key), jnp.zeros((), jnp.int32)
+    state = constants.train.first_state(key, _for_keeping(constants, population))
+    generation = jnp.zeros((), jnp.int32)
     evaluation = Evaluation(jnp.zeros(len(population), default_float()))
     tradeoffs = None
     if not constants.on_host:  # a compiled loop must know what its problem will return
@@ -169,7 +175,9 @@ def tell(
     """`Algorithm.tell`, given no more than there is to tell."""
     changed = {} if constants.refinement is None else {"population": population}
     ranked_last = evaluation.replace(fitness=finite_or_worst(evaluation.fitness)).simplified()
-    outcome = constants.algorithm.tell(key, state, ranked_last, **changed)
+    outcome = constants.algorithm.knowing(constants.is_fixed).tell(
+        key, state, ranked_last, **changed
+    )
     if not (isinstance(outcome, tuple) and len(outcome) == 2 and isinstance(outcome[1], Info)):
         raise TypeError(f"{type(constants.algorithm).__name__} must return (state, ne.Info(...))")
     return outcome
@@ -196,6 +204,8 @@ def update(
     # Islands exchange every genome's fitness only for a problem that reads it.
     seen = fitness if type(problem).observe is Problem.observe else pool.whole(fitness)
     problem_state, observed = problem.observe(proposal.state, seen, generation)
+    scored = _for_keeping(constants, (population, fitness))
+    problem_state = constants.train.remember(problem_state, *scored, proposal.key, generation)
     if constants.test is not None:
         tested = scores.test_fitness[None]
         test_state, _ = constants.test.problem.observe(test_state, tested, generation)

@@ -3,12 +3,14 @@
 from neuroevo_jax.plot.accuracy import error_by_size, predictions
 from neuroevo_jax.plot.films import film
 from neuroevo_jax.plot.networks import genome, network
+from neuroevo_jax.plot.repertoires import repertoire
 from neuroevo_jax.plot.runs import diversity, fitness, lifespans, overview, species_sizes
-from neuroevo_jax.plot.searches import maze, pareto
+from neuroevo_jax.plot.searches import champions, maze, pareto
 from neuroevo_jax.plot.studies import curves, heatmap
 from neuroevo_jax.plot.substrates import pattern, weights
 
 __all__ = [
+    "champions",
     "curves",
     "diversity",
     "error_by_size",
@@ -23,6 +25,7 @@ __all__ = [
     "pareto",
     "pattern",
     "predictions",
+    "repertoire",
     "species_sizes",
     "weights",
 ]

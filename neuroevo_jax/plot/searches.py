@@ -1,4 +1,4 @@
-"""Plots of what several objectives, or novelty, have found."""
+"""Plots of what several objectives, novelty or self-play have found."""
 
 from collections.abc import Sequence
 
@@ -66,4 +66,23 @@ def maze(result: Result, problem: layout.Maze | None = None, ax: Axes | None = N
     )
     if ends is not None:
         keys.legend_handles[0].set(sizes=[10])  # type: ignore[union-attr]
+    return ax
+
+
+def champions(result: Result, ax: Axes | None = None) -> Axes:
+    """How each champion of a `Match` fares against the earlier ones.
+
+    A row that is blue throughout has forgotten nothing. Stripes mean that play goes in circles.
+    """
+    games = result.tournament
+    generations, first = np.unique(games.generations, return_index=True)
+    scores = games.scores[np.ix_(first, first)]
+    scores = np.where(np.tri(len(first), dtype=bool), scores, np.nan)
+    ax = labelled_axes(ax, "opponent's generation", "champion's generation")
+    limit = np.nanmax(np.abs(scores)) or 1
+    image = ax.imshow(scores, cmap="RdBu", vmin=-limit, vmax=limit, origin="lower")
+    ax.figure.colorbar(image, ax=ax, label="champion's mean score")
+    places = np.arange(0, len(first), 1 + len(first) // 8)
+    for set_ticks in (ax.set_xticks, ax.set_yticks):
+        set_ticks(places, map(str, generations[places]))
     return ax

@@ -106,6 +106,21 @@ class Problem(Pytree, abc.ABC):
         """The state once a generation is scored, and scalars for the history, by column name."""
         return state, {}
 
+    def meet(self, state: Any, population: Model, key: Array) -> Any:
+        """The state from `init` with room for genomes, which the first population shows."""
+        return state
+
+    def remember(
+        self, state: Any, population: Model, fitness: Array, key: Array, generation: Array
+    ) -> Any:
+        """The state from `observe` with the genomes that it keeps of a scored generation."""
+        return state
+
+    @property
+    def keeps_genomes(self) -> bool:
+        """Whether it has written `meet` or `remember`."""
+        return (type(self).meet, type(self).remember) != (Problem.meet, Problem.remember)
+
     def solved(self, champion: Model, fitness: Array) -> Array | None:
         """Whether a generation's best solves the task, which ends the run. None if none can."""
         return None
@@ -158,12 +173,34 @@ def _on_host(generation: Any) -> Iterator[None]:
         raise
 
 
+def _apart(key: Array) -> Array:
+    """A key that is no genome's."""
+    return jax.random.fold_in(key, 2**31 + 1)
+
+
 class Scorer(Pytree):
     """A problem as kernels take it, with what turns bare genomes into its models."""
 
     problem: Problem
     scaling: Scaling = static(default=Scaling())
     schema: Schema = static(default=Schema())
+
+    def first_state(self, key: Array, genomes: Genome | None) -> Any:
+        """The problem's state before the first generation, which has these genomes."""
+        state = self.problem.init(key)
+        if genomes is None or not self.problem.keeps_genomes:
+            return state
+        population = genomes if genomes.is_population else genomes[None]
+        return self.problem.meet(state, Model(population, self.scaling, self.schema), _apart(key))
+
+    def remember(
+        self, state: Any, genomes: Genome, fitness: Array, key: Array, generation: Array
+    ) -> Any:
+        """`Problem.remember`, from the generation's key."""
+        if not self.problem.keeps_genomes:
+            return state
+        population = Model(genomes, self.scaling, self.schema)
+        return self.problem.remember(state, population, fitness, _apart(key), generation)
 
     def with_keys(self, genomes: Genome, keys: Array, generation: Array, state: Any) -> Evaluation:
         """A population's evaluation from the keys that `Problem.score` is to get."""

@@ -44,23 +44,26 @@ def with_loss_apart(scorer: Scorer) -> Scorer:
     return scorer if loss is rows.loss else scorer.replace(problem=rows.replace(loss=loss))
 
 
-def replay_state(problem: Problem, key: Array, generation: Any) -> Any:
-    """The state that `init` and `advance` reach by `generation`, all with one key."""
-    state = problem.init(key)
+def replay_state(scorer: Scorer, genomes: Genome | None, key: Array, generation: Any) -> Any:
+    """The state that `advance` reaches by `generation` from the first, all with one key."""
+    state, problem = scorer.first_state(key, genomes), scorer.problem
     if state is None:
         return None
     return jax.lax.fori_loop(1, generation + 1, lambda g, s: problem.advance(s, key, g), state)
 
 
-def restore_state(scorer: Scorer, leaves: Leaves) -> Any:
-    """A problem's state from its saved arrays."""
-    shapes = shapes_of(lambda own: own.problem.init(jax.random.key(0)), scorer)
-    return fill(shapes, leaves, "the problem's state")
+def _first_state(scorer: Scorer, genomes: Genome) -> Any:
+    return scorer.first_state(jax.random.key(0), genomes)
+
+
+def restore_state(scorer: Scorer, genomes: Genome, leaves: Leaves) -> Any:
+    """A problem's state from its saved arrays, for scoring genomes like these."""
+    return fill(shapes_of(_first_state, scorer, genomes), leaves, "the problem's state")
 
 
 def _evaluate(scorer: Scorer, genomes: Genome, key: Any, generation: Any, state: Any) -> Evaluation:
     key = jax.random.key(0) if key is None else key
-    state = replay_state(scorer.problem, key, generation) if state is None else state
+    state = replay_state(scorer, genomes, key, generation) if state is None else state
     return scorer.score(genomes, key, generation, state)
 
 
@@ -90,7 +93,7 @@ def evaluate(
     scorer, state = with_loss_apart(problem.scorer(model.scaling, model.schema)), None
     if isinstance(key, KeyAndState):
         try:
-            state = restore_state(scorer, key.state)
+            state = restore_state(scorer, model.genome, key.state)
         except ValueError as error:
             raise ValueError(f"this key is another problem's: {error}; pass key.key") from None
         key = key.key

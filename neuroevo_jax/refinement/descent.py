@@ -89,9 +89,9 @@ class _Descent(NamedTuple):
 
     def loss(self, genomes: Genome, step: Any) -> Array:
         """Each genome's loss [T] on a step's rows, or minus the score that a subclass gives it."""
-        if has_own_score(problem := self.scorer.problem):
+        if has_own_score(self.scorer.problem):
             key, generation = jax.random.wrap_key_data(self.key, impl="threefry2x32"), jnp.int32(1)
-            state = replay_state(problem, key, generation)
+            state = replay_state(self.scorer, genomes, key, generation)
             return -self.scorer.score(genomes, key, generation, state).fitness
         x, y, shares = self.batch(step, genomes.recurrent)
         if x.ndim == 3 or genomes.recurrent:

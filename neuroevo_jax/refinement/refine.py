@@ -93,8 +93,8 @@ def refine(
         **settings: Those of `Refinement`.
 
     Returns:
-        The same kind as `found`. A result has a new `best`, `front` and errors; its history and
-        last population remain those of the run.
+        The same kind as `found`. A result has a new `best`, `front` and errors; its history, last
+        population and repertoire remain those of the run.
     """
     check_refinable(problem)
     refinement = Refinement(steps, **settings)
@@ -117,7 +117,7 @@ def refine(
     champions.fitness[sizes] = np.where(np.isfinite(fitness), fitness, -np.inf)
     is_noisy = found.noisy and has_own_score(problem)  # batches are no part of `evaluate`
     fresh = UNKNOWN if is_noisy else Fresh(float(champions.fitness.max()), 0, 0)
-    verdict = Verdict(champions, fresh=fresh).with_errors(
+    verdict = Verdict(champions, fresh=fresh, elite_fitness=found.judged.elite_fitness).with_errors(
         found.scaling, found.schema, problem, test
     )
     if verdict.best_hidden in sizes[is_stuck]:

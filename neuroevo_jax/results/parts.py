@@ -39,7 +39,10 @@ def islands_of(checkpoint: Any) -> tuple[Any, ...]:
 def with_islands(checkpoint: Any, islands: tuple[Any, ...], parts: Any = None) -> Result:
     """`checkpoint` with other `islands_of` it, or with the `parts` that hold them."""
     continuation = checkpoint.continuation.replace(algorithm_state=islands[2], parts=parts)
-    return checkpoint.replace(genomes=islands[0], evaluation=islands[1], continuation=continuation)
+    kept = None if parts else checkpoint.kept  # which would be just one process's
+    return checkpoint.replace(
+        genomes=islands[0], evaluation=islands[1], continuation=continuation, kept=kept
+    )
 
 
 def _read_part(path: Path, name: str) -> Any:

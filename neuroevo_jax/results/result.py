@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
+from neuroevo_jax.algorithms import last_state
 from neuroevo_jax.algorithms.base import Algorithm
 from neuroevo_jax.algorithms.multiobjective import tradeoffs
 from neuroevo_jax.algorithms.multiobjective.tradeoffs import Tradeoffs
@@ -25,6 +26,8 @@ from neuroevo_jax.results import history
 from neuroevo_jax.results.continuation import Continuation
 from neuroevo_jax.results.front import Front
 from neuroevo_jax.results.records import Records, mean_over_generations
+from neuroevo_jax.results.repertoire import Repertoire
+from neuroevo_jax.results.tournament import Tournament
 from neuroevo_jax.results.verdict import UNKNOWN, Fresh, Verdict
 from neuroevo_jax.storage import archive
 
@@ -84,6 +87,7 @@ class Result(Pytree, tag="result"):
     evaluation: Evaluation | None
     continuation: Continuation | None = None
     tradeoffs: Tradeoffs | None = None
+    kept: dict[str, Any] | None = None  # see `Algorithm.kept`
 
     def __post_init__(self) -> None:
         self._normalise(stop_reason=StopReason(self.stop_reason))
@@ -133,7 +137,8 @@ class Result(Pytree, tag="result"):
         """The mean fitness of `best` on keys that had no part in breeding or choosing it.
 
         Without noise that is `best_fitness`. NaN for a checkpoint from the middle of a noisy run,
-        for a problem that lacks `redraw`, and where a file of format version 1 cannot tell.
+        for a `Match`, for a problem that lacks `redraw`, and where a file of format version 1
+        cannot tell.
         """
         return self._fresh.mean
 
@@ -280,6 +285,48 @@ class Result(Pytree, tag="result"):
             return float(self.records.metrics["hypervolume"][-1])
         return float(tradeoffs.hypervolume(self.pareto_objectives, self.pareto_reference))
 
+    def _kept(self, name: str, source: str) -> Any:
+        if name not in (self.kept or {}):
+            raise ValueError(
+                f"only a run of {source} has that, and in a sweep only with keep_populations=True"
+            )
+        return (self.kept or {})[name]
+
+    @functools.cached_property
+    def repertoire(self) -> Repertoire:
+        """The elites of `MapElites`."""
+        elites = self._kept("elites", "ne.MapElites")
+        self._check_chosen()
+        if (fresh := self.judged.elite_fitness) is not None:
+            elites = elites.replace(fitness=fresh)
+        return Repertoire(elites, self.scaling, self.schema)
+
+    @property
+    def novelty_archive(self) -> np.ndarray:
+        """The behaviours [entries, numbers] that `Novelty` remembers, of all islands."""
+        padded = self._kept("novelty_archive", "ne.Novelty")
+        is_used = np.isfinite(entries := padded.reshape(-1, padded.shape[-1]))
+        return entries[is_used.any(axis=1)][:, is_used.any(axis=0)]
+
+    @property
+    def state(self) -> Any:
+        """The last state of an algorithm of your own; from a file, its arrays by path.
+
+        On islands each array has an entry for each. Random keys are given as their data.
+        """
+        return last_state.restored(self._kept("state", "an algorithm of your own"))
+
+    @functools.cached_property
+    def tournament(self) -> Tournament:
+        """The games that chose the winner of a `Match`."""
+        self._check_chosen()
+        if (games := self.judged.tournament) is None:
+            raise ValueError("only a run on ne.Match has a tournament")
+        order = np.argsort(games.generations, kind="stable")[(games.generations == 0).sum() :]
+        models = jax.device_put(Model(take(games.models, order), self.scaling, self.schema))
+        scores = games.scores[np.ix_(order, order)]
+        return Tournament(models, games.generations[order], scores, games.standings[order])
+
     @functools.cached_property
     def history(self) -> "pd.DataFrame":
         """A row for each generation, counted from 1."""
@@ -323,7 +370,9 @@ class Result(Pytree, tag="result"):
             rows["fresh fitness"] = f"{self._fresh}, from {when}"
         elif np.isfinite(self.best_fitness):
             rows["best fitness"] = f"{self.best_fitness:.6g} in {when}"
-        if verdict.is_unsure:
+        if (games := verdict.tournament) is not None:
+            rows = {"winner": f"from {when}, by a tournament of {(games.generations > 0).sum()}"}
+        elif verdict.is_unsure:
             rows["fresh fitness"] = "unknown: the problem may hold luck, and has no redraw"
         elif self.noisy and np.isnan(self.fresh_fitness):
             rows["fresh fitness"] = "unknown: the run broke off, so its top score is partly luck"
@@ -335,6 +384,8 @@ class Result(Pytree, tag="result"):
             rows["best network"] = network_size(self.best)
         if self.tradeoffs is not None:
             rows["pareto"] = f"{len(self.pareto_objectives)} non-dominated models"
+        if "elites" in (self.kept or {}):
+            rows["repertoire"] = repr(self.repertoire)
         if self.train_error is not None:
             rows["train error"] = f"{self.train_error:.6g} ({self.train_metric})"
         if self.test_error is not None:

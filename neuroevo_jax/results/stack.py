@@ -70,6 +70,7 @@ class ResultStack(Pytree, tag="result-stack"):
     tradeoffs: Any = None
     continuation: Continuation | None = None
     is_noisy: bool = static(default=False)
+    kept: Any = None
 
     @classmethod
     def of(cls, result: Result, max_generations: float = math.nan) -> "ResultStack":
@@ -99,13 +100,21 @@ class ResultStack(Pytree, tag="result-stack"):
             del fields[name]
         return Result(algorithm, **fields)
 
+    def without_population(self) -> "ResultStack":
+        """Of all that the algorithm has kept, just the scores of a repertoire remain."""
+        elites = (self.kept or {}).get("elites")
+        kept = elites and {"elites": elites.replace(genomes=None)}
+        return self.replace(genomes=None, evaluation=None, kept=kept)
+
     def without_networks(self) -> "ResultStack":
         """What a table of figures needs."""
-        front = self.verdict.front.replace(genomes=None)
-        return self.replace(
-            verdict=self.verdict.replace(front=front, problem_state=None),
-            genomes=None,
-            evaluation=None,
+        front, games = self.verdict.front.replace(genomes=None), self.verdict.tournament
+        return self.without_population().replace(
+            verdict=self.verdict.replace(
+                front=front,
+                problem_state=None,
+                tournament=games and games.replace(models=None, scores=None),
+            ),
             tradeoffs=self.tradeoffs and self.tradeoffs.replace(genomes=None),
             continuation=None,
         )
@@ -130,6 +139,11 @@ class ResultStack(Pytree, tag="result-stack"):
     def moving(self) -> Any:
         """As in a `Result`."""
         return ~(self.stationary | self.noisy) if self.verdict.moves is None else self.verdict.moves
+
+    @property
+    def is_measured_by_test(self) -> bool:
+        """Whether fitness was relative, and there was a fixed opponent."""
+        return self.verdict.tournament is not None and self.verdict.tested is not None
 
     @property
     def was_scored(self) -> np.ndarray:

@@ -11,6 +11,7 @@ from neuroevo_jax.models.scaling import Scaling
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.problems.base import Problem
 from neuroevo_jax.results.front import Front
+from neuroevo_jax.results.tournament import Tournament
 from neuroevo_jax.storage.leaves import Leaves
 
 
@@ -63,6 +64,8 @@ class Verdict(Pytree, tag="verdict"):
     is_unsure: bool = static(default=False)
     tested: Fresh | None = None  # on a test problem that is not rows
     objectives: Any = None  # in place of the `Tradeoffs`' own, where those held luck
+    elite_fitness: Any = None  # in place of the `Elites`' own, unless fitness is fixed
+    tournament: Tournament | None = None  # with bare genomes, and generation 0 in empty places
 
     @property
     def best_hidden(self) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from neuroevo_jax.algorithms import Algorithm, Islands, Novelty, Pareto
+from neuroevo_jax.algorithms import Algorithm, Islands, MapElites, Novelty, Pareto
 from neuroevo_jax.core.settings import check_count, check_number, label
 from neuroevo_jax.core.words import counted
 from neuroevo_jax.loop.experiment import check_algorithm, check_seed
@@ -44,7 +44,7 @@ def _class_name(value: Any) -> str:
 def _kind(algorithm: Any) -> str:
     """The class's name, with that of any algorithm which it must be given."""
     name = _class_name(algorithm)
-    is_around = issubclass(class_of(algorithm), Islands | Pareto | Novelty)
+    is_around = issubclass(class_of(algorithm), Islands | Pareto | Novelty | MapElites)
     return f"{name}({_kind(places(algorithm)['algorithm'].value)})" if is_around else name
 
 

@@ -1,5 +1,6 @@
 """The figures in a study's table, worked out for a stack of runs at a time."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from neuroevo_jax.core.pytree import take
 from neuroevo_jax.results import history
 from neuroevo_jax.results.records import mean_over_generations
+from neuroevo_jax.results.repertoire import qd_score
 from neuroevo_jax.results.stack import ResultStack
 from neuroevo_jax.results.verdict import winners
 
@@ -42,7 +44,22 @@ def _fresh(stack: ResultStack, best: Any) -> tuple[Any, Any]:
     return np.where(stack.stationary, best, np.nan), np.where(stack.stationary, 0, np.nan)
 
 
-def figures(stack: ResultStack, algorithm: Any) -> dict[str, np.ndarray]:
+def lowest_floor(stacks: Iterable[ResultStack]) -> float:
+    """Of the runs' QD scores, which can only be compared from one floor."""
+    floors = (stack.kept["elites"].floor for stack in stacks if stack.kept)
+    return min((np.nan_to_num(each, nan=np.inf).min() for each in floors), default=np.inf)
+
+
+def _repertoires(stack: ResultStack, floor: float) -> dict[str, Any]:
+    elites, fresh = stack.kept["elites"], stack.verdict.elite_fitness
+    return {
+        "coverage": elites.num_filled / elites.fitness.shape[1],
+        "qd_score": qd_score(elites.fitness if fresh is None else fresh, floor),
+        "qd_floor": np.full(len(stack.seed), floor),
+    }
+
+
+def figures(stack: ResultStack, algorithm: Any, floor: float = 0) -> dict[str, np.ndarray]:
     """Each run's figures by column. `algorithm` has the shape of the runs' own."""
     records, verdict, was_scored = stack.records, stack.verdict, stack.was_scored
     sizes = winners(verdict)[0]
@@ -66,6 +83,9 @@ def figures(stack: ResultStack, algorithm: Any) -> dict[str, np.ndarray]:
         del measured["hypervolume"]
         if getattr(algorithm, "reference", None):  # or else each run has its own
             columns["hypervolume"] = _hypervolumes(stack)
+    if "elites" in (stack.kept or {}):
+        del measured["qd_score"], measured["coverage"]
+        columns |= _repertoires(stack, floor)
     observed = {name: rows for name, rows in records.observed.items() if rows.ndim == 2}
     columns |= {name: stack.last(rows).astype(np.float64) for name, rows in observed.items()}
     columns |= {"best_generation": when, "best_hidden": sizes}

@@ -10,7 +10,7 @@ from neuroevo_jax.results import history
 from neuroevo_jax.results.result import StopReason
 from neuroevo_jax.results.stack import ResultStack
 from neuroevo_jax.sweeps.arms import shown_settings, varied_settings
-from neuroevo_jax.sweeps.figures import PROGRESS, figures
+from neuroevo_jax.sweeps.figures import PROGRESS, figures, lowest_floor
 from neuroevo_jax.sweeps.runs import Runs, Status
 
 if TYPE_CHECKING:
@@ -23,8 +23,10 @@ def _figures(algorithms: list[Any], runs: Runs, expected: Sequence[str]) -> dict
 
     parts: dict[str, list[Any]] = {name: [] for name in expected}
     is_finished, has_failed = runs.statuses == Status.FINISHED, runs.statuses == Status.FAILED
+    floor = lowest_floor(stack for _, stack in runs.each_stack(ResultStack.outline, is_finished))
     for numbers, stack in runs.each_stack(ResultStack.without_networks, ~has_failed):
-        for name, values in figures(stack, algorithms[numbers[0] // runs.cells.shape[1]]).items():
+        algorithm = algorithms[numbers[0] // runs.cells.shape[1]]
+        for name, values in figures(stack, algorithm, floor).items():
             is_shown = is_finished[numbers] | (name in PROGRESS)
             parts.setdefault(name, []).append((values[is_shown], numbers[is_shown]))
     unsaved = np.flatnonzero((runs.of("stack") < 0) & runs.of("is_planned") & ~has_failed)

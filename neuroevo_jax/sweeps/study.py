@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
+from neuroevo_jax.algorithms import MapElites
 from neuroevo_jax.algorithms.base import Algorithm
 from neuroevo_jax.core.pytree import Pytree, static
 from neuroevo_jax.core.words import counted
@@ -16,6 +17,7 @@ from neuroevo_jax.results.result import Result, StopReason
 from neuroevo_jax.storage import archive
 from neuroevo_jax.sweeps import frames, parts
 from neuroevo_jax.sweeps.figures import PROGRESS
+from neuroevo_jax.sweeps.nested import class_of
 from neuroevo_jax.sweeps.origin import Origin
 from neuroevo_jax.sweeps.runs import Runs, Status
 
@@ -143,8 +145,13 @@ class Study(Pytree, tag="study"):
         """What is compared by default.
 
         "mean_best_fitness" if fitness moves, noisy or not; "best_fitness" if it is fixed; and
-        otherwise "fresh_fitness".
+        otherwise "fresh_fitness". But it is "qd_score" if all arms are `MapElites`, and
+        "test_fitness" for a `Match` with a test.
         """
+        if all(class_of(arm) is MapElites for arm in self.arms.values()):
+            return "qd_score"
+        if self.runs.gathered(lambda outline: outline.is_measured_by_test, False).any():
+            return "test_fitness"
         if self.runs.gathered(lambda outline: outline.moving, False).any():
             return "mean_best_fitness"
         is_fixed = self.runs.gathered(lambda outline: outline.stationary & ~outline.noisy, True)

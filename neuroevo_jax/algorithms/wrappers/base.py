@@ -19,8 +19,9 @@ class Wrapper(Algorithm):
     def __post_init__(self) -> None:
         super().__post_init__()
         name = type(self).__name__
-        if hasattr(self.algorithm, "num_islands"):
-            raise ValueError(f"Islands goes around all else, and cannot be inside {name}")
+        if self.algorithm.is_outermost:
+            inner = type(self.algorithm).__name__
+            raise ValueError(f"{inner} goes around all else, and cannot be inside {name}")
 
     def _refuse_twice(self, setting: str) -> None:
         if hasattr(self.algorithm, setting):
@@ -40,6 +41,9 @@ class Wrapper(Algorithm):
     def for_fixed_fitness(self) -> Algorithm:
         inner = self.algorithm.for_fixed_fitness()
         return self if inner is self.algorithm else self.replace(algorithm=inner)
+
+    def kept(self, state: Any) -> dict[str, Any]:
+        return super().kept(state) or self.algorithm.kept(state.inner)
 
     def adopt(self, genomes: Any) -> Genome:
         return self.algorithm.adopt(genomes)

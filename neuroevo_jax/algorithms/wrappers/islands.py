@@ -61,6 +61,10 @@ class Islands(Wrapper, tag="islands"):
         check_count("population_size", self.population_size, 2, most)
 
     @property
+    def is_outermost(self) -> bool:
+        return True
+
+    @property
     def ring(self) -> Ring:
         """The islands as the device that is being traced sees them."""
         return Ring(self.num_islands, dealt_to.value)

@@ -82,6 +82,9 @@ class Novelty(Wrapper, tag="novelty"):
     def for_fixed_fitness(self) -> Algorithm:
         return self  # novelty moves
 
+    def kept(self, state: NoveltyState) -> dict[str, Any]:
+        return super().kept(state) | {"novelty_archive": state.archive}
+
     def first_state(self, key: Array, arity: tuple[int, int], start: Any) -> NoveltyState:
         archive = jnp.full((self.archive_size, self.max_behaviour), jnp.inf, default_float())
         return NoveltyState(self._first_inner(key, arity, start), archive, jnp.int32(0))

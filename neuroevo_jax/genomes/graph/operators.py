@@ -21,7 +21,15 @@ from neuroevo_jax.core.random import (
     uniforms,
     unit,
 )
-from neuroevo_jax.core.settings import check_count, choice, count, number, rate
+from neuroevo_jax.core.settings import (
+    check_count,
+    choice,
+    count,
+    number,
+    rate,
+    scaled,
+    settings_in_use,
+)
 from neuroevo_jax.core.tiling import in_tiles
 from neuroevo_jax.genomes.activations import activation
 from neuroevo_jax.genomes.dense import DenseGenome
@@ -103,17 +111,17 @@ class GraphOperators(Operators, tag="graph-operators"):
     scale_by_inputs: bool = choice(True)
     mutation_rate: float = rate(1.0)
     weight_rate: float = rate(0.03)
-    weight_step: float = number(0.2)
+    weight_step: float | None = scaled(number(0.2), 0.1)
     step_spread: float = number(1.0, high=5.0)
     redraw_rate: float = rate(0.01)
     max_weight: float = number(30.0)
     add_node_rate: float = rate(0.1)
     beside_rate: float = rate(0.5)
     bias_deviation: float = number(0.2)
-    add_link_rate: float = rate(0.4)
+    add_link_rate: float | None = scaled(rate(0.4), 0.9)
     link_deviation: float = number(0.3)
-    delete_node_rate: float = rate(0.01)
-    delete_link_rate: float = rate(0.005)
+    delete_node_rate: float | None = scaled(rate(0.01), 0.003)
+    delete_link_rate: float | None = scaled(rate(0.005), 0.001)
     activation_rate: float = rate(0.02)
     enable_rate: float = rate(0.005)
     disable_rate: float = rate(0.0)
@@ -192,7 +200,7 @@ class GraphOperators(Operators, tag="graph-operators"):
         cross_key, mutation_key, growth_key = split(split(key)[0], 3)
         size, (chance_key, step_key, weight_key, toggle_key) = len(mutable), split(mutation_key, 4)
         changes_weights = mutable & (uniforms(chance_key, size) < self.mutation_rate)
-        step = self.weight_step * jnp.exp(
+        step = settings_in_use(self, size)["weight_step"].value * jnp.exp(
             self.step_spread * normal(unit(random_bits(step_key, size)))
         )
         keys = jnp.stack([cross_key, weight_key, toggle_key, growth_key])
@@ -201,7 +209,8 @@ class GraphOperators(Operators, tag="graph-operators"):
 
     def _make(self, population: Any, orders: _Orders) -> tuple[Any, Overflows]:
         """Cross and mutate in one pass."""
-        rates = GraphRates(*(getattr(self, name) for name in GraphRates._fields))
+        settings = settings_in_use(self, len(orders.parents))
+        rates = GraphRates(*(settings[name].value for name in GraphRates._fields))
         children, held_back = either("breed", native.breed, _breed, population, rates, orders)
         nodes, links = held_back.sum(axis=0, dtype=jnp.int32)
         return children, {"max_hidden": nodes, "max_links": links}

@@ -10,6 +10,7 @@ from neuroevo_jax.core.tracing import reads
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.loop.step import with_floats_of
 from neuroevo_jax.problems.base import Problem, Scorer, score
+from neuroevo_jax.problems.match import Match
 from neuroevo_jax.problems.supervised.rows import ScaledRows
 
 
@@ -37,12 +38,13 @@ def _fitness(
 
     def move_on(state: Any, number: Array) -> tuple[Any, None]:
         moved = problem.observe(problem.advance(state, past_key, number), zeros, number)[0]
-        return with_floats_of(state, moved), None
+        return with_floats_of(state, scorer.remember(moved, genomes, zeros, past_key, number)), None
 
     def marked(state: Any) -> Any:
         return jax.tree.map(lambda leaf: lax.select(is_old, leaf, leaf), state)
 
-    state = lax.scan(move_on, marked(problem.init(past_key)), generation + jnp.int32([0, 1]))[0]
+    first = marked(scorer.first_state(past_key, genomes))
+    state = lax.scan(move_on, first, generation + jnp.int32([0, 1]))[0]
     state = problem.redraw(marked(state), key, generation)
     if problem.on_host:
         return state
@@ -54,6 +56,8 @@ def find_nature(scorer: Scorer, genomes: Genome) -> Nature:
     problem, key = scorer.problem, jax.eval_shape(jax.random.key, 0)
     if type(problem) is ScaledRows:
         return Nature()
+    if isinstance(problem, Match):  # whose opponents are luck
+        return Nature(is_noisy=True)
     read, draws, calls_python = reads(
         _fitness, scorer, genomes, key, jnp.int32(1), key, jnp.bool(True)
     )

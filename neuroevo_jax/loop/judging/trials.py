@@ -116,7 +116,7 @@ class Trials:
 
         If genomes are only scored together, they take the first places in their run's `company`.
         """
-        size, stride = _PAIRS_AT_ONCE, counts
+        size, stride = max(_PAIRS_AT_ONCE, genomes.num_hidden.shape[1] // 16), counts
         if self.is_in_company:  # a key's genomes fill whole tasks
             size = company.num_hidden.shape[1]
             stride = counts + -counts % size

@@ -172,7 +172,7 @@ def _filled(experiment: Experiment, saved: ResultStack, template: RunState) -> R
 
     if kept.test_state is None:  # format version 1 kept none, and one run in a file
         key = key_for(Purpose.TEST, seed[0], 0)
-        test_state = test and take(replay_state(test.problem, key, int(saved.generations[0])), None)
+        test_state = test and take(replay_state(test, None, key, int(saved.generations[0])), None)
     else:
         test_state = fitted(template.test, kept.test_state, "the test problem's state")
     scored_in = saved.verdict.problem_state or kept.problem_state

@@ -51,10 +51,16 @@ def _environment() -> str:
 
 
 def _problem_code(scorer: Scorer, population: Genome, key: Any, generation: Any) -> Any:
-    state = scorer.problem.advance(scorer.problem.init(key), key, generation)
+    state = scorer.problem.advance(scorer.first_state(key, population), key, generation)
     evaluation = score(scorer, population, key, generation, state)
     solved = scorer.problem.has_goal and scorer.solved(population[0], evaluation.fitness[0])
-    return evaluation, solved, scorer.problem.observe(state, evaluation.fitness, generation)
+    state, observed = scorer.problem.observe(state, evaluation.fitness, generation)
+    return (
+        evaluation,
+        solved,
+        scorer.remember(state, population, evaluation.fitness, key, generation),
+        observed,
+    )
 
 
 def _algorithm_code(constants: step.Constants, key: Any, evaluation: Any) -> Any:
@@ -180,6 +186,6 @@ class CodeCheck:
         key = key_for(Purpose.PROBLEM, seed_data(saved.seed), generation, problem.key_scope)
         genomes, state = (
             saved.genomes[: len(self.as_scored.population)],
-            restore_state(scorer, leaves or {}),
+            restore_state(scorer, saved.genomes, leaves or {}),
         )
         return score(scorer, genomes, key, generation, state).fitness, saved.fitness[: len(genomes)]

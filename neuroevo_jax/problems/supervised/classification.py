@@ -113,8 +113,9 @@ class Classification(RowProblem):
         )
 
     def losses_of(self, outputs: np.ndarray, schema: Schema) -> np.ndarray:
-        wanted, labels = self.class_numbers(schema.classes or self.classes), outputs.argmax(axis=-1)
-        return (labels[:, :, -wanted.shape[1] :] if wanted.ndim == 2 else labels) != wanted
+        wanted = self.class_numbers(schema.classes or self.classes)
+        labels = at_targets(outputs, wanted, axis=2).argmax(axis=-1)
+        return labels != wanted
 
     def recall(self, model: Model) -> dict[Any, float]:
         """For each class of these rows, the share of them that the model gets right."""

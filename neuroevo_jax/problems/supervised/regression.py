@@ -136,7 +136,7 @@ class Regression(RowProblem):
 
     def losses_of(self, outputs: np.ndarray, schema: Schema) -> np.ndarray:
         y = self.targets(schema)
-        prediction = outputs[:, :, -y.shape[1] :] if y.ndim == 3 else outputs
+        prediction = at_targets(outputs, y, axis=2)
         if self.loss is None:
             return (prediction - y) ** 2
         prediction, y = (

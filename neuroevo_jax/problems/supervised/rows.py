@@ -28,9 +28,9 @@ from neuroevo_jax.problems.base import Problem, Scorer
 _MAX_OUTPUTS = 2**18
 
 
-def at_targets(outputs: Any, targets: Any) -> Any:
-    """The `outputs` that have `targets`: of sequences, that may be the last step's alone."""
-    return outputs[:, -targets.shape[1] :] if outputs.ndim == 3 else outputs
+def at_targets(outputs: Any, targets: Any, axis: int = 1) -> Any:
+    """The `outputs` that have `targets`: of the steps along `axis`, that may be the last."""
+    return outputs[..., -targets.shape[1] :, :] if outputs.ndim == axis + 2 else outputs
 
 
 class ScaledRows(Problem):

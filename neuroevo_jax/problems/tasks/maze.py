@@ -121,6 +121,7 @@ class Maze(Settings, Problem):
 
     num_steps: int = count(400)
     has_dead_ends: ClassVar[bool] = True
+    behaviour_bounds: ClassVar[Any] = (0.0, 100.0), (0.0, 100.0)
 
     @property
     def arity(self) -> tuple[int, int]:

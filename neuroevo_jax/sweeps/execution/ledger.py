@@ -89,7 +89,7 @@ class Ledger:
         """These runs' results for the study."""
         stack = outcome.judged(is_final)
         stack = _as_chosen(stack) if was_cut_off else stack
-        return numbers, Packed.of(stack if self.keep else _without_population(stack))
+        return numbers, Packed.of(stack if self.keep else stack.without_population())
 
     def rescue(self, number: int, outcome: Outcome, error: Exception) -> None:
         """Hand a failed run over with its error, and in a file that `run` goes on from."""
@@ -129,7 +129,7 @@ class Ledger:
     def study(self) -> Study:
         """This call's study. As from `run`, a noisy run that broke off has its top scorer."""
         each = (stack.just(_as_chosen) for stack in self._runs.stacks)
-        each = each if self.keep else (stack.just(_without_population) for stack in each)
+        each = each if self.keep else (stack.just(ResultStack.without_population) for stack in each)
         return self._study().replace(runs=self._runs.replace(stacks=tuple(each)))
 
     @property
@@ -153,7 +153,3 @@ class Ledger:
 
 def _as_chosen(stack: ResultStack) -> ResultStack:
     return stack.replace(verdict=stack.verdict.replace(is_chosen=True))
-
-
-def _without_population(stack: ResultStack) -> ResultStack:
-    return stack.replace(genomes=None, evaluation=None)

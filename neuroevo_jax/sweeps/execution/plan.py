@@ -106,7 +106,7 @@ class Plan:
             records = shapes_of(first_records, experiment.constants(algorithm), code.template)
         shapes = (
             records,
-            code.template.replace(algorithm=None, problem=None, scored_in=None, test=None),
+            code.template.replace(problem=None, scored_in=None, test=None),
         )
         records, state = jax.tree.map(lambda s: np.zeros((1, *s.shape), s.dtype), shapes)
         state.front.fitness[:] = -np.inf  # so that there is no winner to score

@@ -1,0 +1,1 @@
+"""MAP-Elites: the best genome for each kind of behaviour."""
