@@ -55,6 +55,7 @@ from .problems import Problem as Problem
 from .problems import PythonObjective as PythonObjective
 from .problems import Regression as Regression
 from .problems.evaluation import evaluate as evaluate
+from .pruning import prune as prune
 from .refinement.descent import Refinement as Refinement
 from .refinement.refine import refine as refine
 from .results.repertoire import Repertoire as Repertoire

@@ -2,7 +2,11 @@
 
 import collections
 import contextlib
+import ctypes
+import math
 import os
+import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -135,6 +139,25 @@ def genes(genome):
     return list(zip(*(c[: genome.num_genes].tolist() for c in columns), strict=True))
 
 
+AGGREGATIONS = {
+    "sum": sum,
+    "product": math.prod,
+    "max": lambda terms: np.max(terms, axis=0) if terms else 0,
+    "min": lambda terms: np.min(terms, axis=0) if terms else 0,
+    "mean": lambda terms: sum(terms) / max(len(terms), 1),
+}
+
+
+def varied(genomes, seed=0):
+    """With random aggregations and, if they are recurrent, time constants."""
+    random, shape = np.random.default_rng(seed), genomes.hidden_ids.shape
+    times = random.choice([1, 1.5, 7], shape) if genomes.recurrent else None
+    kinds = random.integers(0, len(AGGREGATIONS), shape)
+    return genomes.replace(
+        aggregation=tuple(AGGREGATIONS), aggregations=kinds, time_constants=times
+    )
+
+
 def graph_outputs(genome, rows):
     """A plain graph walk. A feed-forward one recurses from the outputs, and trusts no order."""
     genome, rows = jax.device_get(genome), np.asarray(rows, np.float64)
@@ -145,7 +168,13 @@ def graph_outputs(genome, rows):
         name = genome.output_activation if node in outputs else genome.hidden_activation
         if isinstance(name, tuple):
             name = name[genome.activations[node - genome.first_hidden]]
-        return ACTIVATIONS[name](sum(w * value_of(s) for s, t, w in links if t == node))
+        kind = "sum" if node in outputs else genome.aggregation
+        if isinstance(kind, tuple):
+            kind = kind[genome.aggregations[node - genome.first_hidden]]
+        own = {s: w * value_of(s) for s, t, w in links if t == node and w}
+        return ACTIVATIONS[name](
+            own.pop(genome.num_inputs, 0) + AGGREGATIONS[kind]([*own.values()])
+        )
 
     def recurse(node):
         if node not in values:
@@ -159,7 +188,12 @@ def graph_outputs(genome, rows):
     for row in rows:
         values.update(enumerate([*row, 1.0]))
         for node in range(genome.first_hidden, genome.first_hidden + genome.num_hidden):
-            values[node] = node_value(node, values.__getitem__)
+            time = (
+                1
+                if genome.time_constants is None
+                else genome.time_constants[node - genome.first_hidden]
+            )
+            values[node] += (node_value(node, values.__getitem__) - values[node]) / time
         results.append([node_value(node, values.__getitem__) for node in outputs])
         values.update(zip(outputs, np.clip(results[-1], -1, 1), strict=True))
     return np.array(results)
@@ -245,6 +279,38 @@ def on_two_processes(code, *arguments):
     finally:
         for child in children:
             child.kill()
+
+
+def exported_to_c(model, folder):
+    """A function of rows, which are its steps, through the compiled `to_c`."""
+    stem = folder / f"network{len(list(folder.glob('*.c')))}"
+    text = model.to_c(stem.with_suffix(".c"))
+    strict = "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"
+    if shutil.which("cc") is None:
+        pytest.skip("needs a C compiler")
+    subprocess.run(["cc", *strict, f"{stem}.c", "-o", f"{stem}.so", "-lm"], check=True)
+    library, sizes = ctypes.CDLL(f"{stem}.so"), dict(re.findall(r"NETWORK_(\w+) (\d+)", text))
+    state = np.zeros(int(sizes["STATE_SIZE"]), "f4")
+
+    def step(row):
+        outputs, inputs = np.zeros(int(sizes["NUM_OUTPUTS"]), "f4"), np.array(row, "f4")
+        library.network_step(state.ctypes, inputs.ctypes, outputs.ctypes)
+        return outputs
+
+    return lambda rows: np.array([step(row) for row in rows])
+
+
+def exported_to_python(model):
+    """Likewise for `to_python`."""
+    exec(model.to_python(), names := {})
+
+    def through(rows):
+        state = names["initial_state"]()
+        for row in rows:
+            state, outputs = names["step"](state, row)
+            yield outputs
+
+    return lambda rows: list(through(rows))
 
 
 def small_regression(seed=0, **settings):

@@ -101,10 +101,10 @@ def draw(ratios, path):
             table.groupby(level=1), ("#0072B2", "#D55E00"), strict=True
         ):
             ax.loglog(rows.columns, rows.to_numpy().T, color=colour, linewidth=0.6, alpha=0.35)
-            ax.loglog(rows.columns, np.exp(np.log(rows).mean()), "o-", color=colour, label=name)
-        ax.set(title=f"After {budget}", xlabel="genomes")
+            ax.loglog(rows.columns, rows.median(), "o-", color=colour, label=name)
+        ax.set(title=f"After {budget}", xlabel="genomes", ylim=(0.01, 10))
     figure.axes[0].set_ylabel(f"loss over that with {USUAL} genomes")
-    figure.axes[0].legend(title="geometric mean of six tasks")
+    figure.axes[0].legend(title="median of six tasks")
     figure.savefig(path, dpi=100)
 
 

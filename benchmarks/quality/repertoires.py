@@ -5,6 +5,7 @@ Needs `pip install ribs`. pyribs evolves the weights of a fixed network with 8 t
 
 import argparse
 import time
+import timeit
 
 import jax
 import jax.numpy as jnp
@@ -41,10 +42,33 @@ TASKS = {"Arm": (arm, 1, 1), "Pendulum": (pendulum, 3, 1)}
 BOUNDS = [(-1, 1), (-1, 1)]
 
 
-def ours(algorithm, task, generations, seed):
-    search = ne.MapElites(algorithm(population_size=SIZE), BOUNDS, CELLS)
+def ours(search, task, generations, seed):
     result = ne.run(search, ne.Objective(*task), generations, seed)
-    return result.repertoire.qd_score, result.repertoire.coverage, result.seconds / generations, 0
+    score = jax.jit(lambda genomes: ne.evaluate(genomes, ne.Objective(*task), details=True))
+    genomes = result.population.genome
+    scoring = min(timeit.repeat(lambda: jax.block_until_ready(score(genomes)), number=1, repeat=20))
+    found = result.repertoire
+    return found.qd_score, found.coverage, result.seconds / generations, scoring
+
+
+def large():
+    """A generation of 100,000 genomes on the simulated building, with 100,000 cells and without."""
+    train = ne.datasets.simulated_building()[0]
+    x, y = np.float32(train.x[:100]), np.float32(train.y[:100])
+
+    def fitness(network, key, generation):
+        outputs = network(x)
+        return ne.Evaluation(-jnp.mean((outputs - y) ** 2), behaviour=jnp.tanh(outputs[:2, 0]))
+
+    for plain in (ne.AdaptiveGASP(population_size=10**5), ne.NEAT(population_size=10**5)):
+        searches = (
+            plain,
+            ne.MapElites(plain, BOUNDS, (400, 250)),
+            ne.MapElites(plain, BOUNDS, 10**5),
+        )
+        each = [ne.run(search, ne.Objective(fitness, 14, 1), 8).seconds / 8 for search in searches]
+        print(f"{plain}: {each[0]:.2f} s, a grid {each[1] / each[0]:.2f} times that,", end=" ")
+        print(f"a Voronoi tessellation {each[2] / each[0]:.2f}", flush=True)
 
 
 def _fixed_network(task):
@@ -98,9 +122,13 @@ def theirs(name, task, generations, seed):
     return kept.stats.qd_score, kept.stats.coverage, *np.mean(seconds[2:], axis=0)
 
 
+GRAPHS = ne.MapElites(ne.NEAT(population_size=SIZE), BOUNDS, CELLS)
+MATRICES = ne.MapElites(ne.AdaptiveGASP(population_size=SIZE), BOUNDS, CELLS)
 CONTENDERS = {
-    "`MapElites(NEAT())`": (ours, ne.NEAT),
-    "`MapElites(AdaptiveGASP())`": (ours, ne.AdaptiveGASP),
+    "`MapElites(NEAT())`": (ours, GRAPHS),
+    "The same with `improver_rate=0`": (ours, GRAPHS.replace(improver_rate=0)),
+    "`MapElites(AdaptiveGASP())`": (ours, MATRICES),
+    "The same, with `improver_rate=0`": (ours, MATRICES.replace(improver_rate=0)),
     "pyribs, Iso+LineDD with a step of 0.01": (theirs, 0.01),
     "pyribs, Iso+LineDD with a step of 0.1": (theirs, 0.1),
     "pyribs, CMA-MAE": (theirs, "CMA-MAE"),
@@ -111,10 +139,11 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--generations", type=int, default=400)
     options = parser.parse_args()
-    print("| Task | | QD score | Coverage | ms a generation | Of those, pyribs' fitness |")
+    print("| Task | | QD score | Coverage | ms a generation | Of those, the fitness |")
     for title, task in TASKS.items():
         for name, (run, what) in CONTENDERS.items():
             runs = [run(what, task, options.generations, seed) for seed in range(options.seeds)]
             score, coverage, whole, part = np.median(runs, axis=0)
             cells = f"{score:,.0f}", f"{coverage:.1%}", f"{1e3 * whole:.2f}", f"{1e3 * part:.2f}"
-            print("|", " | ".join([title, name, *cells[:3], cells[3] if part else ""]), "|")
+            print("|", " | ".join([title, name, *cells]), "|", flush=True)
+    large()

@@ -2,13 +2,14 @@
 DynNEAT (Krčah, "Effects of Speciation on Evolution of Neural Networks in Highly Dynamic
 Environments")."""
 
+import warnings
 from dataclasses import KW_ONLY
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
 
-from neuroevo_jax.algorithms import defaults, differences, offspring
+from neuroevo_jax.algorithms import defaults, differences, neat_python, offspring
 from neuroevo_jax.algorithms.base import Algorithm, Info
 from neuroevo_jax.algorithms.speciation import Species, no_species, speciate
 from neuroevo_jax.algorithms.wrappers.restarting import Restarting
@@ -16,6 +17,7 @@ from neuroevo_jax.core import selection
 from neuroevo_jax.core.pytree import Pytree, is_traced
 from neuroevo_jax.core.random import below, split, uniforms
 from neuroevo_jax.core.settings import choice, count, number, part, rate, scaled
+from neuroevo_jax.files.paths import PathLike
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.graph.operators import GraphOperators
 from neuroevo_jax.genomes.operators import Operators
@@ -85,7 +87,7 @@ class NEAT(Algorithm, tag="neat"):
     threshold: float = number(10.0, *_THRESHOLD_RANGE)
     target_species: int | None = count(10, optional=True)
     threshold_step: float = number(0.1, high=0.5)
-    min_threshold: float = number(4.0)
+    min_threshold: float | None = scaled(number(4.0), 10.0, is_default=True)
     max_species: int = count(64)
     sizing: str = choice("top", _SIZINGS)
     min_species_size: int = count(2, low=0)
@@ -93,6 +95,22 @@ class NEAT(Algorithm, tag="neat"):
     window: int = count(1, high=offspring.MAX_WINDOW, traced=True)
     raw_fitness: bool = choice(False)
     rounding: str = choice("random", ("random", "largest_remainder"))
+
+    @classmethod
+    def from_neat_python(cls, path: PathLike, **settings: Any) -> Self:
+        """NEAT as a config file of neat-python sets it up, and then with these `settings`.
+
+        One warning lists all that the file has and this class lacks.
+        """
+        found, unread = neat_python.read(path)
+        try:
+            algorithm = cls(**found | settings)
+        except ValueError as error:
+            raise ValueError(f"the settings of {path} cannot be used: {error}") from None
+        if unread:
+            listed = "".join(f"\n  {line}" for line in unread)
+            warnings.warn(f"these settings of {path} have no counterpart:{listed}", stacklevel=2)
+        return algorithm
 
     @property
     def ignores_offset(self) -> bool:
@@ -155,7 +173,9 @@ class NEAT(Algorithm, tag="neat"):
                 threshold = jnp.where(
                     (num_unplaced > 0) & (self.threshold_step > 0), 1.5 * threshold, threshold
                 )
-            threshold = jnp.maximum(threshold, jnp.minimum(species.threshold, self.min_threshold))
+            threshold = jnp.maximum(
+                threshold, jnp.minimum(species.threshold, self.in_use("min_threshold"))
+            )
             species = species.replace(threshold=jnp.clip(threshold, *_THRESHOLD_RANGE))
         return species, slots, num_unplaced
 

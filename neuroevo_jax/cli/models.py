@@ -12,7 +12,7 @@ from neuroevo_jax.core.words import counted
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A saved model, or a run's result.")]
 
-_SUFFIXES = {"onnx": ".onnx", "formula": ".txt"}
+_SUFFIXES = {"onnx": ".onnx", "formula": ".txt", "c": ".c", "python": ".py"}
 
 Index = Annotated[int | None, Option(min=0, help="Which of several models, as in pareto.npz.")]
 
@@ -86,24 +86,25 @@ def predict(
 def export(
     model_file: ModelFile,
     out: Annotated[
-        Path | None, Option(help="A .onnx file, or .txt for a formula, which is printed if none.")
+        Path | None,
+        Option(help="A .onnx, .c or .py file, or .txt for a formula. By default it is printed."),
     ] = None,
     kind: Annotated[
-        str | None, Option("--format", help="onnx or formula; by default onnx for an .onnx file.")
+        str | None, Option("--format", help="onnx, c, python or formula; by default from --out.")
     ] = None,
     index: Index = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Write a model as ONNX or as a readable formula, with its scaling."""
+    """Write a model as ONNX, C, Python or a readable formula, with its scaling."""
     from neuroevo_jax.cli import output
     from neuroevo_jax.core.settings import check_choice
     from neuroevo_jax.files.paths import replacing
 
     suffix = out.suffix.lower() if out else ""
-    kind = kind or ("onnx" if suffix == ".onnx" else "formula")
+    kind = kind or next((name for name, own in _SUFFIXES.items() if own == suffix), "formula")
     if suffix not in ("", _SUFFIXES[check_choice("--format", kind, tuple(_SUFFIXES))]):
         raise ValueError(
-            f"cannot write {out}: export writes ONNX to a .onnx file and a formula to a .txt file, "
+            f"cannot write {out}: export writes {', '.join(_SUFFIXES.values())} files, "
             f"and no {suffix} files"
             if suffix not in _SUFFIXES.values()
             else f"cannot write {out}: --format {kind} needs a {_SUFFIXES[kind]} file"
@@ -111,8 +112,9 @@ def export(
     if kind == "onnx":
         out = out or model_file.with_suffix(".onnx")
     model = _load_model(model_file, index)
+    texts = {"formula": lambda: f"{model.formula()}\n", "c": model.to_c, "python": model.to_python}
     if out is None:
-        print(model.formula())
+        print(texts[kind](), end="")
         return
     output.check_writable(out, overwrite, model_file)
     if kind == "onnx":
@@ -122,6 +124,7 @@ def export(
             f"Wrote {out}. Its input x is {dtype}, with the columns {', '.join(model.input_names)}"
         )
     else:
+        text = texts[kind]()
         with replacing(out) as target:
-            target.write(f"{model.formula()}\n".encode())
+            target.write(text.encode())
         print(f"Wrote {out}")

@@ -65,7 +65,7 @@ def set_union_by_species(
 @kernel
 def _weighted_set_union(genomes: Genome, resolution: Array) -> Array:
     levels = jnp.clip(jnp.floor(genomes.weights / resolution), -(2.0**30), 2.0**30)
-    levels = jnp.where(genomes.enabled, levels.astype(jnp.int32), ABSENT)
+    levels = jnp.where(genomes.linked, levels.astype(jnp.int32), ABSENT)
     union = genomes.links().count_distinct(levels.reshape(len(genomes), -1))
     return from_counts(union, total(genomes.num_links), len(genomes))
 

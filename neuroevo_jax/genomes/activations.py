@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from neuroevo_jax.core.settings import label, setting
+from neuroevo_jax.core.settings import check_choice, label, setting
 from neuroevo_jax.genomes.expression import Expression, bits_of
 from neuroevo_jax.kernels import layouts
 from neuroevo_jax.kernels.layouts import MAX_CHOICES
@@ -97,6 +97,13 @@ def check_activations(name: str, value: Any) -> Choice | tuple[Choice, ...]:
         raise ValueError(f"{name} must have 1 to {MAX_CHOICES} choices, got {len(value)}")
     choices = tuple(check_activation(name, each) for each in value)
     return choices if len(choices) > 1 else choices[0]
+
+
+def check_aggregations(name: str, value: Any) -> str | tuple[str, ...]:
+    """The name of an aggregation, or a tuple of several."""
+    given = value if isinstance(value, tuple | list) and value else [value]
+    kinds = tuple(dict.fromkeys(check_choice(name, each, layouts.AGGREGATIONS) for each in given))
+    return kinds if len(kinds) > 1 else kinds[0]
 
 
 def activation(default: Any, several: bool = False) -> Any:

@@ -76,9 +76,14 @@ class Genome(Pytree, abc.ABC):
         return self.weights != 0
 
     @property
+    def linked(self) -> Array:
+        """Those of them that count as links: one whose weight is zero does nothing."""
+        return self.enabled & (self.weights != 0)
+
+    @property
     def num_links(self) -> Array:
-        """The number of enabled links, [] or [P]."""
-        return self.enabled.reshape(*self.num_hidden.shape, -1).sum(axis=-1, dtype="int32")
+        """The number of links, [] or [P], with those from the bias."""
+        return self.linked.reshape(*self.num_hidden.shape, -1).sum(axis=-1, dtype="int32")
 
     def links(self) -> Links:
         """A population's links as sets, for the diversity measures."""

@@ -21,16 +21,27 @@ class Wiring(NamedTuple):
         weights: float64 [nodes, nodes], target by source. Zero is no link.
         hidden_activation: A name such as "tanh", or a tuple with one for each hidden node.
         output_activation: A name.
+        aggregation: A name such as "sum", or a tuple with one for each hidden node.
+        time_constants: One for each hidden node, or None if all are 1.
     """
 
     weights: np.ndarray
     hidden_activation: Choice | tuple[Choice, ...]
     output_activation: Choice
+    aggregation: str | tuple[str, ...] = "sum"
+    time_constants: tuple[float, ...] | None = None
 
     def hidden_activations(self, arity: tuple[int, int]) -> tuple[Choice, ...]:
         """Each hidden node's activation."""
         each = self.hidden_activation
         return each if isinstance(each, tuple) else (each,) * len(self.hidden_names(arity))
+
+    def kinds(self, arity: tuple[int, int]) -> list[tuple[str, float]]:
+        """The aggregation and the time constant of each hidden node, and then of each output."""
+        size, each = len(self.hidden_names(arity)), self.aggregation
+        aggregations = each if isinstance(each, tuple) else (each,) * size
+        hidden = zip(aggregations, self.time_constants or (1.0,) * size, strict=True)
+        return [*hidden, *[("sum", 1.0)] * arity[1]]
 
     def hidden_names(self, arity: tuple[int, int]) -> list[str]:
         """h1, h2, ... for a network with these numbers of inputs and outputs."""

@@ -51,6 +51,15 @@ _ON_ARRAYS: dict[str, Callable[..., Any]] = {
 }
 
 
+_AGGREGATIONS: dict[str, Any] = {
+    "sum": np.sum,
+    "product": np.prod,
+    "max": np.max,
+    "min": np.min,
+    "mean": np.mean,
+}
+
+
 def _apply(function: str | tuple[Any, ...], z: np.ndarray) -> np.ndarray:
     """A function that is given by its name, or by the steps of an `Expression`."""
     if isinstance(function, str):
@@ -74,6 +83,7 @@ class Plan(NamedTuple):
     outputs: Any
     fill: Any = None  # or for each input what takes the place of NaN
     codes: tuple[np.ndarray, ...] = ()  # each [I]: values that stand for NaN
+    kinds: tuple[tuple[str, float], ...] = ()  # [N] aggregations and time constants, unless plain
 
 
 class _Pass:
@@ -147,6 +157,45 @@ class _Pass:
         return values
 
 
+class _VariedPass:
+    """For nodes with aggregations or time constants. Each overwrites its place among all values."""
+
+    nodes, offset = None, None
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, bias = plan, plan.weights.shape[1] - len(plan.weights) - 1
+        self.num_hidden = len(plan.weights) - plan.num_outputs
+        self.kept = np.r_[: self.num_hidden, plan.state_size - plan.num_outputs : plan.state_size]
+        self.output_map = plan.outputs and tuple(map(np.array, plan.outputs))
+        self._biases, self._first = plan.weights[:, bias], bias + 1
+        self._sources = [np.setdiff1d(np.flatnonzero(row), bias) for row in plan.weights]
+
+    def in_layers(self, state: Any, x: np.ndarray) -> np.ndarray:
+        """The nodes' values [..., N]."""
+        plan, first = self._plan, self._first
+        offset, scale = plan.inputs or (0.0, 1.0)
+        table = np.zeros((*x.shape[:-1], plan.weights.shape[1]))
+        table[..., : first - 1] = (x - offset) / scale
+        if state is not None:
+            table[..., first:] = state[..., self.kept]
+        values = np.empty_like(table[..., first:])
+        with np.errstate(all="ignore"):
+            for node, (sources, (kind, time)) in enumerate(
+                zip(self._sources, plan.kinds, strict=True)
+            ):
+                terms = table[..., sources] * plan.weights[node, sources]
+                total = _AGGREGATIONS[kind](terms, -1) if len(sources) else float(kind == "product")
+                value = _apply(
+                    plan.functions[node], plan.gains[node] * np.asarray(total + self._biases[node])
+                )
+                values[..., node] = (
+                    value if time == 1 else (1 - 1 / time) * table[..., first + node] + value / time
+                )
+                if node < self.num_hidden:
+                    table[..., first + node] = values[..., node]
+        return values
+
+
 class PlainNetwork:
     """One network in NumPy, in the user's units. This is what a `PythonObjective` receives."""
 
@@ -160,12 +209,12 @@ class PlainNetwork:
         return PlainNetwork, (self._plan, self._action_space, self._spaces)
 
     @functools.cached_property
-    def _pass(self) -> _Pass:
-        return _Pass(self._plan)
+    def _pass(self) -> Any:
+        return (_VariedPass if self._plan.kinds else _Pass)(self._plan)
 
     @property
     def num_links(self) -> int:
-        """The number of enabled links."""
+        """The number of links, with those from the bias."""
         return int(np.count_nonzero(self._plan.weights))
 
     def initial_state(self, batch_shape: tuple[int, ...] = ()) -> np.ndarray:

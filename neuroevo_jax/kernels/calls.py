@@ -17,10 +17,11 @@ class Shape(NamedTuple):
     num_outputs: int
     max_links: int
     programs: tuple[int, ...]  # users' activations; see shared/activations.h
+    is_varied: bool = False  # whether nodes have aggregations or time constants
 
     @property
     def sizes(self) -> tuple[int, ...]:
-        return *self[:-1], len(self.programs), *self.programs
+        return *self[:4], int(self.is_varied), len(self.programs), *self.programs
 
 
 class Packet(NamedTuple):
@@ -90,7 +91,7 @@ def attribute(numbers: Sequence[int], dtype: str) -> np.ndarray:
 def packed_shapes(shape: Shape, size: int) -> list[jax.ShapeDtypeStruct]:
     """The arrays of `Networks` in shared/network.h."""
     num_nodes = shape.max_hidden + shape.num_outputs
-    shapes = (size, shape.max_links, 2), (size, num_nodes, 4), (size,)
+    shapes = (size, shape.max_links + shape.is_varied * num_nodes, 2), (size, num_nodes, 4), (size,)
     return [shaped(*each, dtype=jnp.int32) for each in shapes]
 
 

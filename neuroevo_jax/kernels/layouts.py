@@ -20,6 +20,9 @@ class GraphRates(NamedTuple):
     delete_node_rate: Any
     delete_link_rate: Any
     activation_rate: Any
+    aggregation_rate: Any
+    time_constant_rate: Any
+    max_time_constant: Any
 
 
 class RedrawRates(NamedTuple):
@@ -41,6 +44,7 @@ class StepRates(NamedTuple):
 
 
 FUNCTIONS = "identity", "tanh", "sigmoid", "relu", "sin", "abs", "gauss", "own"
+AGGREGATIONS = "sum", "product", "max", "min", "mean"
 LOSSES = "squared_error", "cross_entropy"
 OPERATIONS = (
     *("abs", "cos", "exp", "floor", "log", "sin", "sqrt", "add", "sub", "mul", "div", "pow"),
@@ -61,7 +65,13 @@ def checks() -> str:
         numbered = f"({name}{{{', '.join(map(str, range(len(fields))))}}})"
         claims.append(f"sizeof({name}) == {4 * len(fields)}")
         claims += [f"{numbered}.{field} == {place}" for place, field in enumerate(fields)]
-    for enum, names in (("Function", FUNCTIONS), ("Loss", LOSSES), ("Operation", OPERATIONS)):
+    enums = {
+        "Function": FUNCTIONS,
+        "Aggregation": AGGREGATIONS,
+        "Loss": LOSSES,
+        "Operation": OPERATIONS,
+    }
+    for enum, names in enums.items():
         members = (f"{enum}::k{name.title().replace('_', '')}" for name in names)
         claims += [f"int({member}) == {place}" for place, member in enumerate(members)]
     includes = '#include "shared/losses.h"\n#include "shared/rates.h"\n'

@@ -204,8 +204,10 @@ def update(
     # Islands exchange every genome's fitness only for a problem that reads it.
     seen = fitness if type(problem).observe is Problem.observe else pool.whole(fitness)
     problem_state, observed = problem.observe(proposal.state, seen, generation)
-    scored = _for_keeping(constants, (population, fitness))
-    problem_state = constants.train.remember(problem_state, *scored, proposal.key, generation)
+    genomes, their_fitness = _for_keeping(constants, (population, fitness))
+    problem_state = constants.train.remember(
+        problem_state, genomes, their_fitness, proposal.key, generation
+    )
     if constants.test is not None:
         tested = scores.test_fitness[None]
         test_state, _ = constants.test.problem.observe(test_state, tested, generation)

@@ -8,13 +8,14 @@ from neuroevo_jax.models.schema import Schema
 
 
 class Blueprint(NamedTuple):
-    """One feed-forward network with all that surrounds it."""
+    """One network with all that surrounds it."""
 
     wiring: Wiring
     scaling: Scaling
     schema: Schema
     input_names: tuple[str, ...]
     output_names: tuple[str, ...]
+    recurrent: bool
 
     @property
     def arity(self) -> tuple[int, int]:

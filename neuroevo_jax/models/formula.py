@@ -29,7 +29,7 @@ _TEMPLATES = {
     "logistic": "(0.5 + 0.5 * tanh(0.5 * {}))",
 }
 _RESERVED = re.compile(
-    r"[uhs]\d+|row|out|prediction|max|min|round|int|missing|" + "|".join(ACTIVATIONS)
+    r"[uhsor]\d+|row|out|prediction|max|min|round|int|missing|" + "|".join(ACTIVATIONS)
 )
 
 
@@ -57,14 +57,33 @@ def _offset(offset: float, scale: float, digits: int) -> str:
     return f"{'-' if offset < 0 else '+'} {abs(offset):.{min(17, digits + extra)}g}"
 
 
+def _aggregated(kind: str, terms: list[str]) -> str:
+    if not terms:
+        return "1" if kind == "product" else "0"
+    if kind in ("max", "min"):
+        return f"{kind}([{', '.join(terms)}])"
+    return (
+        " * ".join(f"({term})" for term in terms)
+        if kind == "product"
+        else f"({' + '.join(terms)}) / {len(terms)}"
+    )
+
+
 def _node(
-    weights: np.ndarray, symbols: list[str], activation: tuple[str, float], digits: int
+    weights: np.ndarray,
+    symbols: list[str],
+    activation: tuple[str, float],
+    digits: int,
+    kind: str = "sum",
 ) -> str:
     function, gain = activation
+    pairs = [pair for pair in zip(weights, symbols, strict=False) if pair[0]]
+    if kind != "sum":
+        joined = _aggregated(kind, [f"{w:.{digits}g} * {symbol}" for w, symbol in pairs if symbol])
+        pairs = [(1.0, joined), *(pair for pair in pairs if not pair[1])]
     terms = [
         f"{'-' if weight < 0 else '+'} {abs(gain * weight):.{digits}g}{symbol and ' * ' + symbol}"
-        for weight, symbol in zip(weights, symbols, strict=False)
-        if weight
+        for weight, symbol in pairs
     ]
     total = re.sub(r"^\+ |(?<=^-) ", "", " ".join(terms)) or "0"
     return total if function == "identity" else f"{function}({total})"
@@ -165,6 +184,10 @@ def formula(model: Blueprint, digits: int) -> str:
     lines += _category_checks(model, taken)
     hidden = wiring.hidden_names(model.arity)
     symbols = [*(f"u{i + 1}" for i in range(num_inputs)), "", *hidden]
+    if model.recurrent:
+        symbols += [f"r{o + 1}" for o in range(num_outputs)]
+        kept = " = ".join(symbols[num_inputs + 1 :])
+        lines.insert(0, f"# Run these lines once for each step. Before the first: {kept} = 0")
 
     for i, raw in enumerate(_raw_inputs(model, taken, digits)):
         if scaling.inputs is not None:
@@ -173,11 +196,20 @@ def formula(model: Blueprint, digits: int) -> str:
         if wiring.weights[:, i].any():
             lines.append(f"{symbols[i]} = {raw}")
     incoming = wiring.weights[num_inputs + 1 : -num_outputs]
-    for name, weights, activation in zip(hidden, incoming, activations, strict=True):
-        lines.append(f"{name} = {_node(weights, symbols, calls[activation], digits)}")
+    nodes = zip(hidden, incoming, activations, wiring.kinds(model.arity), strict=False)
+    for name, weights, activation, (kind, time) in nodes:
+        value = _node(weights, symbols, calls[activation], digits, kind)
+        lines.append(
+            f"{name} = {value if time == 1 else f'{name} + ({value} - {name}) / {time:.{digits}g}'}"
+        )
+    last = calls[wiring.output_activation]
+    values = [_node(weights, symbols, last, digits) for weights in wiring.weights[-num_outputs:]]
+    if model.recurrent:
+        lines += [f"o{o + 1} = {value}" for o, value in enumerate(values)]
+        values = [f"o{o + 1}" for o in range(num_outputs)]
+        lines += [f"r{o + 1} = min(max({value}, -1), 1)" for o, value in enumerate(values)]
     outputs = []
-    for o, weights in enumerate(wiring.weights[-num_outputs:]):
-        value = _node(weights, symbols, calls[wiring.output_activation], digits)
+    for o, value in enumerate(values):
         if scaling.outputs is not None:
             offset, scale = scaling.outputs.offset[o], scaling.outputs.scale[o]
             value = f"{scale:.{digits}g} * ({value}) {_offset(offset, scale, digits)}"

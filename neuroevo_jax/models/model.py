@@ -27,7 +27,7 @@ from neuroevo_jax.host.actions import check_one_array
 from neuroevo_jax.host.network import PlainNetwork
 from neuroevo_jax.host.spaces import spaces_of
 from neuroevo_jax.kernels import choice
-from neuroevo_jax.models import formula, onnx
+from neuroevo_jax.models import c_source, formula, onnx, python_source
 from neuroevo_jax.models.blueprint import Blueprint
 from neuroevo_jax.models.plain import expressed, plain_population
 from neuroevo_jax.models.scaled import ScaledNetwork, traced_inputs
@@ -82,6 +82,13 @@ def _num_links(genome: Genome) -> Array:
     return genome.num_links
 
 
+def _written(text: str, path: PathLike | None) -> str:
+    if path is not None:
+        with replacing(path) as file:
+            file.write(text.encode())
+    return text
+
+
 class Model(Pytree, tag="model"):
     """A network ready for use or, if its genome has a leading axis, a population of them.
 
@@ -108,7 +115,7 @@ class Model(Pytree, tag="model"):
 
     @property
     def num_links(self) -> Any:
-        """The number of enabled links: an int, or [P] for a population."""
+        """The number of links, with those from the bias: an int, or [P] for a population."""
         return self._count(_num_links(self.genome))
 
     @property
@@ -294,12 +301,13 @@ class Model(Pytree, tag="model"):
         archive.save(self, path)
 
     def _blueprint(self, purpose: str) -> Blueprint:
-        """The nodes and links, for a `purpose` that needs one network without state."""
-        if self.genome.recurrent:
-            raise ValueError(f"{purpose} needs a feed-forward network, and this one is recurrent")
+        """The nodes and links, for a `purpose` that needs one network."""
         check_one_array(self.schema.action_space, purpose)
         wiring = expressed(self.single(purpose)).wiring()
-        return Blueprint(wiring, self.scaling, self.schema, self.input_names, self.output_names)
+        if not np.isfinite(wiring.weights).all():
+            raise ValueError(f"{purpose} needs finite weights, and this model has NaN or infinity")
+        names = self.input_names, self.output_names
+        return Blueprint(wiring, self.scaling, self.schema, *names, self.genome.recurrent)
 
     def formula(self, digits: int = 7) -> str:
         """The model as equations, one on each line, from raw inputs to what `predict` gives."""
@@ -310,7 +318,8 @@ class Model(Pytree, tag="model"):
 
         Its input `x` is [rows, I], raw, in the order of `input_names`. Its output `prediction` is
         what `predict` gives; a classifier adds `probabilities`. `dtype` is "float32" by default,
-        but "float64" where a column, such as a timestamp, needs it.
+        but "float64" where a column, such as a timestamp, needs it. A recurrent network also takes
+        `state`, which begins as zeros, and gives `next_state`.
         """
         graph = onnx.to_onnx(
             self._blueprint("ONNX export"),
@@ -320,6 +329,22 @@ class Model(Pytree, tag="model"):
             with replacing(path) as file:
                 file.write(graph.SerializeToString())
         return graph
+
+    def to_c(self, path: PathLike | None = None) -> str:
+        """The model as C99 that needs only `math.h`, also written to `path` if given.
+
+        It has `void network_step(float *state, const float *inputs, float *outputs)`. The state
+        begins as zeros, and the outputs are what `predict` gives.
+        """
+        return _written(c_source.c_source(self._blueprint("C export")), path)
+
+    def to_python(self, path: PathLike | None = None) -> str:
+        """The model as Python that imports only `math`, also written to `path` if given.
+
+        It has `initial_state()`, and `step(state, inputs)`, which returns the next state and what
+        `predict` gives.
+        """
+        return _written(python_source.python_source(self._blueprint("Python export")), path)
 
     def __repr__(self) -> str:
         genome = self.genome

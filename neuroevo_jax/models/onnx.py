@@ -55,10 +55,27 @@ class _Builder:
             return self.add("CastLike", self.add("Erf", single), *operands)
         return self.add("Sigmoid" if operation == "logistic" else operation.title(), *operands)
 
-    def layer(self, values: str, weights: np.ndarray, bias: int, activation: Choice) -> str:
+    def columns(self, table: str, places: Any) -> str:
+        return self.add("Gather", table, self.constant(places, np.int64), axis=1)
+
+    def totals(self, table: str, weights: np.ndarray, kind: str) -> str:
+        """Of some nodes' `weights` from the columns of `table`. Only sums come several at once."""
+        sources = np.flatnonzero(weights.any(axis=0))
+        if not len(sources):
+            blank = self.add("MatMul", self.columns(table, [0]), np.zeros((1, len(weights))))
+            return self.add("Add", blank, float(kind == "product"))
+        values = self.columns(table, sources)
+        if kind == "sum":
+            return self.add("MatMul", values, weights[:, sources].T)
+        terms = self.add("Mul", values, weights[0, sources])
+        return self.add(f"Reduce{'Prod' if kind == 'product' else kind.title()}", terms, axes=[1])
+
+    def layer(
+        self, table: str, weights: np.ndarray, bias: int, activation: Choice, kind: str
+    ) -> str:
         function, gain = ACTIVATIONS[activation] if isinstance(activation, str) else ("", 1.0)
-        product = self.add("MatMul", values, gain * np.delete(weights, bias, axis=1).T)
-        totals = self.add("Add", product, gain * weights[:, bias])
+        totals = self.totals(table, np.delete(weights, bias, axis=1), kind)
+        totals = self.add("Mul", self.add("Add", totals, weights[:, bias]), gain)
         if isinstance(activation, Expression):
             return self.add("Expand", activation.fold(self.step, totals), self.add("Shape", totals))
         if function == "gauss":
@@ -81,7 +98,7 @@ class _Builder:
         return self.add("Min", self.add("Max", values, low), high)
 
     def choice(self, outputs: str, among: range, start: int) -> str:
-        scores = self.add("Gather", outputs, self.constant(among, np.int64), axis=1)
+        scores = self.columns(outputs, among)
         return self.add("Add", self.add("ArgMax", scores, axis=1), self.constant(start, np.int64))
 
     def action(self, outputs: str, space: actions.Outline) -> Any:
@@ -101,10 +118,57 @@ class _Builder:
         return self.onnx.helper.make_tensor_value_info(name, kind, ["rows", *shape])
 
 
+def _outputs(graph: _Builder, model: Blueprint, values: str) -> str:
+    """The network's outputs from its inputs. With state, it also makes `next_state`."""
+    (bias, num_outputs), weights = model.arity, model.wiring.weights
+    first, end = bias + 1, len(weights) - num_outputs
+    nodes = zip(
+        model.wiring.hidden_activations(model.arity), model.wiring.kinds(model.arity), strict=False
+    )
+    kinds = dict(enumerate(((choice, *kind) for choice, kind in nodes), first))
+
+    def remembered(start: int, stop: int) -> str:
+        return graph.columns("state", range(start - bias - 1, stop - bias - 1))
+
+    def layer(stop: int, activation: Choice, kind: str) -> str:
+        table = (
+            graph.add("Concat", values, remembered(first, len(weights)), axis=1)
+            if model.recurrent
+            else values
+        )
+        return graph.layer(table, weights[first:stop], bias, activation, kind)
+
+    while first < end:
+        # A layer is the next nodes that are alike, sum their links and do not feed each other.
+        (activation, kind, time), last = kinds[first], first + 1
+        while (
+            kind == "sum"
+            and kinds.get(last) == kinds[first]
+            and not weights[last, first:last].any()
+        ):
+            last += 1
+        new = layer(last, activation, kind)
+        if time != 1:
+            new = graph.add(
+                "Add",
+                graph.add("Div", new, time),
+                graph.add("Mul", remembered(first, last), 1 - 1 / time),
+            )
+        values, first = graph.add("Concat", values, new, axis=1), last
+    outputs = layer(len(weights), model.wiring.output_activation, "sum")
+    if model.recurrent:
+        whole = graph.add(
+            "Concat", values, graph.add("Min", graph.add("Max", outputs, -1.0), 1.0), axis=1
+        )
+        graph.add(
+            "Identity", graph.columns(whole, range(bias, len(weights) - 1)), name="next_state"
+        )
+    return outputs
+
+
 def to_onnx(model: Blueprint, dtype: str | None) -> Any:
     """See `Model.to_onnx`."""
-    wiring, scaling, schema = model.wiring, model.scaling, model.schema
-    (num_inputs, num_outputs), weights = model.arity, wiring.weights
+    scaling, schema, (num_inputs, num_outputs) = model.scaling, model.schema, model.arity
     graph = _Builder(dtype or ("float64" if _needs_float64(model) else "float32"))
 
     values = "x"
@@ -116,16 +180,7 @@ def to_onnx(model: Blueprint, dtype: str | None) -> Any:
         values = graph.add(
             "Div", graph.add("Sub", values, scaling.inputs.offset), scaling.inputs.scale
         )
-    first, end = num_inputs + 1, len(weights) - num_outputs
-    activations = dict(enumerate(wiring.hidden_activations(model.arity), first))
-    while first < end:
-        # A layer is the next nodes that share an activation and do not feed each other.
-        own, last = activations[first], first + 1
-        while last < end and activations[last] == own and not weights[last, first:last].any():
-            last += 1
-        layer = graph.layer(values, weights[first:last, :first], num_inputs, own)
-        values, first = graph.add("Concat", values, layer, axis=1), last
-    values = graph.layer(values, weights[end:, :end], num_inputs, wiring.output_activation)
+    values = _outputs(graph, model, values)
     if scaling.outputs is not None:
         values = graph.add(
             "Add", graph.add("Mul", values, scaling.outputs.scale), scaling.outputs.offset
@@ -148,6 +203,10 @@ def to_onnx(model: Blueprint, dtype: str | None) -> Any:
         graph.add("Identity", values, name="prediction")
 
     helper, inputs = graph.onnx.helper, [graph.port("x", graph.dtype, num_inputs)]
+    if model.recurrent:
+        size = len(model.wiring.weights) - num_inputs - 1
+        inputs.append(graph.port("state", graph.dtype, size))
+        ports.append(graph.port("next_state", graph.dtype, size))
     proto = helper.make_model(
         helper.make_graph(graph.nodes, "network", inputs, ports, graph.constants),
         opset_imports=[helper.make_opsetid("", _OPSET)],

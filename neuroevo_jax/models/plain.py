@@ -27,6 +27,8 @@ def _network(
     weights = np.asarray(wiring.weights[arity[0] + 1 :], float)
     codes = tuple(scaling.inputs.code_rows) if scaling.inputs and scaling.inputs.codes else ()
     plan = Plan(weights, functions, gains, arity[1], state_size, first, last, scaling.fill, codes)
+    if set(kinds := wiring.kinds(arity)) != {("sum", 1)}:
+        plan = plan._replace(kinds=tuple(kinds))
     return PlainNetwork(plan, schema.action_space, schema.spaces)
 
 

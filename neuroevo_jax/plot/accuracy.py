@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from neuroevo_jax.core.settings import check_count
 from neuroevo_jax.fitting import Fit
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.plot.networks import as_model, short
@@ -63,7 +64,8 @@ def _confusion(model: Model, rows: Classification, ax: Axes | None) -> Axes:
     )
     counts = np.zeros((len(classes), len(classes)), int)
     wanted = rows.class_numbers(classes)
-    np.add.at(counts, (at_targets(rows.outputs(model), wanted).argmax(axis=-1), wanted), 1)
+    chosen = at_targets(rows.outputs(model), wanted).argmax(axis=-1)
+    np.add.at(counts, (chosen[rows.counts], wanted[rows.counts]), 1)
     ax.figure.colorbar(ax.imshow(counts, cmap="Blues", origin="lower"), ax=ax, label="rows")
     for set_ticks in (ax.set_xticks, ax.set_yticks):
         set_ticks(range(len(classes)), [short(str(label)) for label in classes])
@@ -88,4 +90,34 @@ def predictions(model: Result | Fit | Model, rows: Rows, ax: Axes | None = None)
     ax.axline((y.mean(),) * 2, slope=1, color="black", linewidth=0.8)
     if len(names) > 1:
         legend(ax, dots, names)
+    return ax
+
+
+def sequence(model: Result | Model, rows: Rows, index: int = 0, ax: Axes | None = None) -> Axes:
+    """The predictions over the steps of one sequence, with the targets that count as dots.
+
+    Plain rows are one sequence.
+    """
+    model, is_one = as_model(model), rows.x.ndim == 2
+    outputs, counts = rows.outputs(model), rows.counts
+    index = check_count("index", index, 0, 0 if is_one else len(outputs) - 1)
+    if isinstance(rows, Classification):
+        classes = model.schema.classes or rows.classes
+        outputs, targets = (
+            outputs.argmax(axis=-1)[..., None],
+            rows.class_numbers(classes)[..., None],
+        )
+        ax, names = labelled_axes(ax, "step", "class", whole_x=True), ("prediction",)
+        ax.set_yticks(range(len(classes)), [short(str(label)) for label in classes])
+    else:
+        targets, names = rows.targets(model.schema), model.output_names  # type: ignore[assignment]
+        ax = labelled_axes(ax, "step", names[0] if len(names) == 1 else "output", whole_x=True)
+    if not is_one:
+        outputs, targets, counts = outputs[index], targets[index], counts[index]
+    steps = np.arange(len(outputs) - len(targets), len(outputs))[counts]
+    outputs = outputs if rows.lengths is None else outputs[: rows.lengths[index]]
+    lines = [ax.plot(values, **line_style(o))[0] for o, values in enumerate(outputs.T)]
+    for o, values in enumerate(targets[counts].T):
+        dots = ax.scatter(steps, values, 14, line_style(o)["color"], alpha=0.6, lw=0)
+    legend(ax, [*lines, dots], [*(names if len(names) > 1 else ["prediction"]), "target"])
     return ax

@@ -8,14 +8,17 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch
+from matplotlib.transforms import offset_copy
 
 from neuroevo_jax.genomes.base import Genome
+from neuroevo_jax.genomes.network import Wiring
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.plot.style import NEGATIVE, POSITIVE, labelled_axes, literal, write_in_cells
 from neuroevo_jax.results.result import Result
 
 # In shares of the axes' height: how far links stay from nodes, and the bends that are tried.
 _CLEARANCE, _ASPECT = 0.035, 1.3
+_MAX_INPUTS = 24
 _BENDS = 0.01 * np.array(sorted(range(-30, 31), key=abs))
 
 
@@ -65,33 +68,85 @@ def _route(place: np.ndarray, source: int, target: int, is_forward: bool) -> np.
     return curves[room.argmax()] * size
 
 
+def _few_inputs(weights: np.ndarray, names: list[str]) -> tuple[np.ndarray, list[str]]:
+    """The inputs with the most weight, and then one node with the strongest links of the others."""
+    if (size := len(names)) <= _MAX_INPUTS:
+        return weights, names
+    strength = np.abs(weights[:, :size]).sum(axis=0)
+    strongest = np.argsort(-strength, kind="stable")[: _MAX_INPUTS - 1]
+    shown = np.sort(strongest[strength[strongest] > 0])
+    others, weights = np.setdiff1d(np.arange(size), shown), weights.copy()
+    own = np.abs(weights[:, others]).argmax(axis=1)
+    weights[:, others[0]] = weights[np.arange(len(weights)), others[own]]
+    kept = np.r_[shown, others[0], size : len(weights)]
+    rest = f"{len(others)} {'more' if strength[others].any() else 'unlinked'} inputs"
+    return weights[np.ix_(kept, kept)], [*(names[i] for i in shown), rest]
+
+
+def _label_hidden(
+    ax: Axes, wiring: Wiring, arity: tuple[int, int], place: np.ndarray, points: float
+) -> None:
+    """Each node's name inside it, and below it whatever nodes can differ in. Loops go above."""
+    nodes = zip(
+        wiring.hidden_names(arity),
+        wiring.hidden_activations(arity),
+        wiring.kinds(arity),
+        place,
+        strict=False,
+    )
+    for name, activation, (kind, time), spot in nodes:
+        ax.text(spot[0], spot[1], name, ha="center", va="center", fontsize=0.46 * points, zorder=4)
+        notes = [short(str(activation))] * isinstance(wiring.hidden_activation, tuple)
+        notes += [kind] * (kind != "sum") + [f"τ = {time:.2g}"] * (time != 1)
+        if notes:
+            where: Any = {
+                "xytext": (0, -points / 2 - 1),
+                "textcoords": "offset points",
+                "ha": "center",
+                "va": "top",
+            }
+            backing = {"boxstyle": "square,pad=0.05", "fc": "white", "ec": "none", "alpha": 0.85}
+            ax.annotate(
+                "\n".join(notes), spot, fontsize=0.4 * points, bbox=backing, zorder=3, **where
+            )
+
+
 def network(model: Result | Model | Genome, ax: Axes | None = None) -> Axes:
     """The network with named inputs and outputs.
 
     Positive weights are solid blue and negative ones dashed orange, thicker the larger they are.
-    Links bend around nodes, and recurrent ones are arrows. Where hidden nodes can differ,
-    each shows its activation.
+    Links bend around nodes, and recurrent ones are arrows. Hidden nodes have the names that the
+    formula uses and, where they can differ, their activation, aggregation and time constant. Of
+    many inputs, the weaker ones share one node, which has the strongest of their links.
     """
     model = as_model(model)
     ax = labelled_axes(ax, "layer", "", whole_x=True)
     wiring = model.genome.wiring()
-    weights, sources = wiring.weights, [*model.input_names, "bias"]
+    weights, inputs = _few_inputs(wiring.weights, list(model.input_names))
+    sources = [*inputs, "bias"]
     num_outputs = len(model.output_names)
     place = _positions(weights, len(sources), num_outputs)
-    largest = np.abs(weights).max()
+    largest, hidden = np.abs(weights).max(), place[len(sources) : -num_outputs]
+    crowd = max(np.bincount(hidden[:, 0].astype(int)).max(initial=1), 1.5 * place[:, 0].max())
+    across = min(17, 0.6 * 72 * ax.bbox.height / ax.figure.dpi / crowd)  # a hidden node, in points
     for target, source in np.argwhere(weights):
         weight = weights[target, source]
         style: dict[str, Any] = {
             "color": POSITIVE if weight > 0 else NEGATIVE,
             "linestyle": "-" if weight > 0 else "--",
             "linewidth": 0.4 + 2.2 * abs(weight) / largest,
-            "alpha": 0.8,
+            "alpha": 0.35 + 0.5 * abs(weight) / largest,
         }
         is_forward = place[source, 0] < place[target, 0] and source < target
         if source == target:
-            ax.plot(
-                *place[source] + (0, 0.025), "o", ms=17, mfc="none", mec=style["color"], zorder=1
-            )
+            above = offset_copy(ax.transData, ax.figure.figure, y=0.55 * across, units="points")
+            ring: Any = {
+                "ms": 0.8 * across,
+                "mfc": "none",
+                "mec": style["color"],
+                "mew": style["linewidth"],
+            }
+            ax.plot(*place[source], "o", transform=above, zorder=1, **ring)
             continue
         points = _route(place, source, target, is_forward)
         ax.add_line(Line2D(*points.T, zorder=1, **style))
@@ -103,16 +158,13 @@ def network(model: Result | Model | Genome, ax: Axes | None = None) -> Axes:
                 "linewidth": 0,
             }
             ax.add_patch(FancyArrowPatch(*points[[38, 44]], shrinkA=0, shrinkB=0, **head))
-    size = min(90, 3000 / len(sources))
+    size = np.full(len(place), min(90, 1200 / len(sources)))
+    size[len(sources) : -num_outputs] = across**2
     ax.scatter(
         place[:, 0], place[:, 1], s=size, c="white", edgecolors="black", zorder=2, clip_on=False
     )
 
-    if isinstance(wiring.hidden_activation, tuple):
-        for activation, spot in zip(wiring.hidden_activation, place[len(sources) :], strict=False):
-            name = short(str(activation))
-            # Slanted, so that long names in neighbouring layers do not overlap.
-            ax.annotate(name, spot, (0, 5), textcoords="offset points", rotation=40, fontsize=7)
+    _label_hidden(ax, wiring, model.genome.arity, hidden, across)
     labels = [short(name) for name in sources]
     ax.set_yticks(place[: len(sources), 1], labels, fontsize=min(9, 220 / len(sources)))
     for name, spot in zip(model.output_names, place[-num_outputs:], strict=True):

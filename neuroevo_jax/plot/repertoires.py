@@ -26,7 +26,7 @@ def _picture(found: Repertoire, shown: list[int]) -> np.ndarray:
     low, high = np.array(found.bounds)[shown].T
     fitness = np.full(len(found.centres), np.nan)
     fitness[found.cells] = found.fitness
-    pixels = np.stack(np.indices((_PIXELS,) * len(shown)), axis=-1) + 0.5
+    pixels = np.moveaxis(np.indices((_PIXELS,) * len(shown)), 0, -1) + 0.5
     centres = (found.centres[:, shown] - low) / (high - low)
     return fitness[KDTree(centres).query(pixels / _PIXELS)[1]]
 

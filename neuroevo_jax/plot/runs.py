@@ -103,6 +103,31 @@ def lifespans(runs: Result | Study, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def lineage(result: Result, ax: Axes | None = None) -> Axes:
+    """How the winner grew: the links and hidden nodes of its ancestors, and their fitness in grey.
+
+    It needs a run with `lineage=True`.
+    """
+    line = result.lineage
+    ax = labelled_axes(ax, "generation", "size of the winner's ancestor", whole_x=True)
+    sizes = {"links": line.num_links, "hidden nodes": line.num_hidden}
+    marker = "o" if len(line) == 1 else None
+    drawn = [
+        ax.plot(
+            line.generation, values, drawstyle="steps-post", marker=marker, **line_style(index)
+        )[0]
+        for index, values in enumerate(sizes.values())
+    ]
+    ax.set_ylim(bottom=0)
+    right: Any = ax.twinx()
+    drawn += right.plot(line.generation, line.fitness, color="0.5", linewidth=0.8, marker=marker)
+    right.set_ylabel("its fitness")
+    right.spines["top"].set_visible(False)
+    place = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 3, "frameon": False}
+    legend(ax, drawn, [*sizes, "fitness"], **place)
+    return ax
+
+
 def overview(result: Result, figure: Figure | None = None) -> Figure:
     """Fitness, diversity, species sizes and the best network, in one figure."""
     if figure is None:

@@ -128,7 +128,7 @@ class Match(Problem):
         """One key serves both games, so that luck favours neither player."""
         with explaining_plain_python(self.game):
             scores = [self.game(*seats, key) for seats in ((own, other), (other, own))]
-        if jax.tree.structure(scores[0]).num_nodes != 1 or jnp.size(scores[0]) != 1:
+        if not jax.tree_util.all_leaves(scores) or jnp.size(scores[0]) != 1:
             raise ValueError(
                 f"game must return one number, the first network's score; got {scores[0]!r}"
             )

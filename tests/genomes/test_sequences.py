@@ -68,9 +68,9 @@ def test_a_recurrent_network_learns_a_delay_and_refining_helps():
     assert len(ne.plot.predictions(result, test).collections[0].get_offsets()) == 30 * 8
 
 
-def test_sequences_of_unequal_length_are_named():
-    with pytest.raises(ValueError, match="differ in length"):
-        ne.Regression([np.ones((3, 2)), np.ones((4, 2))], [0, 1])
+def test_sequences_with_other_inputs_are_named():
+    with pytest.raises(ValueError, match=r"sequence 1 of x has shape \(4, 3\)"):
+        ne.Regression([np.ones((3, 2)), np.ones((4, 3))], [0, 1])
 
 
 @pytest.mark.parametrize("max_hidden", [0, pytest.param(11, marks=pytest.mark.slow)])

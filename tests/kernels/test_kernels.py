@@ -28,6 +28,7 @@ from support import (
     random_layers,
     random_matrices,
     spoilt,
+    varied,
 )
 
 KEY = jax.random.key(0)
@@ -63,6 +64,17 @@ def test_recurrent_graphs_of_every_width_match_float64(form, most_hidden):
     outputs = evaluate_outputs(population, x)
     wanted = [[graph_outputs(genome, sequence) for sequence in x] for genome in population]
     np.testing.assert_allclose(outputs, wanted, atol=2e-5)
+
+
+@pytest.mark.parametrize("recurrent", [False, True])
+def test_aggregations_and_time_constants_match_float64(form, recurrent):
+    genomes = varied(random_graphs(3, 9, 11, 12, recurrent))
+    x = np.random.default_rng(0).normal(size=(7 if recurrent else 150, 3)).astype("f4")
+    wanted = [graph_outputs(genome, x) for genome in genomes]
+    found = jax.jit(lambda genomes: genomes.map(lambda network, _: network(x)))(genomes)
+    np.testing.assert_allclose(found, wanted, atol=2e-5, rtol=1e-5)
+    fitness = ne.evaluate(genomes, ne.Regression(x, x[:, :2], scale=False))
+    np.testing.assert_allclose(fitness, -((wanted - x[:, :2]) ** 2).mean(axis=(1, 2)), rtol=1e-4)
 
 
 def test_layers_match_float64(form):
@@ -268,6 +280,7 @@ def test_a_network_works_under_any_vmap(form):
 @pytest.mark.slow
 @pytest.mark.parametrize("recurrent", [False, True])
 def test_all_forms_breed_and_speciate_alike_up_to_capacity(other_form, recurrent):
+    kinds = {"aggregation": ("sum", "max", "mean"), "aggregation_rate": 0.3, "time_constants": True}
     operators = ne.GraphOperators(
         recurrent=recurrent,
         max_hidden=6,
@@ -282,6 +295,7 @@ def test_all_forms_breed_and_speciate_alike_up_to_capacity(other_form, recurrent
         delete_node_rate=0.03,
         delete_link_rate=0.01,
         activation_rate=0.3,
+        **(kinds if recurrent else {}),
     )
 
     def generation(key, population, parents, mates):

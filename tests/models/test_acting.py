@@ -10,7 +10,14 @@ import pytest
 
 import neuroevo_jax as ne
 from neuroevo_jax.models.schema import Schema
-from support import command, matrix_outputs, random_matrices, small_regression
+from support import (
+    command,
+    exported_to_c,
+    exported_to_python,
+    matrix_outputs,
+    random_matrices,
+    small_regression,
+)
 
 KEY = jax.random.key(0)
 
@@ -210,6 +217,7 @@ def assert_every_way_gives(model, wanted):
         ways.append(each.act(each.initial_state((len(ROWS),)), ROWS)[1])
     clones = jax.device_get(model)[None][np.zeros(len(ROWS), int)]
     ways += [each.act(each.initial_state(), ROWS)[1] for each in (clones, clones.plain())]
+    ways.append(np.array(exported_to_python(model)(ROWS)))
     for found in ways:
         assert found.shape == wanted.shape
         np.testing.assert_allclose(found, wanted, atol=1e-5)
@@ -236,6 +244,8 @@ def test_every_way_to_run_a_controller_gives_one_action(name, tmp_path, capsys):
     wanted = by_hand(model(ROWS)).astype(float)
     assert len(np.unique(wanted)) > 1
     assert_every_way_gives(model, wanted)
+    in_c = exported_to_c(model, tmp_path)(ROWS)
+    np.testing.assert_allclose(in_c, wanted.reshape(len(ROWS), -1), atol=1e-5)
 
     model.save(tmp_path / "model.npz")
     np.savetxt(tmp_path / "x.csv", ROWS, delimiter=",", header="x0,x1,x2", comments="")

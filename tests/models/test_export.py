@@ -1,12 +1,23 @@
+import ctypes
 import math
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
 
 import neuroevo_jax as ne
 from neuroevo_jax.models.schema import Schema
-from support import grown_population, random_matrices
+from support import (
+    command,
+    exported_to_c,
+    exported_to_python,
+    graph_outputs,
+    grown_population,
+    random_graphs,
+    random_matrices,
+    varied,
+)
 
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -80,8 +91,74 @@ def test_onnxruntime_computes_the_model(tmp_path):
             np.testing.assert_allclose(outputs[1], model.probabilities(frame), atol=1e-5)
 
 
-def test_populations_and_recurrent_networks_are_refused():
+def test_the_source_files_compute_the_model(tmp_path):
+    for model, frame in models():
+        assert_predicts_the_same(model, frame, exported_to_python(model)(frame.to_dict("records")))
+        if frame.t[0]:
+            with pytest.raises(ValueError, match="too coarse for 't'"):
+                model.to_c()
+            continue
+        found = exported_to_c(model, tmp_path)(frame.to_numpy())
+        if model.schema.classes:
+            found = [(model.schema.classes[int(n)] if n < 2 else n) for n in found[:, 0]]
+        assert_predicts_the_same(model, frame, found)
+
+
+@pytest.mark.parametrize("recurrent", [False, True])
+@pytest.mark.parametrize("is_varied", [False, True])
+def test_every_export_follows_the_definition_of_the_nodes(recurrent, is_varied, tmp_path):
+    onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+    genomes, x = random_graphs(1, 3, 9, 12, recurrent), FRAME.to_numpy()[:8] / 5
+    for genome in varied(genomes) if is_varied else genomes:
+        model, wanted = ne.Model(genome), graph_outputs(genome, x)
+        ways = [model.plain(), exported_to_python(model), exported_to_c(model, tmp_path)]
+        found = [way(x) for way in ways] + [[], []]
+        formula, scope = model.formula(digits=12), vars(math).copy()
+        exec(formula.partition("\n")[0].partition("first: ")[2], scope)
+        onnx.checker.check_model(graph := model.to_onnx(), full_check=True)
+        session = runtime.InferenceSession(graph.SerializeToString())
+        state = {"state": np.zeros((1, model.num_hidden + 2), "f4")} if recurrent else {}
+        for row in x:
+            exec(formula, scope := scope | dict(zip(model.input_names, row, strict=True)))
+            outputs, *kept = session.run(None, {"x": row[None].astype("f4")} | state)
+            state = dict(zip(state, kept, strict=True))
+            found[-2].append([scope["y0"], scope["y1"]]), found[-1].append(outputs[0])
+        for each in found:
+            np.testing.assert_allclose(each, wanted, atol=2e-5, rtol=1e-5)
+
+
+def test_names_stay_text_and_gaps_and_own_activations_are_kept(tmp_path):
+    names = '*/ #error "??/', "größe\n{0}\\", "'" * 3 + '"' * 3
+    schema = Schema.of_columns({names[0]: None, names[1]: (names[2], "b")})
+    frame = pd.DataFrame({names[0]: [1, None, 3, 7], names[1]: ["b", names[2], None, "b"]})
+    rows = ne.Regression(x := schema.select_inputs(frame), np.eye(4, 2), fill_gaps=True)
+    model = ne.Model(MATRIX.replace(activation=jax.nn.elu), rows.fit_scaling(), schema)
+    assert_predicts_the_same(model, frame, exported_to_python(model)(frame.to_dict("records")))
+    assert_predicts_the_same(model, frame, exported_to_c(model, tmp_path)(x))
+    listed = (ctypes.c_char_p * 3).in_dll(
+        ctypes.CDLL(tmp_path / "network0.so"), "network_input_names"
+    )
+    assert tuple(name.decode() for name in listed) == model.input_names
+
+
+def test_an_exported_controller_plays_a_whole_episode(tmp_path, capsys):
+    gymnasium = pytest.importorskip("gymnasium")
+    genome, env = varied(random_graphs(2, 1, 6, 6, True))[0], gymnasium.make("Pendulum-v1")
+    model = ne.Model(genome, schema=Schema.of_box((2,), "float32", -2, 2))
+    model.save(tmp_path / "model.npz")
+    assert command(capsys, "export", tmp_path / "model.npz", "--out", tmp_path / "m.c")[0] == 0
+    assert (tmp_path / "m.c").read_text() == model.to_c()
+    in_c, state, observation = (
+        exported_to_c(model, tmp_path),
+        model.initial_state(),
+        env.reset(seed=0)[0],
+    )
+    for _ in range(200):
+        (action,), (state, wanted) = in_c([observation]), model.act(state, observation)
+        np.testing.assert_allclose(action, wanted, atol=1e-4)
+        observation = env.step(action[:1])[0]
+
+
+def test_a_population_is_refused():
     with pytest.raises(ValueError, match="one network"):
         ne.Model(MATRIX[None]).formula()
-    with pytest.raises(ValueError, match="recurrent"):
-        ne.Model(grown_population(1, recurrent=True)[0][0]).formula()

@@ -42,14 +42,14 @@ def _totals(choices: tuple[Choice, ...], weights: Array, values: Array) -> Array
     return jnp.where(spoilt, jnp.nan, matmul(weights, jnp.where(finite, values, 0)))
 
 
-def _choices_in(genome: Genes, block: slice) -> Array:
+def choices_in(genome: Genes, block: slice) -> Array:
     """Each node's place among the activations, or -1 in an empty slot."""
     last, own = len(genome.choices) - 1, genome.activations
     is_live = jnp.arange(block.start, block.stop) < genome.num_hidden
     return jnp.where(is_live, 0 if own is None else own[block].clip(0, last), -1)
 
 
-def _activate(choices: tuple[Choice, ...], choice: Array, total: Array) -> Array:
+def activate(choices: tuple[Choice, ...], choice: Array, total: Array) -> Array:
     value = jnp.zeros_like(total)
     for number, function in enumerate(map(function_of, choices)):
         # Each gets a total of its own, so that another's NaN cannot reach the gradient.
@@ -63,7 +63,7 @@ def _in_order(choices: tuple[Choice, ...], own: Array, lateral: Array, totals: A
     def compute(table: Array, node: tuple[Array, Array, Array]) -> tuple[Array, None]:
         number, choice, weights = node
         # Or XLA would work the value out again for each node that it feeds.
-        sent = value = lax.optimization_barrier(_activate(choices, choice, table[number]))
+        sent = value = lax.optimization_barrier(activate(choices, choice, table[number]))
         if _may_overflow(choices):
             sent = jnp.where(jnp.isfinite(value) | (weights != 0), value, 0)
         return jnp.where(numbers[:, None] == number, value, table + weights * sent), None
@@ -109,7 +109,7 @@ class GraphNetwork(Network):
                 earlier = weights(block, slice(0, block.start))
                 totals += _totals(choices, earlier, jnp.concatenate(hidden))
             lateral = jnp.tril(weights(block, block), -1)
-            values = _in_order(choices, _choices_in(genome, block), lateral, totals)
+            values = _in_order(choices, choices_in(genome, block), lateral, totals)
             return values, _totals(choices, weights(slice(capacity, None), block), values)
 
         totals = given(slice(capacity, None))

@@ -20,8 +20,12 @@ GENE_ARRAYS = {
     "active": "bool",
     "markings": "int32",
 }
-ARRAY_TYPES = GENE_ARRAYS | dict.fromkeys(
-    ("num_hidden", "num_genes", "hidden_ids", "activations"), "int32"
+ARRAY_TYPES = (
+    GENE_ARRAYS
+    | dict.fromkeys(
+        ("num_hidden", "num_genes", "hidden_ids", "activations", "aggregations"), "int32"
+    )
+    | {"time_constants": "float32"}
 )
 
 
@@ -42,6 +46,9 @@ class Genes(Genome):
     output_activation: Any = static(default="identity")
     recurrent: bool = static(default=False)
     activations: Any = None
+    aggregation: Any = static(default="sum")
+    aggregations: Any = None
+    time_constants: Any = None
 
     @property
     def arity(self) -> tuple[int, int]:
@@ -73,9 +80,20 @@ class Genes(Genome):
         return each if isinstance(each, tuple) else (each,)
 
     @property
+    def kinds(self) -> tuple[str, ...]:
+        """The aggregations that a hidden node can have."""
+        return self.aggregation if isinstance(self.aggregation, tuple) else (self.aggregation,)
+
+    @property
+    def is_varied(self) -> bool:
+        """Whether nodes may do more than add up their links."""
+        return self.kinds != ("sum",) or self.time_constants is not None
+
+    @property
     def node_arrays(self) -> dict[str, Array]:
         """The arrays that have an entry for each hidden slot."""
-        arrays = {"hidden_ids": self.hidden_ids, "activations": self.activations}
+        names = "hidden_ids", "activations", "aggregations", "time_constants"
+        arrays = {name: getattr(self, name) for name in names}
         return {name: array for name, array in arrays.items() if array is not None}
 
     @property

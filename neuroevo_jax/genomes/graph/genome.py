@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array
 
 from neuroevo_jax.core.pytree import is_traced
-from neuroevo_jax.genomes.activations import check_activation, check_activations
-from neuroevo_jax.genomes.graph import forward, native, structure
+from neuroevo_jax.genomes.activations import check_activation, check_activations, check_aggregations
+from neuroevo_jax.genomes.graph import forward, native, structure, varied
 from neuroevo_jax.genomes.graph.genes import ARRAY_TYPES, GENE_ARRAYS, Genes
 from neuroevo_jax.genomes.graph.links import MarkedLinks
 from neuroevo_jax.genomes.links import Links
@@ -20,18 +20,22 @@ from neuroevo_jax.kernels.calls import Packet, Shape
 def _check_structure(genome: Genes) -> None:
     """Refuse concrete genomes that are no network."""
     # The weights may be traced, and say nothing about the structure.
-    genome = jax.tree.map(lambda a: np.empty(a.shape) if is_traced(a) else np.asarray(a), genome)
+    genome = jax.tree.map(lambda a: np.ones(a.shape) if is_traced(a) else np.asarray(a), genome)
     genome = genome if genome.is_population else genome[None]
     for name, capacity in (("num_hidden", genome.max_hidden), ("num_genes", genome.max_links)):
         counts = getattr(genome, name)
         if (bad := counts[(counts < 0) | (counts > capacity)]).size:
             raise ValueError(f"{name} must be from 0 to {capacity}, got {bad[0]}")
-    if genome.activations is not None:
-        live = genome.activations[np.arange(genome.max_hidden) < genome.num_hidden[:, None]]
-        if (bad := live[(live < 0) | (live >= len(genome.choices))]).size:
-            raise ValueError(
-                f"activations must be from 0 to {len(genome.choices) - 1}, got {bad[0]}"
-            )
+    is_live = np.arange(genome.max_hidden) < genome.num_hidden[:, None]
+    ranges = {
+        "activations": (0, len(genome.choices) - 1),
+        "aggregations": (0, len(genome.kinds) - 1),
+        "time_constants": (1, np.inf),
+    }
+    for name in ranges.keys() & genome.node_arrays.keys():
+        live, (low, high) = genome.node_arrays[name][is_live], ranges[name]
+        if (bad := live[~((live >= low) & (live <= high))]).size:
+            raise ValueError(f"{name} must be from {low} to {high}, got {bad[0]}")
     width = genome.num_genes.max(initial=0)
     sources, targets = genome.sources[:, :width], genome.targets[:, :width]
     present = np.arange(width) < genome.num_genes[:, None]
@@ -80,17 +84,26 @@ class GraphGenome(Genes, tag="graph-genome"):
         recurrent: Whether the network keeps state from step to step.
         activations: int32 [..., H], each hidden node's place in `hidden_activation` if that is a
             tuple, and otherwise None.
+        aggregation: How a hidden node joins its weighted links, before the bias is added: "sum",
+            "product", "max", "min" or "mean", or a tuple to choose from.
+        aggregations: int32 [..., H], each hidden node's place in that tuple, or None.
+        time_constants: float32 [..., H] from 1 up, or None. In each step a hidden node moves this
+            part of the way to its new value: a tenth for a time constant of 10.
     """
 
     def __post_init__(self) -> None:
         self._normalise(
             hidden_activation=check_activations("hidden_activation", self.hidden_activation),
             output_activation=check_activation("output_activation", self.output_activation),
+            aggregation=check_aggregations("aggregation", self.aggregation),
         )
-        if len(self.choices) == 1:
-            self._normalise(activations=None)
-        elif self.activations is None:
-            self._normalise(activations=jnp.zeros(np.shape(self.hidden_ids), jnp.int32))
+        for name, options in (("activations", self.choices), ("aggregations", self.kinds)):
+            if len(options) == 1:
+                self._normalise(**{name: None})
+            elif getattr(self, name) is None:
+                self._normalise(**{name: jnp.zeros(np.shape(self.hidden_ids), jnp.int32)})
+        if self.time_constants is not None and not self.recurrent:
+            raise ValueError("a node with a time constant keeps its value, so set recurrent=True")
         for name, dtype in ARRAY_TYPES.items():
             if (value := getattr(self, name)) is None:
                 continue
@@ -100,13 +113,16 @@ class GraphGenome(Genes, tag="graph-genome"):
         if set(shapes) != {(*self.num_genes.shape, self.max_links)}:
             raise ValueError(f"the arrays of genes differ in shape: {shapes}")
         if len({array.shape for array in self.node_arrays.values()}) > 1:
-            raise ValueError(f"activations must be shaped like hidden_ids, {self.hidden_ids.shape}")
+            raise ValueError(
+                f"nodes' arrays must be shaped like hidden_ids, {self.hidden_ids.shape}"
+            )
         parts = self.num_hidden, self.num_genes, self.sources, self.targets, self.activations
-        if not is_traced(parts):
+        if not is_traced((parts, self.aggregations)):
             _check_structure(self)
 
     def network(self) -> Network:
-        return forward.GraphNetwork(self, forward.dense_matrix(self))
+        kind = varied.VariedNetwork if self.is_varied else forward.GraphNetwork
+        return kind(self, forward.dense_matrix(self))
 
     @property
     def has_native_network(self) -> bool:
@@ -149,11 +165,20 @@ class GraphGenome(Genes, tag="graph-genome"):
         weights = np.zeros((num_slots, num_slots))
         np.add.at(weights, (host.targets[enabled], host.sources[enabled]), host.weights[enabled])
         live = np.r_[: self.first_hidden + int(self.num_hidden), self.first_output : num_slots]
-        each = self.hidden_activation
-        if self.activations is not None:
-            places = host.activations[: int(host.num_hidden)].clip(0, len(each) - 1)
-            each = tuple(each[place] for place in places)
-        return Wiring(weights[np.ix_(live, live)], each, self.output_activation)
+        size, times = int(host.num_hidden), host.time_constants
+
+        def of_nodes(options: Any, places: Any) -> Any:
+            if places is None:
+                return options
+            return tuple(options[place] for place in places[:size].clip(0, len(options) - 1))
+
+        return Wiring(
+            weights[np.ix_(live, live)],
+            of_nodes(self.hidden_activation, host.activations),
+            self.output_activation,
+            of_nodes(self.aggregation, host.aggregations),
+            None if times is None else tuple(times[:size].clip(1).tolist()),
+        )
 
     def links(self) -> Links:
         return MarkedLinks(self)
@@ -166,7 +191,8 @@ class GraphGenome(Genes, tag="graph-genome"):
         """One genome with a new node that splits the link of a gene; unchanged if there is no room.
 
         The node gets weight 1 from that link's source, and the old weight to its target.
-        `activation` is its place in `hidden_activation`, if that is a tuple.
+        `activation` is its place in `hidden_activation`, if that is a tuple. It has the first
+        aggregation, and a time constant of 1.
         """
         return structure.add_node(self, gene, activation)
 

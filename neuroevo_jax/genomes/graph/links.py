@@ -33,7 +33,7 @@ def _lowest_distinct(hashes: Array, room: int) -> Array:
 
 def _counted(population: Any, members: Any = True) -> Array:
     """The markings [P, L] of the links of the `members` [P], padded with 0."""
-    return jnp.where(jnp.asarray(members)[..., None] & population.enabled, population.markings, 0)
+    return jnp.where(jnp.asarray(members)[..., None] & population.linked, population.markings, 0)
 
 
 def _count_distinct(markings: Array) -> Array:
@@ -103,8 +103,8 @@ class MarkedLinks(Links):
             pivot.markings.astype(jnp.uint32),
         )
         first, end = (jnp.searchsorted(markings, own, side) for side in ("left", "right"))
-        counts = jnp.where(pivot.enabled, end - first, 0)
-        lacking = total(jnp.where(pivot.enabled, len(self.population) - counts, 0))
+        counts = jnp.where(pivot.linked, end - first, 0)
+        lacking = total(jnp.where(pivot.linked, len(self.population) - counts, 0))
         return lacking + (total(self.population.num_links) - total(counts))
 
     def count_distinct(self, levels: Array) -> Array:

@@ -9,9 +9,19 @@ from jax import Array
 from neuroevo_jax.genomes.activations import for_kernels
 from neuroevo_jax.genomes.graph.genes import ARRAY_TYPES, GENE_ARRAYS, Genes
 from neuroevo_jax.kernels.calls import Call, Packet, Run, Shape, shaped
-from neuroevo_jax.kernels.layouts import GraphRates
+from neuroevo_jax.kernels.layouts import AGGREGATIONS, GraphRates
 
-_OF_NETWORK = ("weights", "num_hidden", "num_genes", "sources", "targets", "active", "activations")
+_OF_NETWORK = (
+    "weights",
+    "num_hidden",
+    "num_genes",
+    "sources",
+    "targets",
+    "active",
+    "activations",
+    "aggregations",
+    "time_constants",
+)
 _MARKED = ("weights", "num_genes", "markings")
 
 
@@ -24,6 +34,7 @@ def _arrays(population: Genes, names: tuple[str, ...]) -> tuple[Array, ...]:
     chex.assert_shape([population.num_hidden, population.num_genes], (size,))
     chex.assert_shape(list(population.node_arrays.values()), (size, population.max_hidden))
     chex.assert_equal(population.activations is None, len(population.choices) == 1)
+    chex.assert_equal(population.aggregations is None, len(population.kinds) == 1)
     arrays = (getattr(population, name) for name in names)
     arrays = (jnp.zeros((size, 0), jnp.int32) if array is None else array for array in arrays)
     return tuple(map(jnp.asarray, arrays, (ARRAY_TYPES[name] for name in names)))
@@ -32,13 +43,15 @@ def _arrays(population: Genes, names: tuple[str, ...]) -> tuple[Array, ...]:
 def network_shape(genomes: Genes) -> Shape:
     _, programs = for_kernels(genomes.output_activation, *genomes.choices)
     slots = genomes.num_inputs, genomes.max_hidden, genomes.num_outputs
-    return Shape(*slots, genomes.max_links, programs)
+    return Shape(*slots, genomes.max_links, programs, genomes.is_varied)
 
 
 def packet(population: Genes) -> Packet:
     """See `Graphs` in genomes.h."""
     codes, _ = for_kernels(population.output_activation, *population.choices)
-    sizes = int(population.recurrent), len(population.choices), *codes
+    kinds = [AGGREGATIONS.index(kind) for kind in population.kinds]
+    flags = map(int, (population.recurrent, population.time_constants is not None))
+    sizes = *flags, len(kinds), *kinds, len(population.choices), *codes
     return Packet("graph", network_shape(population), _arrays(population, _OF_NETWORK), sizes)
 
 
@@ -53,7 +66,9 @@ def breed(run: Run, population: Any, rates: GraphRates, orders: Any) -> tuple[An
     results = [shaped(size, *a.shape[1:], dtype=a.dtype) for a in (*parents.arrays, *more)]
     results.append(shaped(size, 2, dtype=bool))
     *genes, held_back = run(Call("breed", parents, (*more, *own), results, counts=(size,)))
-    return population.replace(**dict(zip(_OF_NETWORK + names, genes, strict=True))), held_back
+    pairs = zip(_OF_NETWORK + names, genes, strict=True)
+    made = {name: array for name, array in pairs if getattr(population, name) is not None}
+    return population.replace(**made), held_back
 
 
 def _on_marked(kernel: str, populations: list[Genes], arrays: Any, results: Any) -> Call:

@@ -28,10 +28,11 @@ from neuroevo_jax.core.settings import (
     number,
     rate,
     scaled,
+    setting,
     settings_in_use,
 )
 from neuroevo_jax.core.tiling import in_tiles
-from neuroevo_jax.genomes.activations import activation
+from neuroevo_jax.genomes.activations import activation, check_aggregations
 from neuroevo_jax.genomes.dense import DenseGenome
 from neuroevo_jax.genomes.graph import markings, native, structure, variation
 from neuroevo_jax.genomes.graph.first import first_links, unweighted
@@ -86,13 +87,15 @@ def _assign_species(population: Any, old: Any, num_old: Any, threshold: Any, wei
     return first_near(distance_from, population, old, num_old, threshold)
 
 
-def _with_choices(genomes: GraphGenome, choices: Any) -> GraphGenome:
-    """The same networks with `choices` as their `hidden_activation`, if that has all of theirs."""
-    if not isinstance(choices, tuple) or not set(genomes.choices) <= set(choices):
+def _with_options(genomes: GraphGenome, name: str, places: str, wanted: Any) -> GraphGenome:
+    """The same networks with `wanted` as their setting `name`, if that has all of their options."""
+    options = getattr(genomes, name)
+    options, own = options if isinstance(options, tuple) else (options,), getattr(genomes, places)
+    if not isinstance(wanted, tuple) or not set(options) <= set(wanted):
         return genomes
-    places = jnp.array([choices.index(each) for each in genomes.choices], jnp.int32)
-    own = jnp.zeros_like(genomes.hidden_ids) if genomes.activations is None else genomes.activations
-    return genomes.replace(hidden_activation=choices, activations=places.at[own].get(mode="clip"))
+    new = jnp.array([wanted.index(each) for each in options], jnp.int32)
+    own = jnp.zeros_like(genomes.hidden_ids) if own is None else own
+    return genomes.replace(**{name: wanted, places: new.at[own].get(mode="clip")})
 
 
 class GraphOperators(Operators, tag="graph-operators"):
@@ -101,7 +104,9 @@ class GraphOperators(Operators, tag="graph-operators"):
     _: KW_ONLY
     hidden_activation: Any = activation(("steep_tanh", "sin", "gauss"), several=True)
     output_activation: Any = activation("identity")
+    aggregation: Any = setting("sum", check_aggregations, is_static=True)
     recurrent: bool = choice(False)
+    time_constants: bool = choice(False)
     max_hidden: int | None = count(None)
     max_links: int | None = count(None)
 
@@ -123,10 +128,18 @@ class GraphOperators(Operators, tag="graph-operators"):
     delete_node_rate: float | None = scaled(rate(0.01), 0.003)
     delete_link_rate: float | None = scaled(rate(0.005), 0.001)
     activation_rate: float = rate(0.02)
+    aggregation_rate: float = rate(0.02)
+    time_constant_rate: float = rate(0.2)
+    max_time_constant: float = number(100.0, low=1.0)
     enable_rate: float = rate(0.005)
     disable_rate: float = rate(0.0)
     inherit_disabled_rate: float = rate(0.75)
     weight_coefficient: float = number(2.0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.time_constants and not self.recurrent:
+            raise ValueError("time_constants needs recurrent=True, since a node keeps its value")
 
     def capacities(self, arity: tuple[int, int]) -> tuple[int, int]:
         """`max_hidden` and `max_links` for a problem with these numbers of inputs and outputs."""
@@ -140,7 +153,7 @@ class GraphOperators(Operators, tag="graph-operators"):
 
     @property
     def _network_options(self) -> dict[str, Any]:
-        names = "hidden_activation", "output_activation", "recurrent"
+        names = "hidden_activation", "output_activation", "aggregation", "recurrent"
         return {name: getattr(self, name) for name in names}
 
     def distance_scale(self, arity: tuple[int, int]) -> Array | float:
@@ -158,10 +171,15 @@ class GraphOperators(Operators, tag="graph-operators"):
         genomes = genomes.as_graphs() if isinstance(genomes, DenseGenome) else genomes
         if not isinstance(genomes, GraphGenome):
             raise ValueError(f"graph genomes cannot start from a {type(genomes).__name__}")
-        genomes = _with_choices(genomes, self.hidden_activation)
+        genomes = _with_options(genomes, "hidden_activation", "activations", self.hidden_activation)
+        genomes = _with_options(genomes, "aggregation", "aggregations", self.aggregation)
         for name, value in self._network_options.items():
             if getattr(genomes, name) != value:
                 raise ValueError(f"start has {name}={getattr(genomes, name)!r}; set the same here")
+        if genomes.time_constants is not None and not self.time_constants:
+            raise ValueError("start has time_constants=True; set the same here")
+        if genomes.time_constants is None and self.time_constants:
+            genomes = genomes.replace(time_constants=jnp.ones(genomes.hidden_ids.shape, "float32"))
         max_hidden, max_links = self.capacities(genomes.arity)
         if not is_traced(genomes):
             check_count("max_hidden (for start)", max_hidden, int(np.max(genomes.num_hidden)))
@@ -179,7 +197,16 @@ class GraphOperators(Operators, tag="graph-operators"):
             num_hidden, most, arity, (max_hidden, max_links), **self._network_options
         )
         weights = self._first_deviations(genomes) * normal(unit(gene_bits(seeds, max_links)))
-        return genomes.with_weights(jnp.where(genomes.present, self._clipped(weights), 0))
+        genomes = genomes.with_weights(jnp.where(genomes.present, self._clipped(weights), 0))
+        return self._with_first_kinds(genomes, redraw(seeds))
+
+    def _with_first_kinds(self, genomes: GraphGenome, seeds: Array) -> GraphGenome:
+        """Random aggregations and time constants, if nodes have those."""
+        is_live = jnp.arange(genomes.max_hidden) < genomes.num_hidden[:, None]
+        kinds, times = jnp.split(unit(gene_bits(seeds, 2 * genomes.max_hidden)), 2, axis=1)
+        drawn = is_live * self.max_time_constant**times if self.time_constants else None
+        aggregations = is_live * below(kinds, len(genomes.kinds))
+        return genomes.replace(aggregations=aggregations, time_constants=drawn)
 
     def _first_deviations(self, genomes: GraphGenome) -> Array:
         """The standard deviation [P, L] of each first weight."""

@@ -1,5 +1,6 @@
 """Changing one graph genome's nodes and links."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -14,7 +15,8 @@ from neuroevo_jax.kernels.layouts import GraphRates
 _LINK_ATTEMPTS = 16
 _SALTS = 4
 # Where the uniform numbers for each purpose begin, as in breeding.h.
-_LINK, _NEW_NODE, _SHRINKING, _ACTIVATING, NUM_DRAWS = 6, 38, 41, 46, 49
+_LINK, _NEW_NODE, _SHRINKING, _ACTIVATING = 6, 38, 41, 46
+_AGGREGATING, _TIMING, _NEW_KIND, NUM_DRAWS = 49, 52, 55, 57
 
 
 def _insert(genome: Genes, sources: Array, targets: Array, weights: Array, wanted: Array) -> Genes:
@@ -88,6 +90,8 @@ class _NewNode(NamedTuple):
     place: Any = 0.0  # between that link's ends, from 0 to 1
     bias: Any = 0.0  # 0 for no link from the bias
     activation: Any = 0
+    aggregation: Any = 0
+    time_constant: Any = 1.0
     is_beside: Any = False  # whether the gene stays enabled, and the node has its own `weight` out
     weight: Any = 0.0
 
@@ -123,7 +127,12 @@ def _add(genome: Any, new: _NewNode, link: _NewLink) -> tuple[Any, Array]:
         shifted = jnp.where(hidden == node, entry, jnp.roll(array, 1))
         return jnp.where(adds_node & (hidden >= node), shifted, array)
 
-    entries = {"hidden_ids": node_id, "activations": new.activation}
+    entries = {
+        "hidden_ids": node_id,
+        "activations": new.activation,
+        "aggregations": new.aggregation,
+        "time_constants": new.time_constant,
+    }
     is_split = adds_node & jnp.logical_not(new.is_beside) & (jnp.arange(genome.max_links) == gene)
     outgoing = jnp.where(new.is_beside, new.weight, genome.weights[gene])
     spaced = genome.replace(
@@ -158,6 +167,8 @@ def _grow(genome: Genes, draws: Array, rates: GraphRates) -> tuple[Genes, Array]
         place=draws[5],
         bias=weight(rates.bias_deviation, draws[2]),
         activation=below(draws[_NEW_NODE], len(genome.choices)),
+        aggregation=below(draws[_NEW_KIND], len(genome.kinds)),
+        time_constant=rates.max_time_constant ** draws[_NEW_KIND + 1],
         is_beside=draws[_NEW_NODE + 1] < rates.beside_rate,
         weight=weight(rates.link_deviation, draws[_NEW_NODE + 2]),
     )
@@ -208,15 +219,32 @@ def _shrink(genome: Genes, draws: Array, rates: GraphRates) -> Genes:
     )
 
 
-def _change_activation(genome: Genes, draws: Array, rates: GraphRates) -> Genes:
-    """Perhaps give a random node another activation."""
-    if genome.activations is None:
-        return genome
-    (chance, pick, jump), num_choices = draws[_ACTIVATING:], len(genome.choices)
-    is_chosen = jnp.arange(genome.max_hidden) == below(pick, genome.num_hidden)
-    changes = is_chosen & (chance < rates.activation_rate) & (genome.num_hidden > 0)
-    others = (genome.activations + 1 + below(jump, num_choices - 1)) % num_choices
-    return genome.replace(activations=jnp.where(changes, others, genome.activations))
+def _change_nodes(genome: Genes, draws: Array, rates: GraphRates) -> Genes:
+    """Perhaps give random nodes another activation, aggregation or time constant."""
+
+    def changed(values: Any, first: int, rate: Any, change: Callable[[Array, Array], Array]) -> Any:
+        if values is None:
+            return None
+        chance, pick, draw = draws[first : first + 3]
+        is_chosen = jnp.arange(genome.max_hidden) == below(pick, genome.num_hidden)
+        changes = is_chosen & (chance < rate) & (genome.num_hidden > 0)
+        return jnp.where(changes, change(values, draw), values)
+
+    def another_of(options: tuple[Any, ...]) -> Callable[[Array, Array], Array]:
+        return lambda own, jump: (own + 1 + below(jump, len(options) - 1)) % len(options)
+
+    def stretched(own: Array, draw: Array) -> Array:
+        return jnp.clip(own * 2 ** normal(draw), 1, rates.max_time_constant)
+
+    return genome.replace(
+        activations=changed(
+            genome.activations, _ACTIVATING, rates.activation_rate, another_of(genome.choices)
+        ),
+        aggregations=changed(
+            genome.aggregations, _AGGREGATING, rates.aggregation_rate, another_of(genome.kinds)
+        ),
+        time_constants=changed(genome.time_constants, _TIMING, rates.time_constant_rate, stretched),
+    )
 
 
 def change(genome: Genes, draws: Array, rates: GraphRates) -> tuple[Genes, Array]:
@@ -224,7 +252,7 @@ def change(genome: Genes, draws: Array, rates: GraphRates) -> tuple[Genes, Array
 
     Returns the genome, and whether `max_hidden` and whether `max_links` held it back: bool [2].
     """
-    genome = _change_activation(_shrink(genome, draws, rates), draws, rates)
+    genome = _change_nodes(_shrink(genome, draws, rates), draws, rates)
     return _grow(genome, draws, rates)
 
 

@@ -48,14 +48,15 @@ class Workspace {
 class Group {
  public:
   Group(const Shape& shape, int size)
-      : links_(new Link[int64_t{size} * shape.max_links]),
+      : links_(new Link[int64_t{size} * shape.MaxPackedLinks()]),
         nodes_(new Node[int64_t{size} * shape.MaxNodes()]) {}
 
   template <typename Genomes>
   void Pack(const Genomes& genomes, int64_t first, int size) {
     for (int64_t member = 0; member < size; ++member) {
-      networks[member] = genomes.Pack(first + member, {links_.get() + member * genomes.max_links,
-                                                       nodes_.get() + member * genomes.MaxNodes()});
+      const Network empty{links_.get() + member * genomes.MaxPackedLinks(),
+                          nodes_.get() + member * genomes.MaxNodes(), genomes.is_varied};
+      networks[member] = genomes.Pack(first + member, empty);
     }
   }
 

@@ -14,6 +14,10 @@ enum class Operation : int32_t {
 };
 // clang-format on
 
+// The larger and the smaller of two. A NaN stays one.
+inline Floats Higher(Floats a, Floats b) { return ((a > b) | (a != a)) ? a : b; }
+inline Floats Lower(Floats a, Floats b) { return ((a < b) | (a != a)) ? a : b; }
+
 struct Activation {
   Function function;
   float gain;
@@ -85,8 +89,8 @@ struct Programs {
       case Operation::kMul: EACH(a * b);
       case Operation::kDiv: EACH(a / b);
       case Operation::kPow: EACH(EachLane([](float z, float by) { return std::pow(z, by); }, a, b));
-      case Operation::kMax: EACH(((a > b) | (a != a)) ? a : b);
-      case Operation::kMin: EACH(((a < b) | (a != a)) ? a : b);
+      case Operation::kMax: EACH(Higher(a, b));
+      case Operation::kMin: EACH(Lower(a, b));
       case Operation::kTanh: EACH(Tanh(a));
       case Operation::kLogistic: EACH(1 / (1 + ExpOfAny(-a)));
       case Operation::kErf: EACH(Erf(a));

@@ -23,7 +23,9 @@ struct Children {
   float* weights;
   int32_t *num_hidden, *num_genes, *sources, *targets;
   uint8_t* active;
-  int32_t *activations, *markings, *hidden_ids;
+  int32_t *activations, *aggregations;
+  float* time_constants;
+  int32_t *markings, *hidden_ids;
 };
 
 // The methods that take a `Team` give each of its threads the same genes, so they need not wait.
@@ -42,6 +44,10 @@ class Child {
         ids_(children.hidden_ids + index * slots_.max_hidden),
         activations_(parents.num_choices > 1 ? children.activations + index * slots_.max_hidden
                                              : nullptr),
+        aggregations_(parents.num_kinds > 1 ? children.aggregations + index * slots_.max_hidden
+                                            : nullptr),
+        times_(parents.has_time_constants ? children.time_constants + index * slots_.max_hidden
+                                          : nullptr),
         active_(children.active + index * parents.max_links) {}
 
   int num_hidden() const { return num_hidden_; }
@@ -62,6 +68,8 @@ class Child {
     copy(shape_.markings, markings_, shape_.max_links, size_);
     copy(shape_.hidden_ids, ids_, slots_.max_hidden, num_hidden_);
     if (activations_) copy(shape_.activations, activations_, slots_.max_hidden, num_hidden_);
+    if (aggregations_) copy(shape_.aggregations, aggregations_, slots_.max_hidden, num_hidden_);
+    if (times_) copy(shape_.time_constants, times_, slots_.max_hidden, num_hidden_);
   }
 
   template <typename Team>
@@ -112,12 +120,20 @@ class Child {
     if (gene >= 0 || node >= 0) Delete(gene, node);
   }
 
-  void ChangeActivation(Seed seed, const GraphRates& rates) {
-    auto number = [&](int place) { return Unit(seed.Of(kActivating + place)); };
-    if (!activations_ || num_hidden_ == 0 || !(number(0) < rates.activation_rate)) return;
-    int32_t& own = activations_[Below(number(1), num_hidden_)];
-    int last = shape_.num_choices - 1;
-    own = (std::clamp(own, 0, last) + 1 + Below(number(2), last)) % shape_.num_choices;
+  void ChangeNodes(Seed seed, const GraphRates& rates) {
+    auto number = [&](int place) { return Unit(seed.Of(place)); };
+    auto change_choice = [&](int32_t* choices, int last, float rate, int draws) {
+      if (!choices || !(number(draws) < rate)) return;
+      int32_t& own = choices[Below(number(draws + 1), num_hidden_)];
+      own = (std::clamp(own, 0, last) + 1 + Below(number(draws + 2), last)) % (last + 1);
+    };
+    if (num_hidden_ == 0) return;
+    change_choice(activations_, shape_.num_choices - 1, rates.activation_rate, kActivating);
+    change_choice(aggregations_, shape_.num_kinds - 1, rates.aggregation_rate, kAggregating);
+    if (!times_ || !(number(kTiming) < rates.time_constant_rate)) return;
+    float& own = times_[Below(number(kTiming + 1), num_hidden_)];
+    const float moved = own * std::pow(2.f, Normal(number(kTiming + 2)));
+    own = std::max(1.f, std::min(moved, rates.max_time_constant));
   }
 
   // Sets `held_back` to whether `max_hidden` and whether `max_links` prevented a mutation.
@@ -134,7 +150,14 @@ class Child {
     held_back[0] = try_node && !node_fits;
     held_back[1] = (try_node && !genes_fit) || (try_link && !adds_link);
     if (try_node && node_fits && genes_fit) {
-      int node = OpenSlot(gene, number(5), id, Below(number(kNewNode), shape_.num_choices));
+      const int node = OpenSlot(gene, number(5)), place = node - slots_.first_hidden();
+      auto give = [&](auto* array, auto value) {
+        if (array) InsertAt(array, num_hidden_, place, value);
+      };
+      give(ids_, id), give(activations_, Below(number(kNewNode), shape_.num_choices));
+      give(aggregations_, Below(number(kNewKind), shape_.num_kinds));
+      if (times_) give(times_, std::pow(rates.max_time_constant, number(kNewKind + 1)));
+      ++num_hidden_;
       bool is_beside = number(kNewNode + 1) < rates.beside_rate;
       float weight = Limited(rates.link_deviation * Normal(number(kNewNode + 2)), rates.max_weight);
       LinkNode(gene, node, is_beside ? weight : weights_[gene], bias, is_beside);
@@ -149,6 +172,7 @@ class Child {
   static constexpr int kLinkAttempts = 16, kSalts = 4;
   // Where the random numbers for each purpose begin; as in structure.py.
   static constexpr int kNewNode = 38, kShrinking = 41, kActivating = 46;
+  static constexpr int kAggregating = 49, kTiming = 52, kNewKind = 55;
 
   static int32_t HashPair(uint32_t first, uint32_t second) { return Mix(Redraw(first) ^ second); }
 
@@ -191,15 +215,13 @@ class Child {
   }
 
   // A new node's slot, somewhere between the ends of a gene's link.
-  int OpenSlot(int gene, float place, int32_t id, int32_t activation) {
+  int OpenSlot(int gene, float place) {
     int end = HiddenEnd(), earliest = std::clamp(sources_[gene], slots_.bias(), end - 1) + 1;
     int node = earliest + Below(place, std::clamp(targets_[gene], earliest, end) - earliest + 1);
     auto make_room = [=, size = size_](int32_t* ends) {
       for (int each = 0; each < size; ++each) ends[each] += ends[each] >= node && ends[each] < end;
     };
     make_room(sources_), make_room(targets_);
-    if (activations_) InsertAt(activations_, num_hidden_, node - slots_.first_hidden(), activation);
-    InsertAt(ids_, num_hidden_++, node - slots_.first_hidden(), id);
     return node;
   }
 
@@ -228,11 +250,10 @@ class Child {
       weights_[last] = sources_[last] = targets_[last] = markings_[last] = active_[last] = 0;
     }
     if (node < 0) return;
-    auto close_gap = [&, place = node - slots_.first_hidden()](int32_t* array) {
-      *std::copy(array + place + 1, array + num_hidden_, array + place) = 0;
+    auto close_gap = [&, place = node - slots_.first_hidden()](auto* array) {
+      if (array) *std::copy(array + place + 1, array + num_hidden_, array + place) = 0;
     };
-    close_gap(ids_);
-    if (activations_) close_gap(activations_);
+    close_gap(ids_), close_gap(activations_), close_gap(aggregations_), close_gap(times_);
     --num_hidden_;
   }
 
@@ -258,7 +279,8 @@ class Child {
   const Slots slots_;
   int num_hidden_, size_;
   float* weights_;
-  int32_t *sources_, *targets_, *markings_, *ids_, *activations_;
+  int32_t *sources_, *targets_, *markings_, *ids_, *activations_, *aggregations_;
+  float* times_;
   uint8_t* active_;
 };
 
@@ -285,7 +307,8 @@ struct BreedTask {
         size(call.Count()),
         children{call.Result<float>(),   call.Result<int32_t>(), call.Result<int32_t>(),
                  call.Result<int32_t>(), call.Result<int32_t>(), call.Result<uint8_t>(),
-                 call.Result<int32_t>(), call.Result<int32_t>(), call.Result<int32_t>()},
+                 call.Result<int32_t>(), call.Result<int32_t>(), call.Result<float>(),
+                 call.Result<int32_t>(), call.Result<int32_t>()},
         held_back(call.Result<bool>()) {}
 
   // All that is done gene by gene.
@@ -306,7 +329,7 @@ struct BreedTask {
     held_back[2 * i] = held_back[2 * i + 1] = false;
     if (may_mutate[i]) {
       child.Shrink(seeds[i].growth, rates);
-      child.ChangeActivation(seeds[i].growth, rates);
+      child.ChangeNodes(seeds[i].growth, rates);
       child.Grow(seeds[i].growth, rates, held_back + 2 * i);
     }
     children.num_hidden[i] = child.num_hidden(), children.num_genes[i] = child.num_genes();

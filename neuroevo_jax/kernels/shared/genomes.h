@@ -72,8 +72,12 @@ struct Graphs : Shape {
   const float* weights;
   const int32_t *num_hidden, *num_genes, *sources, *targets;
   const uint8_t* active;
-  const int32_t* activations;  // [P, H], places in `choices`; empty if there is one
-  bool recurrent;
+  const int32_t* activations;   // [P, H], places in `choices`; empty if there is one
+  const int32_t* aggregations;  // [P, H], places in `kinds`; likewise
+  const float* time_constants;  // [P, H], unless it is empty
+  bool recurrent, has_time_constants;
+  int num_kinds;
+  const int32_t* kinds;
   int num_choices;
   Activation output_activation;
   const int32_t* choices;
@@ -87,7 +91,12 @@ struct Graphs : Shape {
         targets(call.Argument<int32_t>()),
         active(call.Argument<uint8_t>()),
         activations(call.Argument<int32_t>()),
+        aggregations(call.Argument<int32_t>()),
+        time_constants(call.Argument<float>()),
         recurrent(call.Size()),
+        has_time_constants(call.Size()),
+        num_kinds(call.Size()),
+        kinds(call.Sizes(num_kinds)),
         num_choices(call.Size()),
         output_activation(Activation::At(call.Sizes(2))),
         choices(call.Sizes(2 * num_choices)) {}
@@ -129,11 +138,17 @@ struct Graphs : Shape {
       network.EndNode(slot, bias, activation);
     };
     for (int node = 0; node < live; ++node) {
-      int own = num_choices > 1 ? activations[genome * slots.max_hidden + node] : 0;
-      int slot = slots.first_hidden() + node;
+      const int64_t place = genome * slots.max_hidden + node;
+      int own = num_choices > 1 ? activations[place] : 0, slot = slots.first_hidden() + node;
+      if (is_varied) {
+        const int kind = num_kinds > 1 ? std::clamp(aggregations[place], 0, num_kinds - 1) : 0;
+        const float time = has_time_constants ? time_constants[place] : 1;
+        network.BeginNode(Aggregation(kinds[kind]), time > 1 ? 1 / time : 1);
+      }
       add_node(slot, slot, Activation::At(choices + 2 * std::clamp(own, 0, num_choices - 1)));
     }
     for (int output = 0; output < slots.num_outputs; ++output) {
+      if (is_varied) network.BeginNode(Aggregation::kSum, 1);
       add_node(slots.first_output() + output, slots.first_result() + output, output_activation);
     }
     return network;

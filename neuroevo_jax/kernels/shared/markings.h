@@ -169,7 +169,7 @@ struct CountTask {
     const int size = members[genome] ? genes.NumGenes(genome) : 0;
     int count = 0;
     for (int gene = Team::First(); gene < size; gene += Team::Size()) {
-      if (!active[first + gene]) continue;
+      if (!active[first + gene] || genes.weights[first + gene] == 0) continue;
       ++count;
       if (const int32_t marking = genes.markings[first + gene]) insert(marking);
     }

@@ -21,19 +21,39 @@ struct Slots {
 struct Shape {
   Slots slots;
   int max_links;
+  bool is_varied;  // whether nodes have aggregations or time constants
   Programs programs;
   int64_t size;
 
   INLINE explicit Shape(Reader& call)
       : slots{call.Size(), call.Size(), call.Size()},
         max_links(call.Size()),
+        is_varied(call.Size()),
         programs{call.Size(), nullptr},
         size(call.Count()) {
     programs.words = call.Sizes(programs.num_words);
   }
 
   int MaxNodes() const { return slots.max_hidden + slots.num_outputs; }
+  int MaxPackedLinks() const { return max_links + is_varied * MaxNodes(); }
 };
+
+enum class Aggregation : int32_t { kSum, kProduct, kMax, kMin, kMean };
+
+// `sums` become the aggregation of what they hold and `weight` times `source`. A NaN stays one.
+template <int kWidth>
+INLINE inline void Aggregate(Aggregation kind, float weight, const Block<kWidth>& source,
+                             Block<kWidth>& sums) {
+  auto join = [&](auto of) INLINE {
+    UNROLL for (int v = 0; v < kWidth; ++v) sums.of[v] = of(sums.of[v], weight * source.of[v]);
+  };
+  switch (kind) {
+    case Aggregation::kProduct: return join([](Floats a, Floats b) INLINE { return a * b; });
+    case Aggregation::kMax: return join([](Floats a, Floats b) INLINE { return Higher(a, b); });
+    case Aggregation::kMin: return join([](Floats a, Floats b) INLINE { return Lower(a, b); });
+    default: return join([](Floats a, Floats b) INLINE { return a + b; });
+  }
+}
 
 struct alignas(8) Link {
   int source;
@@ -65,7 +85,11 @@ struct FlatValues {
 struct Network {
   Link* links;
   Node* nodes;
+  bool is_varied;
   int num_nodes = 0, num_links = 0;
+
+  // In a varied network, this goes before a node's links. `rate` is one over its time constant.
+  void BeginNode(Aggregation kind, float rate) { links[num_links++] = {int(kind), rate}; }
 
   // A link into the node that `EndNode` ends next. A weight of zero is none.
   void AddLink(int source, float weight) {
@@ -81,6 +105,7 @@ struct Network {
   // Computes every node in place.
   template <typename Values>
   INLINE void Propagate(Values values, const Programs& programs) const {
+    if (is_varied) return PropagateVaried(values, programs);
     constexpr int kWidth = Values::kWidth;
     const Link* next = links;
     for (const Node *at = nodes, *last = nodes + num_nodes; at < last; ++at) {
@@ -99,11 +124,39 @@ struct Network {
                values.Own(node.slot_and_function / Node::kMaxFunctions));
     }
   }
+
+ private:
+  template <typename Values>
+  APART void PropagateVaried(Values values, const Programs& programs) const {
+    constexpr int kWidth = Values::kWidth;
+    const Link* next = links;
+    for (const Node *at = nodes, *last = nodes + num_nodes; at < last; ++at) {
+      const Node node = *at;
+      const Link heading = *next++, *const first = next, *const end = links + node.end_of_links;
+      const Aggregation kind = Aggregation(heading.source);
+      Block<kWidth> sums, source, fresh;
+      UNROLL for (int v = 0; v < kWidth; ++v) sums.of[v] = Broadcast(0);
+      for (; next < end; ++next) {
+        Copy(values.Source(next->source), source);
+        Aggregate(next == first ? Aggregation::kSum : kind, next->weight, source, sums);
+      }
+      const float share = kind == Aggregation::kMean && end > first ? 1.f / (end - first) : 1;
+      const float bias = node.bias + (kind == Aggregation::kProduct && end == first);
+      UNROLL for (int v = 0; v < kWidth; ++v) sums.of[v] = bias + share * sums.of[v];
+      Activate(Function(node.slot_and_function % Node::kMaxFunctions), node.factor, programs, sums,
+               fresh);
+      Block<kWidth>& own = values.Own(node.slot_and_function / Node::kMaxFunctions);
+      const float rate = heading.weight;
+      UNROLL for (int v = 0; v < kWidth; ++v) {
+        own.of[v] = rate < 1 ? (1 - rate) * own.of[v] + rate * fresh.of[v] : fresh.of[v];
+      }
+    }
+  }
 };
 
 // A population that has been packed. What lies past the live links and nodes is never read.
 struct Networks : Shape {
-  Link* links;         // [P, max_links]
+  Link* links;         // [P, MaxPackedLinks]
   Node* nodes;         // [P, H + O]
   int32_t* num_nodes;  // [P]
 
@@ -121,7 +174,7 @@ struct Networks : Shape {
         num_nodes(call.Result<int32_t>()) {}
 
   Network Empty(int64_t genome) const {
-    return {links + genome * max_links, nodes + genome * MaxNodes()};
+    return {links + genome * MaxPackedLinks(), nodes + genome * MaxNodes(), is_varied};
   }
 
   Network Packed(int64_t genome) const {

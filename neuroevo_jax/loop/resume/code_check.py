@@ -170,7 +170,9 @@ class CodeCheck:
         while not run.finished:
             batch.advance(_NUM_REPLAYED)
         old, new = saved.history[: run.generation], table(take(run.records, 0))
-        return all(_agree(new[name], old[name]) for name in old.columns.intersection(new.columns))
+        # Up to format version 2, these two counted links whose weight is zero.
+        names = old.columns.intersection(new.columns).drop(["diversity", "mean_links"])
+        return all(_agree(new[name], old[name]) for name in names)
 
     def _score_again(self, saved: Result) -> Any:
         """The saved population's fitness now and then, or the winner's, if it can be had."""

@@ -1,6 +1,7 @@
 """Sorting rows into classes."""
 
 import functools
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,8 @@ class Classification(RowProblem):
     `Model.predict` gives labels and `Model.probabilities` their probabilities.
 
     Attributes:
-        x: Inputs [rows, I], as an array or a DataFrame, or [sequences, steps, I].
+        x: Inputs [rows, I], as an array or a DataFrame, or [sequences, steps, I], or a list of
+            [steps, I] of any lengths.
         labels: A number or a text for each row, [rows]. For sequences, [sequences, steps], or
             [sequences] for their last steps.
         scale: Whether `run` fits a scaling on x. Its models carry that scaling.
@@ -39,6 +41,9 @@ class Classification(RowProblem):
         fill_gaps: Whether x may have NaN. Models then put the training rows' median in its place.
         batch_size: If given, a run scores each generation on so many fresh rows or sequences. Its
             winner is chosen and scored on all of them, and so is whatever `evaluate` is given.
+        mask: If given, which targets count, [sequences, steps] or [rows]. The others may be None.
+        warmup: The first steps of each sequence, whose targets do not count.
+        lengths: If x is padded, the steps of each sequence. A list of sequences needs none.
     """
 
     labels: Any = static()
@@ -47,16 +52,23 @@ class Classification(RowProblem):
     weights: Any = None
     fill_gaps: bool = static(default=False)
     batch_size: int | None = static(default=None)
+    _: KW_ONLY
+    mask: Any = None
+    warmup: int = static(default=0)
+    lengths: Any = None
 
     def __post_init__(self) -> None:
         import pandas as pd
 
         check_choice("scale", self.scale, (False, True))
         self._store_inputs()
-        labels = np.asarray(self.labels, dtype=object)
+        labels = np.asarray(self._for_each_step("labels", self.labels, None), dtype=object)
         if labels.shape[1:] not in ((), (1,), self.x.shape[1:-1]) or labels.ndim == 0:
             wanted = "[rows]" if self.x.ndim == 2 else "[sequences] or [sequences, steps]"
             raise ValueError(f"labels must be {wanted}, one for each; got shape {labels.shape}")
+        self._check_rows("labels", labels)
+        shaped = labels.reshape(len(labels), -1) if self.x.ndim == 3 else labels.ravel()
+        labels = self._with_stand_ins(shaped).reshape(labels.shape)
         if (missing := np.argwhere(pd.isna(labels) | missing_labels(labels))).size:
             raise ValueError(
                 f"labels has no value at row {missing[0, 0]}, counting from 0, but "
@@ -64,7 +76,6 @@ class Classification(RowProblem):
             )
         each = [tuple(map(_storable, row)) for row in labels.reshape(len(labels), -1)]
         self._normalise(labels=tuple(row if len(row) > 1 else row[0] for row in each))
-        self._check_rows("labels", self.labels)
         if len(self.classes) > MAX_CLASSES:
             raise ValueError(f"labels has {len(self.classes)} classes; the limit is {MAX_CLASSES}")
 
@@ -73,6 +84,10 @@ class Classification(RowProblem):
         """[rows], or [sequences, steps or 1]."""
         labels = np.array(self.labels, object)
         return labels.reshape(len(labels), -1) if self.x.ndim == 3 else labels
+
+    @property
+    def target_shape(self) -> tuple[int, ...]:
+        return self._labels.shape
 
     @functools.cached_property
     def classes(self) -> tuple[Any, ...]:
@@ -109,7 +124,7 @@ class Classification(RowProblem):
         ones: Any = np.ones(len(classes), np.float32)
         x = self._scaled_inputs(scaling, schema)
         return ScaledRows(x, one_hot, 0 * ones, ones, cross_entropy, is_likelihood=True).weighted(
-            self.weights
+            self.target_weights
         )
 
     def losses_of(self, outputs: np.ndarray, schema: Schema) -> np.ndarray:

@@ -1,13 +1,14 @@
 """Fitting rows of numbers."""
 
 import inspect
+from dataclasses import KW_ONLY
 from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
 
-from neuroevo_jax.core.arrays import as_table, column_names
+from neuroevo_jax.core.arrays import as_numbers, as_table, column_names
 from neuroevo_jax.core.precision import check_survives_float32
 from neuroevo_jax.core.pytree import Pytree, static
 from neuroevo_jax.core.settings import check_choice
@@ -15,6 +16,7 @@ from neuroevo_jax.genomes.losses import Loss, squared_error
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.scaling import Affine, Scaling
 from neuroevo_jax.models.schema import Schema
+from neuroevo_jax.problems.supervised import sequences
 from neuroevo_jax.problems.supervised.rows import (
     RowProblem,
     ScaledRows,
@@ -40,8 +42,9 @@ class Regression(RowProblem):
     """Predict y from x. Fitness is minus the mean loss, in the units of y.
 
     Attributes:
-        x: Inputs [rows, I], as an array or a DataFrame, or [sequences, steps, I]. A recurrent
-            network begins each sequence afresh, and reads plain rows as one.
+        x: Inputs [rows, I], as an array or a DataFrame, or [sequences, steps, I], or a list of
+            [steps, I] of any lengths. A recurrent network begins each sequence afresh, and reads
+            plain rows as one.
         y: Targets [rows] or [rows, O], kept as [rows, O]. For sequences, [sequences, steps] or
             [sequences, steps, O]; for just their last steps, [sequences] or [sequences, 1, O].
         scale: Whether `run` fits a scaling on these rows. Its models carry that scaling.
@@ -55,6 +58,9 @@ class Regression(RowProblem):
         fill_gaps: Whether x may have NaN. Models then put the training rows' median in its place.
         batch_size: If given, a run scores each generation on so many fresh rows or sequences. Its
             winner is chosen and scored on all of them, and so is whatever `evaluate` is given.
+        mask: If given, which targets count, [sequences, steps] or [rows]. The others may be NaN.
+        warmup: The first steps of each sequence, whose targets do not count.
+        lengths: If x is padded, the steps of each sequence. A list of sequences needs none.
     """
 
     y: Any
@@ -66,6 +72,10 @@ class Regression(RowProblem):
     weights: Any = None
     fill_gaps: bool = static(default=False)
     batch_size: int | None = static(default=None)
+    _: KW_ONLY
+    mask: Any = None
+    warmup: int = static(default=0)
+    lengths: Any = None
 
     def __post_init__(self) -> None:
         check_choice("scale", self.scale, (False, True))
@@ -73,19 +83,33 @@ class Regression(RowProblem):
         if self.loss is not None and not callable(self.loss):
             raise ValueError(f"loss must be a function of (prediction, target), got {self.loss!r}")
         self._store_inputs()
-        if self.x.ndim == 3 and np.ndim(self.y) in (1, 2):
-            names = column_names(self.y) if np.ndim(self.y) == 1 else None  # or they name steps
-            y = as_table("y", self.y)[..., None]
-            self._normalise(y=y, output_names=self.output_names or names)
+        y, names = self.y, self.output_names
+        if isinstance(y, list | tuple) and self.x.ndim == 3 and len(y):
+            names = names or sequences.shared_names("y", y) if np.ndim(y[0]) == 2 else names
+        if not (self.x.ndim == 3 and (self.lengths is not None or np.ndim(y) != 1)):
+            names = names or column_names(y)  # or else they name steps
+        y = self._for_each_step("y", y, 0.0)
+        may_lack = self.mask is not None or self.lengths is not None or self.warmup > 0
+        table = as_numbers("y", y) if may_lack else as_table("y", y)
+        table = table[:, None] if table.ndim == 1 else table
+        table = table[..., None] if self.x.ndim == 3 and table.ndim == 2 else table
+        self._check_shape(table)
+        self._normalise(y=self._with_stand_ins(table), output_names=names)
         self._store_table("y", "output_names")
-        self._check_rows("y", self.y)
-        if self.x.ndim == 2 and self.y.ndim == 3:
-            raise ValueError(f"y must be [rows] or [rows, columns], got {self.y.shape}")
-        if self.x.ndim == 3 and self.y.shape[1] not in (1, self.x.shape[1]):
+
+    def _check_shape(self, y: Any) -> None:
+        if y.ndim != self.x.ndim:
+            raise ValueError(f"y must be [rows] or [rows, columns], got {y.shape}")
+        self._check_rows("y", y)
+        if self.x.ndim == 3 and y.shape[1] not in (1, self.x.shape[1]):
             raise ValueError(
-                f"x has {self.x.shape[1]} steps but y has {self.y.shape[1]}; several outputs "
+                f"x has {self.x.shape[1]} steps but y has {y.shape[1]}; several outputs "
                 "for the last step alone are [sequences, 1, outputs]"
             )
+
+    @property
+    def target_shape(self) -> tuple[int, ...]:
+        return self.y.shape[:-1]
 
     @property
     def arity(self) -> tuple[int, int]:
@@ -102,7 +126,10 @@ class Regression(RowProblem):
                 f"y spans {spread:g}, and its squared errors would not fit float32; "
                 "change its units so that it spans {:g} to {:g}".format(*_SPREAD_LIMITS)
             )
-        outputs = Affine.fit(self.y, self.weights) if self.scale else None
+        y, weights = self.y, self.target_weights
+        if np.ndim(weights) == 2:
+            y, weights = y.reshape(weights.size, -1), weights.ravel()
+        outputs = Affine.fit(y, weights) if self.scale else None
         return Scaling(self._input_map(self.scale), outputs)
 
     def targets(self, schema: Schema, affine: Affine | None = None) -> Any:
@@ -120,19 +147,19 @@ class Regression(RowProblem):
             y, offset = y - offset, np.zeros_like(offset)
         elif jax.enable_x64.value:
             rows = ScaledRows(x, y, offset, scale, self.loss, self.reciprocal)  # type: ignore[arg-type]
-            return rows.weighted(self.weights)
+            return rows.weighted(self.target_weights)
         remedy = "subtract an offset from them first, or use scale=True and the default loss"
         check_survives_float32("y", y, remedy)
         y, offset, scale = map(as_float32, (y, offset, scale))
         return ScaledRows(
             x, y, offset, scale, self.loss or squared_error, self.reciprocal
-        ).weighted(self.weights)
+        ).weighted(self.target_weights)
 
     def predictions_and_targets(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
-        """A row [O] of each for every target."""
+        """A row [O] of each for every target that counts."""
         y = self.targets(model.schema)
         prediction = at_targets(self.outputs(model), y)
-        return prediction.reshape(-1, y.shape[-1]), y.reshape(-1, y.shape[-1])
+        return prediction[self.counts], y[self.counts]
 
     def losses_of(self, outputs: np.ndarray, schema: Schema) -> np.ndarray:
         y = self.targets(schema)

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from neuroevo_jax.core import sums
-from neuroevo_jax.core.arrays import as_table, check_finite, column_names
+from neuroevo_jax.core.arrays import as_numbers, as_table, check_finite, column_names
 from neuroevo_jax.core.precision import check_survives_float32
 from neuroevo_jax.core.pytree import is_traced, static
 from neuroevo_jax.core.settings import check_choice, check_count
@@ -23,6 +23,7 @@ from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.scaling import Affine, Scaling, usual_values
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.problems.base import Problem, Scorer
+from neuroevo_jax.problems.supervised import sequences
 
 # Of models whose errors are worked out together. In float64, so many stay in the cache.
 _MAX_OUTPUTS = 2**18
@@ -64,11 +65,13 @@ class ScaledRows(Problem):
         return ScaledLoss(self.loss, self.scale, self.offset, self.is_weighted)
 
     def weighted(self, weights: Any) -> "ScaledRows":
-        """These rows with `weights` [R], if there are any."""
+        """These rows with `weights`, [R] or one for each target, if there are any."""
         if weights is None:
             return self
         xp: Any = jnp if is_traced((self.y, weights)) else np
-        column = (weights / weights.mean()).reshape(-1, *[1] * (self.y.ndim - 1))
+        column = (weights / weights.mean()).reshape(
+            *weights.shape, *[1] * (self.y.ndim - weights.ndim)
+        )
         column = xp.broadcast_to(column, (*self.y.shape[:-1], 1)).astype(self.y.dtype)
         return self.replace(y=xp.concatenate([self.y, column], axis=-1), is_weighted=True)
 
@@ -145,6 +148,14 @@ class RowProblem(Problem):
         def fill_gaps(self) -> bool: ...
         @property
         def batch_size(self) -> int | None: ...
+        @property
+        def input_names(self) -> Any: ...
+        @property
+        def mask(self) -> Any: ...
+        @property
+        def warmup(self) -> int: ...
+        @property
+        def lengths(self) -> Any: ...
 
     @abc.abstractmethod
     def scale_rows(self, scaling: Scaling, schema: Schema) -> ScaledRows:
@@ -197,8 +208,97 @@ class RowProblem(Problem):
             )
         self._normalise(**{field: table, names_field: names}, scaled_rows=None)
 
+    def _pad_inputs(self) -> None:
+        x, lengths, names = self.x, self.lengths, self.input_names
+        if sequences.is_listed(x) and not is_traced(x):
+            names = names or sequences.shared_names("x", x)
+            x, found = sequences.padded("x", x)
+            lengths = found if lengths is None and np.ptp(found) else lengths
+        if lengths is not None:
+            x, lengths = as_numbers("x", x), np.asarray(lengths)
+            is_shaped = x.ndim == 3 and lengths.shape == x.shape[:1] and lengths.dtype.kind in "iu"
+            if not (is_shaped and 1 <= lengths.min() <= lengths.max() <= x.shape[1]):
+                raise ValueError(
+                    "lengths must be a whole number from 1 to the steps for each sequence of x "
+                    f"[sequences, steps, inputs]; x has shape {x.shape}, and lengths is {lengths}"
+                )
+            x = np.where(sequences.within(lengths, x.shape[1])[..., None], x, 0)[:, : lengths.max()]
+        self._normalise(x=x, lengths=lengths, input_names=names)
+
+    def _for_each_step(self, name: str, targets: Any, blank: Any) -> Any:
+        """The targets of sequences with `lengths`, padded. Those for last steps get a mask."""
+        if self.lengths is None:
+            return targets
+        self._check_rows(name, targets)
+        lengths, mask, steps = self.lengths, self.mask, self.x.shape[1]
+        if all(np.shape(each)[:1] in ((), (1,)) for each in targets) and steps > 1:
+            last = np.asarray(targets, object if blank is None else None)
+            mask = True if mask is None else sequences.checked_mask(mask, (len(lengths), 1))
+            self._normalise(mask=mask & (np.arange(steps) == lengths[:, None] - 1))
+            return last.reshape(len(last), 1, *last.shape[2:]).repeat(steps, axis=1)
+        if mask is not None:
+            self._normalise(
+                mask=sequences.along("mask", [each[:steps] for each in mask], lengths, 0.0)
+            )
+        return sequences.along(
+            name,
+            targets
+            if not hasattr(targets, "shape") or targets.ndim < 2
+            else np.asarray(targets)[:, :steps],
+            lengths,
+            blank,
+        )
+
+    def _counted(self, shape: tuple[int, ...]) -> Any:
+        """Which targets count, if not all. They have this `shape`: [rows] or [sequences, steps]."""
+        if self.mask is None and self.lengths is None and not self.warmup:
+            return None
+        last = self.x.shape[-2]
+        counted = np.broadcast_to(np.arange(last - shape[-1], last) >= self.warmup, shape)
+        if self.mask is not None:
+            counted = counted & sequences.checked_mask(self.mask, shape)
+        return counted if self.lengths is None else counted & sequences.within(self.lengths, last)
+
+    def _with_stand_ins(self, targets: np.ndarray) -> np.ndarray:
+        """Those that do not count become copies of one that does, which any loss can take."""
+        shape = targets.shape[: self.x.ndim - 1]
+        if (counted := self._counted(shape)) is None:
+            return targets
+        if self.mask is not None:
+            self._normalise(mask=sequences.checked_mask(self.mask, shape))
+        if not self._weighted(counted).any():
+            raise ValueError("no target counts: mask, warmup and weights leave out all of them")
+        targets = targets.copy()
+        targets[~counted] = targets[counted][:1]
+        return targets
+
+    def _weighted(self, counted: Any) -> Any:
+        if counted is None or self.weights is None:
+            return self.weights if counted is None else counted * 1.0
+        return (counted.T * self.weights).T
+
+    @property
+    def target_shape(self) -> tuple[int, ...]:
+        """[rows], or [sequences, steps or 1]."""
+        raise NotImplementedError
+
+    @property
+    def target_weights(self) -> Any:
+        """How much each row or sequence counts or, where that differs within one, each target."""
+        if self.mask is None and self.lengths is None and not self.warmup:
+            return self.weights
+        return self._weighted(self._counted(self.target_shape))
+
+    @property
+    def counts(self) -> np.ndarray:
+        """A mask of the targets that `mask`, `warmup` and the sequences' ends leave."""
+        counted = self._counted(self.target_shape)
+        return np.ones(self.target_shape, bool) if counted is None else counted
+
     def _store_inputs(self) -> None:
         check_choice("fill_gaps", self.fill_gaps, (False, True))
+        self._normalise(warmup=check_count("warmup", self.warmup, 0))
+        self._pad_inputs()
         self._store_table("x", "input_names")
         if self.batch_size is not None:
             self._normalise(batch_size=check_count("batch_size", self.batch_size))
@@ -219,21 +319,25 @@ class RowProblem(Problem):
         self._normalise(weights=weights[:, 0])
 
     def _input_map(self, standardise: bool) -> Affine | None:
-        size = self.x.shape[-1]
+        size, x, weights = self.x.shape[-1], self.x, self.weights
+        if self.lengths is not None:
+            x = x[sequences.within(self.lengths, x.shape[1])]
+            weights = None if weights is None else weights.repeat(self.lengths)
         plain = Affine(
             (0.0,) * size,
             (1.0,) * size,
-            usual_values(self.x, self.weights) if self.fill_gaps else None,
+            usual_values(x, weights) if self.fill_gaps else None,
         )
         if standardise:
-            return Affine.fit(plain.filled(self.x), self.weights).replace(fill=plain.fill)
+            return Affine.fit(plain.filled(x), weights).replace(fill=plain.fill)
         return plain if self.fill_gaps else None
 
     def _weighted_means(self, values: Any) -> np.ndarray:
         each = np.reshape(values, (len(values), -1)).astype(np.float64, copy=False)
-        if self.weights is None:
+        if (weights := self.target_weights) is None:
             return each.mean(axis=1)
-        return np.average(each, axis=1, weights=self.weights.repeat(each.shape[1] // len(self.x)))
+        weights = np.repeat(weights, each.shape[1] // weights.size)
+        return np.average(np.where(weights > 0, each, 0), axis=1, weights=weights)
 
     def weighted_mean(self, values: Any) -> float:
         """Of `values` that have as many entries for each row, in order."""
@@ -258,6 +362,8 @@ class RowProblem(Problem):
 
     def _scaled_inputs(self, scaling: Scaling, schema: Schema) -> Any:
         x = scaling.encode(self._inputs_for(schema, scaling.inputs))
+        if self.lengths is not None:  # a zero in the user's units may be far out
+            x = x * sequences.within(self.lengths, x.shape[1])[..., None]
         if self.fill_gaps and not is_traced(x):  # the model may fill none
             check_finite("x", x, schema.input_names)
         check_survives_float32("x", x, "use scale=True and a model that carries its scaling")
@@ -287,6 +393,8 @@ def check_not_sequences(purpose: str, problem: Any) -> None:
     """Refuse sequences for a `purpose` that takes each row alone."""
     if np.ndim(getattr(problem, "x", 0)) == 3:
         raise ValueError(f"{purpose} takes rows, and not sequences; ne.run takes both")
+    if getattr(problem, "mask", None) is not None or getattr(problem, "warmup", None):
+        raise ValueError(f"{purpose} takes no mask or warmup; leave those rows out")
 
 
 def has_own_score(problem: Problem) -> bool:
