@@ -75,7 +75,7 @@ class NEAT(Algorithm, tag="neat"):
     operators: Operators = part(Operators, _FOR_ANY_SIZE)
 
     crossover_rate: float = rate(1.0)
-    difference_rate: float | None = scaled(rate(0.9), 0.7, is_default=True)
+    difference_rate: float | None = scaled(rate(0.9), 0.6, is_default=True)
     difference_scale: float = number(0.7)
     donor_rate: float | None = defaults.top_share(0.15, growth=0.15)
     donor_age: int | None = defaults.donor_age(most=1)
