@@ -9,6 +9,7 @@ import numpy as np
 
 from neuroevo_jax.core.pytree import take
 from neuroevo_jax.core.settings import check_count, check_number
+from neuroevo_jax.fitting import Fit
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.graph.genome import GraphGenome
 from neuroevo_jax.genomes.graph.wired import from_wiring, without_dead_nodes
@@ -56,17 +57,20 @@ class _Bench:
         copies.active[:] &= ~cuts
         return take(copies, None)
 
-    def losses(self, cuts: np.ndarray, is_final: bool = False) -> np.ndarray:
-        """The fitness [cuts, keys] that each loses, on keys that have not been used before."""
+    def scores(self, cuts: np.ndarray, is_final: bool = False) -> np.ndarray:
+        """The fitness [cuts, keys] of each, on keys that have not been used before."""
         trials, size = self._trials, self._company.num_hidden.shape[1]
         start = self._num_used
-        self._num_used += trials.num_measuring if is_final else trials.rounds[:2][-1]
+        self._num_used += trials.num_measuring if is_final else trials.num_sifting
         keys, found = range(start, self._num_used), []
-        cuts = np.vstack([np.zeros_like(cuts[:1]), cuts])
         for some in np.split(cuts, range(size, len(cuts), size)):
             arguments = self._cut(some), np.array([len(some)]), self._company, self._scene
             found.append(trials.scores(*arguments, 1, Purpose.CHOOSING, keys).fitness[0])
-        whole, *others = np.vstack(found)
+        return np.vstack(found)
+
+    def losses(self, cuts: np.ndarray, is_final: bool = False) -> np.ndarray:
+        """How far those are below the whole genome's."""
+        whole, *others = self.scores(np.vstack([np.zeros_like(cuts[:1]), cuts]), is_final)
         if not np.isfinite(whole).all():
             raise ValueError("the model's own fitness is NaN or infinite, so it cannot be pruned")
         return np.where(np.isfinite(others), whole - np.array(others), np.inf)
@@ -110,9 +114,9 @@ def _next_cut(bench: _Bench, genome: GraphGenome, cut: np.ndarray, tolerance: fl
 
 
 def prune(
-    model: Model | Genome | Result,
+    model: Model | Genome | Result | Fit,
     problem: Problem,
-    tolerance: float = 0.01,
+    tolerance: float | None = None,
     *,
     seed: int = 0,
     generation: int = 1,
@@ -122,17 +126,19 @@ def prune(
     In each round all candidates are scored as one population. No weight changes.
 
     Args:
-        model: One network, or a result for its `best`.
+        model: One network, or a result or a fit for its winner.
         problem: What must not get worse. Where it is noisy, every cut is confirmed on fresh keys.
-        tolerance: The fitness that may be lost in all, in the problem's own units.
+        tolerance: The fitness that may be lost in all, in the problem's own units. By default
+            a hundredth of the size of the model's own.
         seed: Chooses those keys.
         generation: The generation, for a problem that moves.
     """
     check_problem("problem", problem)
     if problem.keeps_genomes:
         raise ValueError("pruning needs a fixed measure; for a Match, use match.against(opponent)")
-    tolerance = check_number("tolerance", tolerance, 0)
+    tolerance = None if tolerance is None else check_number("tolerance", tolerance, 0)
     model = model.best if isinstance(model, Result) else model
+    model = model.model if isinstance(model, Fit) else model
     model = model if isinstance(model, Model) else Model(model)
     scorer = with_loss_apart(problem.scorer(model.scaling, model.schema))
     given = expressed(model.single("pruning").matching(*scorer.problem.arity))
@@ -140,6 +146,8 @@ def prune(
     check_count("the links of a model to prune", genome.max_links, high=MAX_LINKS)
     bench = _Bench(genome, scorer, check_seed(seed), check_count("generation", generation))
     cut = np.zeros(genome.max_links, bool)
+    if tolerance is None:
+        tolerance = 0.01 * abs(bench.scores(cut[None]).mean())
     while (larger := _next_cut(bench, genome, cut, tolerance)) is not None:
         cut = larger
     wiring = without_dead_nodes(genome.without(cut).wiring(), genome.arity)

@@ -102,7 +102,7 @@ class NEAT(Algorithm, tag="neat"):
 
         One warning lists all that the file has and this class lacks.
         """
-        found, unread = neat_python.read(path)
+        found, unread = neat_python.read(path, settings.get("population_size"))
         try:
             algorithm = cls(**found | settings)
         except ValueError as error:

@@ -32,7 +32,7 @@ _ACTIVATIONS: dict[str, Any] = {
 }
 # Our chance of a deletion grows with the genome. It equals theirs at this size.
 _USUAL_NODES, _USUAL_LINKS = 8, 24
-_MAX_SPECIES = 512
+_MAX_SPECIES, _MAX_FIRST_NODES = 512, 64
 _ADVICE = {
     "fitness_threshold": "pass target_fitness to ne.run",
     "seed": "pass seed to ne.run",
@@ -41,6 +41,13 @@ _ADVICE = {
     "compatibility_threshold": "the threshold steers itself to target_species",
     "initial_connection": "first genomes are fully linked",
 }
+_WEIGHTY = (
+    "fitness_threshold",
+    "bias_mutate",
+    "bias_replace",
+    "compatibility",
+    "species",
+)  # go first
 _NEEDED = object()
 
 
@@ -54,11 +61,14 @@ class _Config:
         except (configparser.Error, UnicodeError) as error:
             raise ValueError(f"cannot read {path} as a UTF-8 config file: {error}") from None
         self.path, self.left, self.notes = path, dict[str, str](), list[str]()
+        self._twice = set[str]()
         for name, text in (item for each in parser.sections() for item in parser.items(each)):
             if self.left.setdefault(name, text) != text:
-                raise ValueError(f"{path} has two values of {name}, in different sections")
+                self._twice.add(name)
 
     def take(self, name: str, convert: Callable[[str], Any] = float, default: Any = _NEEDED) -> Any:
+        if name in self._twice:
+            raise ValueError(f"{self.path} has two values of {name}, in different sections")
         if name not in self.left and default is _NEEDED:
             raise ValueError(f"{self.path} lacks {name}, which neat-python's config files have")
         try:
@@ -75,6 +85,8 @@ class _Config:
         listed = self.take(f"{kind}_options", str.split, [default])
         is_random = default.lower() in ("random", "none")
         used = list(dict.fromkeys(listed if is_random else [default, *(listed if rate else ())]))
+        if is_random:
+            used.sort(key=lambda name: name not in known)
         if not used or used[0] not in known:
             raise ValueError(
                 f"{self.path} has the {kind} {' '.join(used[:1])!r}, and we have {', '.join(known)}"
@@ -107,6 +119,16 @@ def _operators(config: _Config) -> dict[str, Any]:
         config.notes.append(f"aggregation_default = {aggregations[0]} (outputs always sum)")
     if len(activations) > 16:
         config.notes += [f"activation_options: {name} (16 at most)" for name in activations[16:]]
+    if (num_hidden := config.take("num_hidden", int, 0)) > _MAX_FIRST_NODES:
+        config.notes.append(
+            f"num_hidden = {num_hidden} (first genomes have {_MAX_FIRST_NODES} at most)"
+        )
+    if len(activations) > 1:
+        config.notes.append(
+            f"activation_default (first nodes and outputs have {activations[0]}; new nodes any)"
+        )
+    if len(aggregations) > 1:
+        config.notes.append("aggregation_default (hidden nodes begin with any of the options)")
     moves, redraws = config.take("weight_mutate_rate"), config.take("weight_replace_rate")
     changes, deviation = min(1, moves + redraws), config.take("weight_init_stdev")
     add_node, add_link = config.take("node_add_prob"), config.take("conn_add_prob")
@@ -118,7 +140,7 @@ def _operators(config: _Config) -> dict[str, Any]:
         "activation_rate": activation_rate,
         "aggregation": tuple(aggregations),
         "aggregation_rate": aggregation_rate,
-        "initial_hidden": config.take("num_hidden", int, 0),
+        "initial_hidden": min(num_hidden, _MAX_FIRST_NODES),
         "scale_by_inputs": False,
         **dict.fromkeys(("initial_deviation", "output_deviation", "link_deviation"), deviation),
         "bias_deviation": config.take("bias_init_stdev", default=deviation),
@@ -136,13 +158,13 @@ def _operators(config: _Config) -> dict[str, Any]:
     }
 
 
-def read(path: PathLike) -> tuple[dict[str, Any], list[str]]:
+def read(path: PathLike, population_size: Any = None) -> tuple[dict[str, Any], list[str]]:
     """NEAT's settings, and a line for each of the file's that has no counterpart."""
     config = _Config(path)
     size = config.take("pop_size", int)
     settings = _operators(config) | {
         "population_size": size,
-        "max_species": min(max(size, 1), _MAX_SPECIES),
+        "max_species": min(max(population_size or size, 1), _MAX_SPECIES),
         "num_elites": config.take("elitism", int, 0),
         "survival_rate": config.take("survival_threshold", default=0.2),
         "min_species_size": config.take("min_species_size", int, 1),
@@ -150,6 +172,8 @@ def read(path: PathLike) -> tuple[dict[str, Any], list[str]]:
     }
     unread = [
         f"{name} = {text}" + (f" ({_ADVICE[name]})" if name in _ADVICE else "")
-        for name, text in config.left.items()
+        for name, text in sorted(
+            config.left.items(), key=lambda item: not item[0].startswith(_WEIGHTY)
+        )
     ]
     return settings, config.notes + unread

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import math
 import threading
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.loop.drivers import CompiledDriver, HostDriver
 from neuroevo_jax.loop.judging.judge import Judge
 from neuroevo_jax.loop.measures import Record, name_measures
+from neuroevo_jax.loop.progress import Limits
 from neuroevo_jax.loop.step import Constants
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.scaling import Scaling
@@ -55,7 +57,7 @@ def _starting_model(start: Start | None) -> Model | None:
     if start is None:
         return None
     value = start if isinstance(start, Model | Genome | Result) else parts.read(start)
-    if isinstance(value, Result) and "elites" in (value.kept or {}):
+    if isinstance(value, Result) and "elites" in (value.kept or {}) and len(value.repertoire):
         elites = value.repertoire  # a sample from all over the map, if there are too many
         size = min(len(elites), value.algorithm.population_size)
         return elites.models[np.linspace(0, len(elites) - 1, size).astype(int)]
@@ -135,6 +137,15 @@ class Experiment:
             algorithm = algorithm.for_fixed_fitness()
         return self.shared.replace(algorithm=_strongly_typed(algorithm))
 
+    def check_limits(self, limits: Limits) -> None:
+        """Refuse those that would be read from a fitness that is only relative."""
+        is_given = self.target_fitness is not None or limits.patience < math.inf
+        if isinstance(self.problem, Match) and is_given:
+            raise ValueError(
+                "a Match takes no target_fitness and no patience, since its fitness is relative; "
+                "give an opponent as test=, and read the history's test_fitness in a callback"
+            )
+
     def starting_genomes(self, algorithm: Algorithm) -> Genome | None:
         """The first population, if it is given."""
         return algorithm.starting_genomes(self.start, self.shared.train.problem.arity)
@@ -184,11 +195,6 @@ def make_experiment(
         target_fitness = check_number("target_fitness", target_fitness)
     if isinstance(problem, Match):
         test = test if isinstance(test, Problem | None) else problem.against(test)
-        if target_fitness is not None:
-            raise ValueError(
-                "a Match takes no target_fitness, since its fitness is relative; to stop early, "
-                "give an opponent as test= and read the history's test_fitness in a callback"
-            )
     model, schema = _starting_model(start), problem.schema
     # A warm start keeps the scaling and the order of columns that its weights were evolved for.
     scaling = _scaling(problem, checkpoint) if model is None else model.scaling

@@ -243,6 +243,7 @@ def run(
     experiment = make_experiment(
         problem, test, target_fitness, start, record, refine, lineage, checkpoint, allow_code_change
     )
+    experiment.check_limits(this.limits)
     group, schedule = (
         DeviceGroup.of(devices),
         checkpoints.Schedule.checked(checkpoint, checkpoint_every),

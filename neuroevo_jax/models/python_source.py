@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from neuroevo_jax.core.arrays import GAPS, GAPS_AMONG_NUMBERS
 from neuroevo_jax.host import actions
 from neuroevo_jax.models.blueprint import Blueprint
 from neuroevo_jax.models.program import program
@@ -22,6 +23,8 @@ INPUT_NAMES = {input_names!a}
 COLUMNS = {columns!a}
 UNREAD = {unread!a}
 FILLS_GAPS = {fills_gaps}
+GAPS = {gaps}
+GAPS_AMONG_NUMBERS = {gaps_among_numbers}
 
 NAN = nan = math.nan
 INFINITY = inf = math.inf
@@ -60,18 +63,35 @@ def lower(a, b):
     return a if a < b or a != a else b
 
 
+def is_gap(value, spellings):
+    return value is None or str(value).strip().lower() in spellings
+
+
+def number(value):
+    return NAN if is_gap(value, GAPS_AMONG_NUMBERS) else float(value)
+
+
+def indicators(name, value, levels):
+    """1 for the category that `value` is, and 0 for the others."""
+    spellings = [str(value)]
+    if isinstance(value, (int, float)) and value % 1 == 0:  # a gap turns integers into floats
+        spellings += [str(int(value)), str(float(value))]
+    for text in spellings:
+        if text in levels:
+            return [text == level for level in levels]
+    if is_gap(value, GAPS):
+        return [NAN] * len(levels)
+    raise ValueError(f"column {{name!r}} has the unknown {{value!r}}")
+
+
 def numbers_of(row):
-    """The inputs for a dict of the columns. None and NaN are gaps."""
-    for name, levels in COLUMNS:
-        value = 0.0 if name in UNREAD else row[name]
-        if value is None or value != value:
-            yield from [NAN] * len(levels or [None])
-        elif levels is None:
-            yield value
-        elif str(value) in levels:
-            yield from (str(value) == level for level in levels)
-        else:
-            raise ValueError(f"column {{name!r}} has the unknown {{value!r}}")
+    """The inputs for a dict of the columns, or of the inputs."""
+    row = dict(row, **dict.fromkeys(UNREAD, 0))
+    columns = [(name, None) for name in INPUT_NAMES] if row.keys() >= set(INPUT_NAMES) else COLUMNS
+    for name, levels in columns:
+        if name not in row:
+            raise ValueError(f"the inputs lack the column {{name!r}}")
+        yield from [row[name]] if levels is None else indicators(name, row[name], levels)
 
 
 def initial_state():
@@ -82,7 +102,7 @@ def initial_state():
 def step(state, inputs):
     """The next state, and the outputs."""
     inputs = numbers_of(inputs) if hasattr(inputs, "keys") else inputs
-    inputs, state = [NAN if each is None else float(each) for each in inputs], list(state)
+    inputs, state = list(map(number, inputs)), list(state)
     if len(inputs) != len(INPUT_NAMES):
         raise ValueError(f"the network takes {{len(INPUT_NAMES)}} inputs, got {{len(inputs)}}")
     if not FILLS_GAPS and any(map(isnan, inputs)):
@@ -121,5 +141,7 @@ def python_source(model: Blueprint) -> str:
         ),
         unread=tuple(map(str, schema.unread)),
         fills_gaps=bool(model.scaling.fill),
+        gaps=GAPS,
+        gaps_among_numbers=GAPS_AMONG_NUMBERS,
         outputs=outputs,
     )

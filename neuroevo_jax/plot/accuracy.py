@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from neuroevo_jax.core.settings import check_count
 from neuroevo_jax.fitting import Fit
@@ -16,7 +17,6 @@ from neuroevo_jax.plot.style import (
     write_in_cells,
 )
 from neuroevo_jax.problems import Classification, Regression
-from neuroevo_jax.problems.supervised.rows import at_targets
 from neuroevo_jax.results.result import Result
 
 Rows = Regression | Classification
@@ -64,7 +64,7 @@ def _confusion(model: Model, rows: Classification, ax: Axes | None) -> Axes:
     )
     counts = np.zeros((len(classes), len(classes)), int)
     wanted = rows.class_numbers(classes)
-    chosen = at_targets(rows.outputs(model), wanted).argmax(axis=-1)
+    chosen = rows.at_targets(rows.outputs(model)).argmax(axis=-1)
     np.add.at(counts, (chosen[rows.counts], wanted[rows.counts]), 1)
     ax.figure.colorbar(ax.imshow(counts, cmap="Blues", origin="lower"), ax=ax, label="rows")
     for set_ticks in (ax.set_xticks, ax.set_yticks):
@@ -114,10 +114,11 @@ def sequence(model: Result | Model, rows: Rows, index: int = 0, ax: Axes | None 
         ax = labelled_axes(ax, "step", names[0] if len(names) == 1 else "output", whole_x=True)
     if not is_one:
         outputs, targets, counts = outputs[index], targets[index], counts[index]
-    steps = np.arange(len(outputs) - len(targets), len(outputs))[counts]
     outputs = outputs if rows.lengths is None else outputs[: rows.lengths[index]]
+    steps = (np.arange(len(targets)) + max(len(outputs) - len(targets), 0))[counts]
     lines = [ax.plot(values, **line_style(o))[0] for o, values in enumerate(outputs.T)]
     for o, values in enumerate(targets[counts].T):
-        dots = ax.scatter(steps, values, 14, line_style(o)["color"], alpha=0.6, lw=0)
+        ax.scatter(steps, values, 14, line_style(o)["color"], alpha=0.6, lw=0)
+    dots = Line2D([], [], color=COLOURS[0] if len(names) == 1 else "0.5", marker=".", linestyle="")
     legend(ax, [*lines, dots], [*(names if len(names) > 1 else ["prediction"]), "target"])
     return ax

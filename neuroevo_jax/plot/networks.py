@@ -107,7 +107,12 @@ def _label_hidden(
             }
             backing = {"boxstyle": "square,pad=0.05", "fc": "white", "ec": "none", "alpha": 0.85}
             ax.annotate(
-                "\n".join(notes), spot, fontsize=0.4 * points, bbox=backing, zorder=3, **where
+                ", ".join(notes),
+                spot,
+                fontsize=max(0.4 * points, 5.5),
+                bbox=backing,
+                zorder=3,
+                **where,
             )
 
 
@@ -128,7 +133,7 @@ def network(model: Result | Model | Genome, ax: Axes | None = None) -> Axes:
     place = _positions(weights, len(sources), num_outputs)
     largest, hidden = np.abs(weights).max(), place[len(sources) : -num_outputs]
     crowd = max(np.bincount(hidden[:, 0].astype(int)).max(initial=1), 1.5 * place[:, 0].max())
-    across = min(17, 0.6 * 72 * ax.bbox.height / ax.figure.dpi / crowd)  # a hidden node, in points
+    across = min(17, 0.5 * 72 * ax.bbox.height / ax.figure.dpi / crowd)  # a hidden node, in points
     for target, source in np.argwhere(weights):
         weight = weights[target, source]
         style: dict[str, Any] = {

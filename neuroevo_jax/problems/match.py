@@ -19,6 +19,7 @@ from neuroevo_jax.core.selection import best_first, descending_order
 from neuroevo_jax.core.settings import check_count
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.network import Network
+from neuroevo_jax.kernels.choice import by_platform
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.scaled import ScaledNetwork
 from neuroevo_jax.problems.base import Problem
@@ -48,19 +49,27 @@ class MatchState(Pytree):
 class _Scripted:
     """A function that a game can call like a network. Its random numbers follow its inputs."""
 
-    def __init__(self, function: Callable[..., Any], key: Array) -> None:
-        self._function, self._key = function, key
+    def __init__(self, function: Callable[..., Any], num_outputs: int, key: Array) -> None:
+        self._function, self._num_outputs, self._key = function, num_outputs, key
+        others = list(inspect.signature(function).parameters.values())[1:2]
+        self._takes_key = any(each.name == "key" or each.default is each.empty for each in others)
 
     def initial_state(self, batch_shape: tuple[int, ...] = ()) -> Array:
         return jnp.zeros(batch_shape, jnp.uint32)
 
     def step(self, state: Array, x: Array) -> tuple[Array, Array]:
-        if len(inspect.signature(self._function).parameters) < 2:
-            return state + 1, self._function(x)
         words = lax.bitcast_convert_type(jnp.asarray(x, jnp.float32).ravel(), jnp.uint32)
         seen = mix(mix(words) + jnp.arange(words.size, dtype=jnp.uint32)).sum(dtype=jnp.uint32)
         key = jax.random.fold_in(jax.random.fold_in(self._key, seen), state.max())
-        return state + 1, self._function(x, key)
+        try:
+            outputs = jnp.asarray(self._function(x, *[key] * self._takes_key))
+        except (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError) as error:
+            raise ValueError("an opponent must be written in JAX, as the game is") from error
+        if outputs.shape[-1:] != (self._num_outputs,):
+            raise ValueError(
+                f"an opponent must give {self._num_outputs} outputs, got shape {outputs.shape}"
+            )
+        return state + 1, outputs
 
     def __call__(self, x: Array) -> Array:
         return self.step(self.initial_state(), x)[1]
@@ -124,16 +133,18 @@ class Match(Problem):
     def arity(self) -> tuple[int, int]:
         return self.num_inputs, self.num_outputs
 
+    def _play(self, first: Any, second: Any, key: Array) -> Array:
+        with explaining_plain_python(self.game):
+            score = self.game(first, second, key)
+        if not jax.tree_util.all_leaves([score]) or jnp.size(score) != 1:
+            raise ValueError(
+                f"game must return one number, the first network's score; got {score!r}"
+            )
+        return jnp.asarray(score, default_float()).reshape(())
+
     def _in_both_seats(self, own: Any, other: Any, key: Array) -> Array:
         """One key serves both games, so that luck favours neither player."""
-        with explaining_plain_python(self.game):
-            scores = [self.game(*seats, key) for seats in ((own, other), (other, own))]
-        if not jax.tree_util.all_leaves(scores) or jnp.size(scores[0]) != 1:
-            raise ValueError(
-                f"game must return one number, the first network's score; got {scores[0]!r}"
-            )
-        first, second = (jnp.asarray(each, default_float()).reshape(()) for each in scores)
-        return (first - second) / 2
+        return (self._play(own, other, key) - self._play(other, own, key)) / 2
 
     def scores(self, population: Model, opponents: Genome, key: Array) -> Array:
         """Each genome's mean score [P, K] in the two games against each opponent."""
@@ -148,7 +159,16 @@ class Match(Problem):
         return population.map(of_genome)
 
     def score(self, population: Model, key: Array, generation: Array, state: MatchState) -> Array:
-        return self.scores(population, state.opponents, key).mean(axis=1)
+        def is_sound(opponent: Model, own_key: Array) -> Array:
+            """One that fails against itself would make every genome fail."""
+            return jnp.isfinite(self._play(player := _player(opponent), player, own_key))
+
+        opponents, keys = (
+            population.replace(genome=state.opponents),
+            jax.random.split(key, len(state.opponents)),
+        )
+        counts = by_platform(lambda: jax.vmap(is_sound)(opponents, keys))
+        return self.scores(population, state.opponents, key).mean(axis=1, where=counts)
 
     def meet(self, state: Any, population: Model, key: Array) -> MatchState:
         def some(number: int) -> Genome:
@@ -205,7 +225,11 @@ class Match(Problem):
         def fitness(network: Network, key: Array, generation: Array) -> Array:
             def play(keys: Array) -> Array:
                 is_model = isinstance(opponent, Model)
-                other = _player(opponent) if is_model else _Scripted(opponent, keys[0])
+                other = (
+                    _player(opponent)
+                    if is_model
+                    else _Scripted(opponent, self.num_outputs, keys[0])
+                )
                 return self._in_both_seats(network, other, keys[1])
 
             return jax.vmap(play)(jax.random.split(key, (num_games, 2))).mean()

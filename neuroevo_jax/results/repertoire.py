@@ -96,6 +96,8 @@ class Repertoire:
         wanted = np.ravel(as_numbers("behaviour", behaviour))
         if wanted.shape != (len(self.bounds),) or not np.isfinite(wanted).all():
             raise ValueError(f"behaviour must be {len(self.bounds)} numbers, got {behaviour!r}")
+        if not len(self):
+            raise ValueError("no cell is filled yet; run more generations")
         gaps = (self.behaviour - wanted) / np.ptp(self.bounds, axis=1)
         return self.models[int(np.linalg.norm(gaps, axis=1).argmin())]
 

@@ -17,6 +17,7 @@ from neuroevo_jax.loop.measures import Record
 from neuroevo_jax.loop.progress import Limits
 from neuroevo_jax.loop.resume.checkpoint import Schedule
 from neuroevo_jax.problems.base import Problem
+from neuroevo_jax.problems.match import Match
 from neuroevo_jax.refinement.descent import Refinement
 from neuroevo_jax.results.stack import ResultStack
 from neuroevo_jax.runtime.devices import DeviceGroup, Devices
@@ -163,6 +164,9 @@ def sweep(
     experiment = make_experiment(
         problem, test, target_fitness, start, record, refine, lineage, checkpoint, allow_code_change
     )
+    experiment.check_limits(limits)
+    if isinstance(problem, Match) and test is None:
+        reporting.warn("the runs of a Match can only be compared with an opponent in test=")
     Schedule.checked(checkpoint, checkpoint_every)
     batch_size = None if batch_size is None else check_count("batch_size", batch_size)
     path = None if checkpoint is None else as_path(checkpoint).absolute()

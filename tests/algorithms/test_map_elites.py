@@ -64,7 +64,9 @@ def test_each_cell_keeps_the_first_of_its_fittest(cells):
         np.testing.assert_array_equal(elites.genomes.weights[cell], weights)
 
 
-@pytest.mark.parametrize(("cells", "axes", "has_buckets"), [(700, 2, True), (50, 7, False)])
+@pytest.mark.parametrize(
+    ("cells", "axes", "has_buckets"), [(700, 2, True), (50, 7, False), (3, 70, False)]
+)
 def test_a_voronoi_cell_is_that_of_the_nearest_centre(cells, axes, has_buckets):
     found, points = voronoi(cells, axes), np.random.default_rng(0).random((20_000, axes), "f4")
     assert (found.candidates is not None) == has_buckets
@@ -112,6 +114,14 @@ def test_no_cell_keeps_a_lucky_score():
     assert abs((elites.fitness - truth).mean()) < 3 / np.sqrt(12 * len(elites))
     estimates = found.history.qd_score[-100:] / len(elites) - 5
     assert estimates.mean() < truth.mean() + 0.5
+
+
+@pytest.mark.slow
+def test_on_batches_the_winner_is_as_good_as_any_elite():
+    for seed in range(4):
+        found = ne.run(ne.MapElites(SEARCH.algorithm), small_regression(batch_size=2), 20, seed)
+        assert found.best_fitness >= found.repertoire.fitness.max() - 1e-6
+        assert found.best_fitness == pytest.approx(-found.train_error, rel=1e-4)
 
 
 @pytest.mark.slow

@@ -53,10 +53,12 @@ def test_each_setting_is_taken_or_reported(tmp_path):
     reported = [line.split()[0].strip(":") for line in report.splitlines()[1:]]
     assert reported == [
         "activation_options",
+        "activation_default",
         "node_delete_prob",
         "fitness_threshold",
         "response_mutate_rate",
     ]
+    assert read(tmp_path, CONFIG + "[A]\npath = a\n[B]\npath = b")[0] == found
     assert read(tmp_path, encoding="utf-8-sig", newline="\r\n") == (found, report)
 
 

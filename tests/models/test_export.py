@@ -129,8 +129,8 @@ def test_every_export_follows_the_definition_of_the_nodes(recurrent, is_varied, 
 
 def test_names_stay_text_and_gaps_and_own_activations_are_kept(tmp_path):
     names = '*/ #error "??/', "größe\n{0}\\", "'" * 3 + '"' * 3
-    schema = Schema.of_columns({names[0]: None, names[1]: (names[2], "b")})
-    frame = pd.DataFrame({names[0]: [1, None, 3, 7], names[1]: ["b", names[2], None, "b"]})
+    schema = Schema.of_columns({names[0]: None, names[1]: (names[2], "2")})
+    frame = pd.DataFrame({names[0]: ["1", "NA", "3", ""], names[1]: [2.0, names[2], pd.NA, 2]})
     rows = ne.Regression(x := schema.select_inputs(frame), np.eye(4, 2), fill_gaps=True)
     model = ne.Model(MATRIX.replace(activation=jax.nn.elu), rows.fit_scaling(), schema)
     assert_predicts_the_same(model, frame, exported_to_python(model)(frame.to_dict("records")))

@@ -82,9 +82,26 @@ def test_it_resumes_and_sweeps_bit_for_bit(result, tmp_path):
     assert study.default_column == "test_fitness"
 
 
+def test_an_opponent_that_fails_spoils_nobody_else():
+    def game(first, second, key):
+        ours, theirs = first(ONE)[0], second(ONE)[0]
+        return jnp.where(jnp.minimum(ours, theirs) < 0, jnp.nan, ours - theirs)
+
+    genomes = SEARCH.init(jax.random.key(0), 1, 1).population
+    outputs, fitness = ne.Model(genomes)(ONE)[:, 0], ne.evaluate(genomes, MATCH.replace(game=game))
+    met = outputs[:14]
+    assert 0 < (met < 0).sum() < 14
+    wanted = np.where(outputs < 0, np.nan, outputs - met[met >= 0].mean())
+    np.testing.assert_allclose(fitness, wanted, atol=1e-5)
+
+
 def test_what_cannot_work_is_refused():
     with pytest.raises(ValueError, match="no target_fitness"):
         ne.run(SEARCH, MATCH, target_fitness=1)
+    with pytest.raises(ValueError, match="no patience"):
+        ne.run(SEARCH, MATCH, patience=5)
+    with pytest.raises(ValueError, match="must give 1 outputs"):
+        ne.run(SEARCH, MATCH, test=lambda x, size=2: jnp.ones(size))
     with pytest.raises(ValueError, match="give a fixed opponent"):
         ne.run(SEARCH, MATCH, test=MATCH)
     with pytest.raises(ValueError, match="game must return one number"):

@@ -56,6 +56,16 @@ def test_labels_that_do_not_count_may_be_missing():
     assert rows.error(ne.Model(GENOME)) == pytest.approx(is_wrong[counts].mean())
 
 
+def test_targets_stay_as_given_so_that_others_can_count_later():
+    wanted = ((np.vstack(OUTPUTS) - np.vstack(Y)) ** 2).mean()
+    assert_mean_loss(ne.Regression(X, Y, warmup=2, mask=MASK).replace(warmup=0, mask=None), wanted)
+    assert_mean_loss(ne.Regression(X, np.ones((4, 1, 2))).replace(y=Y), wanted)
+    rows = ne.Classification(X[0], list("aabcb"), warmup=2)
+    assert (rows.classes, rows.replace(warmup=0).classes) == (("b", "c"), ("a", "b", "c"))
+    with pytest.raises(ValueError, match="no memory"):
+        ne.evaluate(random_graphs(0, 1, 3, 3), ne.Regression(X, np.ones((4, 1, 2))))
+
+
 def test_padding_by_hand_and_plain_rows():
     x, y = np.full((2, 6, 3), np.nan), np.full((2, 6, 2), np.nan)
     x[0, :5], x[1, :3], y[0, :5], y[1, :3] = *X[:2], *Y[:2]
@@ -68,6 +78,9 @@ def test_padding_by_hand_and_plain_rows():
     ("y", "settings", "message"),
     [
         (Y, {"warmup": 7}, "no target counts"),
+        (np.ones((4, 30)), {}, "x has 7 steps but y has 30"),
+        (Y, {"mask": True}, "targets' shape"),
+        (Y, {"lengths": [7] * 4}, "from 1 to its steps"),
         (Y[::-1], {}, "sequence 0 has 5 steps in x and 4 in y"),
         (Y, {"mask": [2 * each for each in MASK]}, "True or False"),
         ([np.nan * each for each in Y], {"mask": MASK}, "NaN at sequence 0, step 0"),

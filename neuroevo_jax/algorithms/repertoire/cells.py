@@ -14,7 +14,7 @@ from jax import Array
 from neuroevo_jax.core.pytree import Pytree
 from neuroevo_jax.core.tiling import in_tiles
 
-_SAMPLES_PER_CELL, _LLOYD_STEPS = 16, 6
+_SAMPLES_PER_CELL, _MIN_SAMPLES, _LLOYD_STEPS = 16, 4096, 6
 _BUCKETS_PER_CELL, _MAX_CANDIDATES = 4, 2**24
 
 
@@ -40,7 +40,7 @@ def _centroids(num_cells: int, num_axes: int) -> np.ndarray:
     """Lloyd's algorithm, which moves each centre to the middle of its cell."""
     from scipy.spatial import KDTree
 
-    samples = _even_points(_SAMPLES_PER_CELL * num_cells, num_axes)
+    samples = _even_points(max(_SAMPLES_PER_CELL * num_cells, _MIN_SAMPLES), num_axes)
     centres = samples[:num_cells].copy()
     for _ in range(_LLOYD_STEPS):
         cells = KDTree(centres).query(samples, eps=1, workers=-1)[1]
@@ -59,6 +59,8 @@ def _candidates(centres: np.ndarray) -> np.ndarray | None:
 
     (num_cells, num_axes), tree = centres.shape, KDTree(centres)
     shape = (int((_BUCKETS_PER_CELL * num_cells) ** (1 / num_axes)),) * num_axes
+    if shape[0] < 2:
+        return None
     middles = grid_centres(np.arange(math.prod(shape)), shape)
     reach = tree.query(middles, workers=-1)[0] + 1.001 * math.sqrt(num_axes) / shape[0]
     # A sample shows it first, since with many axes the whole count would take minutes.

@@ -165,7 +165,7 @@ class Finalists:
         """
         own = self._state.tradeoffs.objectives  # type: ignore[union-attr]
         is_used = np.isfinite(own[..., 0]) & (self.num_finite > 0)[:, None]
-        first = self._mean_objectives(is_used, Purpose.CHOOSING, self._trials.rounds[:2][-1])
+        first = self._mean_objectives(is_used, Purpose.CHOOSING, self._trials.num_sifting)
         has_luck = (first != own).any(axis=(1, 2), where=is_used[..., None])
         stays = is_used & ~_is_dominated(first) & has_luck[:, None]
         measured = self._mean_objectives(stays, Purpose.FRESH, self._trials.num_measuring)

@@ -5,10 +5,10 @@ import functools
 import jax
 import numpy as np
 
-from neuroevo_jax.algorithms.repertoire.elites import Elites
 from neuroevo_jax.core.pytree import take
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.kernels.choice import forced_form
+from neuroevo_jax.loop.judging.elites import remeasured, with_best_elite
 from neuroevo_jax.loop.judging.finalists import Finalists
 from neuroevo_jax.loop.judging.nature import Nature, find_nature
 from neuroevo_jax.loop.judging.tournament import Referee
@@ -86,6 +86,10 @@ class Judge:
     ) -> Verdict:
         """A run may have `solved` its task. `reached` has the target that it stopped at, or NaN."""
         verdict = self.as_scored(state).replace(is_chosen=True)
+        elites = state.algorithm and self.algorithm.kept(state.algorithm).get("elites")
+        if elites and not self.nature.is_fixed and elites.num_filled.any():
+            verdict = verdict.replace(elite_fitness=remeasured(self._trials, elites, state, width))
+            state = with_best_elite(state, elites, verdict.elite_fitness) if self._exact else state
         if self._referee:
             front, winner, games = self._referee(state, width)
             verdict = verdict.replace(front=_emptied(front), winner=winner, tournament=games)
@@ -112,36 +116,7 @@ class Judge:
             if self._train.problem.on_host:
                 winner = np.where(_has_repeated_itself(verdict, fresh), -1, verdict.winner)
                 verdict = verdict.replace(winner=winner)
-        elites = self._elites(state)
-        if elites and not self.nature.is_fixed and elites.num_filled.any():
-            verdict = verdict.replace(elite_fitness=self._remeasured(elites, state, width))
         return verdict.replace(tested=self._tested(verdict, state, width))
-
-    def _elites(self, state: RunState) -> Elites | None:
-        return state.algorithm and self.algorithm.kept(state.algorithm).get("elites")
-
-    def _remeasured(self, elites: Elites, state: RunState, width: int) -> np.ndarray:
-        """Each cell's mean on fresh keys. A failure counts as the floor, at best."""
-        runs, filled = np.arange(len(state.seed))[:, None], elites.filled
-        genomes, scene = (
-            take(elites.genomes, (runs, filled)),
-            Scene(state.seed, state.generation, state.scored_in),
-        )
-        numbers, counts = range(self._trials.rounds[:2][-1]), elites.num_filled
-        scores = self._trials.scores(
-            genomes, counts, state.population, scene, width, Purpose.FRESH, numbers
-        ).fitness
-        is_finite = np.isfinite(scores)
-        worst = np.minimum(
-            scores.min(axis=2, where=is_finite, initial=np.inf), elites.floor[:, None]
-        )
-        means = np.where(is_finite, scores, worst[..., None]).mean(axis=2)
-        fresh, (run, place) = (
-            np.full_like(elites.fitness, -np.inf),
-            np.nonzero(np.arange(filled.shape[1]) < counts[:, None]),
-        )
-        fresh[run, filled[run, place]] = means[run, place]
-        return fresh
 
     @functools.cached_property
     def _testing(self) -> tuple[Trials, Nature]:

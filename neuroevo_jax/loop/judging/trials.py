@@ -67,6 +67,7 @@ class Trials:
 
     Attributes:
         rounds: The keys in each round of choosing, after which a quarter go on.
+        num_sifting: The keys for each of many genomes that are all measured.
         num_measuring: The keys on which a winner is measured.
     """
 
@@ -86,6 +87,7 @@ class Trials:
         self.is_exact = not nature.is_noisy
         if self.is_exact:
             self.rounds, self.num_measuring = (1,), 1
+        self.num_sifting = self.rounds[:2][-1]
         compiled = ForEachTask(_all_together if self.is_in_company else _each_alone)
         self._score: Callable[..., Any] = self._in_python if problem.on_host else compiled
 

@@ -13,7 +13,7 @@ from neuroevo_jax.genomes.losses import cross_entropy
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.scaling import Scaling
 from neuroevo_jax.models.schema import Schema
-from neuroevo_jax.problems.supervised.rows import RowProblem, ScaledRows, at_targets
+from neuroevo_jax.problems.supervised.rows import RowProblem, ScaledRows
 
 MAX_CLASSES = 1000
 
@@ -21,7 +21,7 @@ MAX_CLASSES = 1000
 def _storable(label: Any) -> Any:
     """A label as a file can hold it."""
     label = python_scalar(label) if isinstance(label, np.number | np.bool_ | np.str_) else label
-    return label if isinstance(label, int | float | str) else str(label)
+    return label if isinstance(label, int | float | str | None) else str(label)
 
 
 class Classification(RowProblem):
@@ -62,32 +62,33 @@ class Classification(RowProblem):
 
         check_choice("scale", self.scale, (False, True))
         self._store_inputs()
-        labels = np.asarray(self._for_each_step("labels", self.labels, None), dtype=object)
+        labels = np.asarray(self._padded("labels", self.labels, None), dtype=object)
         if labels.shape[1:] not in ((), (1,), self.x.shape[1:-1]) or labels.ndim == 0:
             wanted = "[rows]" if self.x.ndim == 2 else "[sequences] or [sequences, steps]"
             raise ValueError(f"labels must be {wanted}, one for each; got shape {labels.shape}")
         self._check_rows("labels", labels)
-        shaped = labels.reshape(len(labels), -1) if self.x.ndim == 3 else labels.ravel()
-        labels = self._with_stand_ins(shaped).reshape(labels.shape)
-        if (missing := np.argwhere(pd.isna(labels) | missing_labels(labels))).size:
+        labels = labels.reshape(len(labels), -1)
+        is_missing = pd.isna(labels) | missing_labels(labels)
+        each = [tuple(map(_storable, row)) for row in np.where(is_missing, None, labels)]
+        self._normalise(labels=tuple(row if len(row) > 1 else row[0] for row in each))
+        self._check_counts()
+        if (missing := np.argwhere(is_missing & self.counts.reshape(labels.shape))).size:
             raise ValueError(
                 f"labels has no value at row {missing[0, 0]}, counting from 0, but "
                 f"{labels[tuple(missing[0])]!r}; drop such rows, or give that class another name"
             )
-        each = [tuple(map(_storable, row)) for row in labels.reshape(len(labels), -1)]
-        self._normalise(labels=tuple(row if len(row) > 1 else row[0] for row in each))
         if len(self.classes) > MAX_CLASSES:
             raise ValueError(f"labels has {len(self.classes)} classes; the limit is {MAX_CLASSES}")
 
     @property
     def _labels(self) -> np.ndarray:
         """[rows], or [sequences, steps or 1]."""
-        labels = np.array(self.labels, object)
-        return labels.reshape(len(labels), -1) if self.x.ndim == 3 else labels
+        return self.with_stand_ins(np.array(self.labels, object).reshape(self.target_shape))
 
     @property
     def target_shape(self) -> tuple[int, ...]:
-        return self._labels.shape
+        first = self.labels[0]
+        return (len(self.labels), len(first) if isinstance(first, tuple) else 1)[: self.x.ndim - 1]
 
     @functools.cached_property
     def classes(self) -> tuple[Any, ...]:
@@ -123,20 +124,20 @@ class Classification(RowProblem):
         one_hot = np.eye(len(classes), dtype=np.float32)[self.class_numbers(classes)]
         ones: Any = np.ones(len(classes), np.float32)
         x = self._scaled_inputs(scaling, schema)
-        return ScaledRows(x, one_hot, 0 * ones, ones, cross_entropy, is_likelihood=True).weighted(
-            self.target_weights
+        return self._weighted(
+            ScaledRows(x, one_hot, 0 * ones, ones, cross_entropy, is_likelihood=True)
         )
 
     def losses_of(self, outputs: np.ndarray, schema: Schema) -> np.ndarray:
         wanted = self.class_numbers(schema.classes or self.classes)
-        labels = at_targets(outputs, wanted, axis=2).argmax(axis=-1)
+        labels = self.at_targets(outputs).argmax(axis=-1)
         return labels != wanted
 
     def recall(self, model: Model) -> dict[Any, float]:
         """For each class of these rows, the share of them that the model gets right."""
         classes = model.schema.classes or self.classes
         wanted = self.class_numbers(classes)
-        is_right = at_targets(self.outputs(model), wanted).argmax(axis=-1) == wanted
+        is_right = self.at_targets(self.outputs(model)).argmax(axis=-1) == wanted
         shares = {label: self.weighted_mean(wanted == n) for n, label in enumerate(classes)}
         return {
             label: self.weighted_mean(is_right & (wanted == n)) / shares[label]

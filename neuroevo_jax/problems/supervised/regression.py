@@ -21,7 +21,6 @@ from neuroevo_jax.problems.supervised.rows import (
     RowProblem,
     ScaledRows,
     as_float32,
-    at_targets,
     in_order,
 )
 from neuroevo_jax.runtime.compiling import kernel
@@ -83,19 +82,20 @@ class Regression(RowProblem):
         if self.loss is not None and not callable(self.loss):
             raise ValueError(f"loss must be a function of (prediction, target), got {self.loss!r}")
         self._store_inputs()
-        y, names = self.y, self.output_names
-        if isinstance(y, list | tuple) and self.x.ndim == 3 and len(y):
-            names = names or sequences.shared_names("y", y) if np.ndim(y[0]) == 2 else names
-        if not (self.x.ndim == 3 and (self.lengths is not None or np.ndim(y) != 1)):
-            names = names or column_names(y)  # or else they name steps
-        y = self._for_each_step("y", y, 0.0)
-        may_lack = self.mask is not None or self.lengths is not None or self.warmup > 0
-        table = as_numbers("y", y) if may_lack else as_table("y", y)
+        y, names = self._padded("y", self.y, np.nan), self.output_names
+        table = as_table("y", y) if self.counts_all else as_numbers("y", y)
+        if names is None and self.x.ndim == 3 and isinstance(self.y, list | tuple):
+            names = sequences.shared_names("y", self.y)
+        elif names is None and (self.x.ndim == 2 or table.shape[1:] in ((), (1,))):
+            names = column_names(y)  # or else they name steps
         table = table[:, None] if table.ndim == 1 else table
         table = table[..., None] if self.x.ndim == 3 and table.ndim == 2 else table
         self._check_shape(table)
-        self._normalise(y=self._with_stand_ins(table), output_names=names)
+        self._normalise(y=table, output_names=names)
+        self._check_counts()
+        self._normalise(y=self.with_stand_ins(table))  # so that only what counts is checked
         self._store_table("y", "output_names")
+        self._normalise(y=table)
 
     def _check_shape(self, y: Any) -> None:
         if y.ndim != self.x.ndim:
@@ -120,13 +120,13 @@ class Regression(RowProblem):
         return Schema(self.input_names, self.output_names)
 
     def fit_scaling(self) -> Scaling:
-        spread = np.ptp(self.y.reshape(-1, self.arity[1]), axis=0).max()
+        y, weights = self.with_stand_ins(self.y), self.target_weights
+        spread = np.ptp(y.reshape(-1, self.arity[1]), axis=0).max()
         if spread > 0 and not _SPREAD_LIMITS[0] < spread < _SPREAD_LIMITS[1]:
             raise ValueError(
                 f"y spans {spread:g}, and its squared errors would not fit float32; "
                 "change its units so that it spans {:g} to {:g}".format(*_SPREAD_LIMITS)
             )
-        y, weights = self.y, self.target_weights
         if np.ndim(weights) == 2:
             y, weights = y.reshape(weights.size, -1), weights.ravel()
         outputs = Affine.fit(y, weights) if self.scale else None
@@ -134,7 +134,9 @@ class Regression(RowProblem):
 
     def targets(self, schema: Schema, affine: Affine | None = None) -> Any:
         """y with its columns in the order of a model's outputs."""
-        return in_order("y", self.y, self.output_names, schema.output_names, affine)
+        return in_order(
+            "y", self.with_stand_ins(self.y), self.output_names, schema.output_names, affine
+        )
 
     def scale_rows(self, scaling: Scaling, schema: Schema) -> ScaledRows:
         x, y = self._scaled_inputs(scaling, schema), self.targets(schema, scaling.outputs)
@@ -147,23 +149,22 @@ class Regression(RowProblem):
             y, offset = y - offset, np.zeros_like(offset)
         elif jax.enable_x64.value:
             rows = ScaledRows(x, y, offset, scale, self.loss, self.reciprocal)  # type: ignore[arg-type]
-            return rows.weighted(self.target_weights)
+            return self._weighted(rows)
         remedy = "subtract an offset from them first, or use scale=True and the default loss"
         check_survives_float32("y", y, remedy)
         y, offset, scale = map(as_float32, (y, offset, scale))
-        return ScaledRows(
-            x, y, offset, scale, self.loss or squared_error, self.reciprocal
-        ).weighted(self.target_weights)
+        loss = self.loss or squared_error
+        return self._weighted(ScaledRows(x, y, offset, scale, loss, self.reciprocal))
 
     def predictions_and_targets(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
         """A row [O] of each for every target that counts."""
         y = self.targets(model.schema)
-        prediction = at_targets(self.outputs(model), y)
+        prediction = self.at_targets(self.outputs(model))
         return prediction[self.counts], y[self.counts]
 
     def losses_of(self, outputs: np.ndarray, schema: Schema) -> np.ndarray:
         y = self.targets(schema)
-        prediction = at_targets(outputs, y, axis=2)
+        prediction = self.at_targets(outputs)
         if self.loss is None:
             return (prediction - y) ** 2
         prediction, y = (

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from neuroevo_jax.core import sums
-from neuroevo_jax.core.arrays import as_numbers, as_table, check_finite, column_names
+from neuroevo_jax.core.arrays import as_table, check_finite, column_names
 from neuroevo_jax.core.precision import check_survives_float32
 from neuroevo_jax.core.pytree import is_traced, static
 from neuroevo_jax.core.settings import check_choice, check_count
@@ -29,11 +29,6 @@ from neuroevo_jax.problems.supervised import sequences
 _MAX_OUTPUTS = 2**18
 
 
-def at_targets(outputs: Any, targets: Any, axis: int = 1) -> Any:
-    """The `outputs` that have `targets`: of the steps along `axis`, that may be the last."""
-    return outputs[..., -targets.shape[1] :, :] if outputs.ndim == axis + 2 else outputs
-
-
 class ScaledRows(Problem):
     """Rows as kernels take them: float32, scaled, and with no names to cause a new compile."""
 
@@ -45,6 +40,7 @@ class ScaledRows(Problem):
     reciprocal: bool = static(default=False)
     is_likelihood: bool = static(default=False)  # whether the loss is minus a log-likelihood
     is_weighted: bool = static(default=False)  # whether y ends in weights, whose mean is 1
+    needs_memory: bool = static(default=False)  # whether just each sequence's last step counts
 
     @property
     def arity(self) -> tuple[int, int]:
@@ -79,12 +75,12 @@ class ScaledRows(Problem):
         """One network's loss [R] on each of some rows."""
         if x.ndim == 2:
             return jax.vmap(self.row_loss)(network(x), y)
-        if y.shape[1] < x.shape[1] and not network.genome.recurrent:
+        if (self.needs_memory or y.shape[1] < x.shape[1]) and not network.genome.recurrent:
             raise ValueError(
                 "x is [sequences, steps, inputs] with a target for the last step, and this network "
                 "has no memory; use ne.NEAT(recurrent=True), or flatten x to [rows, columns]"
             )
-        return jax.vmap(jax.vmap(self.row_loss))(at_targets(network(x), y), y).mean(axis=1)
+        return jax.vmap(jax.vmap(self.row_loss))(network(x)[:, -y.shape[1] :], y).mean(axis=1)
 
     def score(self, population: Model, key: Array, generation: Array, state: Any) -> Array:
         if self.x.ndim == 2:
@@ -208,74 +204,13 @@ class RowProblem(Problem):
             )
         self._normalise(**{field: table, names_field: names}, scaled_rows=None)
 
-    def _pad_inputs(self) -> None:
-        x, lengths, names = self.x, self.lengths, self.input_names
-        if sequences.is_listed(x) and not is_traced(x):
-            names = names or sequences.shared_names("x", x)
-            x, found = sequences.padded("x", x)
-            lengths = found if lengths is None and np.ptp(found) else lengths
-        if lengths is not None:
-            x, lengths = as_numbers("x", x), np.asarray(lengths)
-            is_shaped = x.ndim == 3 and lengths.shape == x.shape[:1] and lengths.dtype.kind in "iu"
-            if not (is_shaped and 1 <= lengths.min() <= lengths.max() <= x.shape[1]):
-                raise ValueError(
-                    "lengths must be a whole number from 1 to the steps for each sequence of x "
-                    f"[sequences, steps, inputs]; x has shape {x.shape}, and lengths is {lengths}"
-                )
-            x = np.where(sequences.within(lengths, x.shape[1])[..., None], x, 0)[:, : lengths.max()]
-        self._normalise(x=x, lengths=lengths, input_names=names)
-
-    def _for_each_step(self, name: str, targets: Any, blank: Any) -> Any:
-        """The targets of sequences with `lengths`, padded. Those for last steps get a mask."""
+    def _padded(self, name: str, values: Any, blank: Any) -> Any:
+        """Targets or a mask, padded like x if they are listed with the sequences' own lengths."""
+        if self.x.ndim < 3 or not sequences.is_ragged(values):
+            return values
         if self.lengths is None:
-            return targets
-        self._check_rows(name, targets)
-        lengths, mask, steps = self.lengths, self.mask, self.x.shape[1]
-        if all(np.shape(each)[:1] in ((), (1,)) for each in targets) and steps > 1:
-            last = np.asarray(targets, object if blank is None else None)
-            mask = True if mask is None else sequences.checked_mask(mask, (len(lengths), 1))
-            self._normalise(mask=mask & (np.arange(steps) == lengths[:, None] - 1))
-            return last.reshape(len(last), 1, *last.shape[2:]).repeat(steps, axis=1)
-        if mask is not None:
-            self._normalise(
-                mask=sequences.along("mask", [each[:steps] for each in mask], lengths, 0.0)
-            )
-        return sequences.along(
-            name,
-            targets
-            if not hasattr(targets, "shape") or targets.ndim < 2
-            else np.asarray(targets)[:, :steps],
-            lengths,
-            blank,
-        )
-
-    def _counted(self, shape: tuple[int, ...]) -> Any:
-        """Which targets count, if not all. They have this `shape`: [rows] or [sequences, steps]."""
-        if self.mask is None and self.lengths is None and not self.warmup:
-            return None
-        last = self.x.shape[-2]
-        counted = np.broadcast_to(np.arange(last - shape[-1], last) >= self.warmup, shape)
-        if self.mask is not None:
-            counted = counted & sequences.checked_mask(self.mask, shape)
-        return counted if self.lengths is None else counted & sequences.within(self.lengths, last)
-
-    def _with_stand_ins(self, targets: np.ndarray) -> np.ndarray:
-        """Those that do not count become copies of one that does, which any loss can take."""
-        shape = targets.shape[: self.x.ndim - 1]
-        if (counted := self._counted(shape)) is None:
-            return targets
-        if self.mask is not None:
-            self._normalise(mask=sequences.checked_mask(self.mask, shape))
-        if not self._weighted(counted).any():
-            raise ValueError("no target counts: mask, warmup and weights leave out all of them")
-        targets = targets.copy()
-        targets[~counted] = targets[counted][:1]
-        return targets
-
-    def _weighted(self, counted: Any) -> Any:
-        if counted is None or self.weights is None:
-            return self.weights if counted is None else counted * 1.0
-        return (counted.T * self.weights).T
+            raise ValueError(f"the sequences of {name} differ in length, so pass lengths= for x")
+        return sequences.along(name, values, self.lengths, self.x.shape[1], blank)
 
     @property
     def target_shape(self) -> tuple[int, ...]:
@@ -283,22 +218,65 @@ class RowProblem(Problem):
         raise NotImplementedError
 
     @property
-    def target_weights(self) -> Any:
-        """How much each row or sequence counts or, where that differs within one, each target."""
-        if self.mask is None and self.lengths is None and not self.warmup:
-            return self.weights
-        return self._weighted(self._counted(self.target_shape))
+    def counts_all(self) -> bool:
+        """Whether there is no mask, warm-up or padding."""
+        return self.mask is None and self.lengths is None and not self.warmup
+
+    def _check_counts(self) -> None:
+        if self.mask is not None:
+            mask = sequences.checked_mask(self._padded("mask", self.mask, 0.0), self.target_shape)
+            self._normalise(mask=mask)
+        if not self.counts_all and not self.target_weights.any():
+            raise ValueError("no target counts: mask, warmup and weights leave out all of them")
 
     @property
     def counts(self) -> np.ndarray:
-        """A mask of the targets that `mask`, `warmup` and the sequences' ends leave."""
-        counted = self._counted(self.target_shape)
-        return np.ones(self.target_shape, bool) if counted is None else counted
+        """Which targets `mask`, `warmup` and the sequences' ends leave."""
+        counts = sequences.after(self.warmup, self.target_shape, self.x.shape[-2], self.lengths)
+        return counts if self.mask is None else counts & self.mask
+
+    @property
+    def target_weights(self) -> Any:
+        """How much each row or sequence counts or, where that differs within one, each target."""
+        if self.counts_all:
+            return self.weights
+        return (self.counts.T * (1.0 if self.weights is None else self.weights)).T
+
+    def with_stand_ins(self, targets: Any) -> Any:
+        """Those that do not count become copies of one that does, which any loss can take."""
+        if self.counts_all:
+            return targets
+        targets, counts = targets.copy(), self.counts
+        targets[~counts] = targets[counts][:1]
+        return targets
+
+    @property
+    def _ends_differ(self) -> bool:
+        """Whether each sequence has one target, for a last step of its own."""
+        return self.lengths is not None and self.target_shape[1] < self.x.shape[1]
+
+    def at_targets(self, outputs: Any) -> Any:
+        """Of the outputs [..., rows or sequences, ..., O] for x, those that have a target."""
+        if self._ends_differ:
+            return outputs[..., np.arange(len(self.x)), self.lengths - 1, None, :]
+        return outputs[..., -self.target_shape[1] :, :] if self.x.ndim == 3 else outputs
+
+    def _weighted(self, rows: ScaledRows) -> ScaledRows:
+        weights, steps = self.target_weights, self.x.shape[1]
+        if self._ends_differ:
+            rows = rows.replace(y=rows.y.repeat(steps, axis=1), needs_memory=True)
+            weights = weights * (np.arange(steps) == self.lengths[:, None] - 1)
+        return rows.weighted(weights)
 
     def _store_inputs(self) -> None:
         check_choice("fill_gaps", self.fill_gaps, (False, True))
         self._normalise(warmup=check_count("warmup", self.warmup, 0))
-        self._pad_inputs()
+        x, lengths, names = sequences.inputs(self.x, self.lengths)
+        self._normalise(
+            x=x,
+            lengths=lengths,
+            input_names=names if self.input_names is None else self.input_names,
+        )
         self._store_table("x", "input_names")
         if self.batch_size is not None:
             self._normalise(batch_size=check_count("batch_size", self.batch_size))
@@ -393,7 +371,7 @@ def check_not_sequences(purpose: str, problem: Any) -> None:
     """Refuse sequences for a `purpose` that takes each row alone."""
     if np.ndim(getattr(problem, "x", 0)) == 3:
         raise ValueError(f"{purpose} takes rows, and not sequences; ne.run takes both")
-    if getattr(problem, "mask", None) is not None or getattr(problem, "warmup", None):
+    if not getattr(problem, "counts_all", True):
         raise ValueError(f"{purpose} takes no mask or warmup; leave those rows out")
 
 
