@@ -66,7 +66,9 @@ def large():
             ne.MapElites(plain, BOUNDS, (400, 250)),
             ne.MapElites(plain, BOUNDS, 10**5),
         )
-        each = [ne.run(search, ne.Objective(fitness, 14, 1), 8).seconds / 8 for search in searches]
+        each = [
+            ne.run(search, ne.Objective(fitness, 14, 1), 20).seconds / 20 for search in searches
+        ]
         print(f"{plain}: {each[0]:.2f} s, a grid {each[1] / each[0]:.2f} times that,", end=" ")
         print(f"a Voronoi tessellation {each[2] / each[0]:.2f}", flush=True)
 

@@ -1,6 +1,7 @@
 """Tic-tac-toe by self-play alone, and what the hall of fame does in a game with cycles."""
 
 import argparse
+import itertools
 
 import jax
 import jax.numpy as jnp
@@ -36,10 +37,16 @@ def blotto(first, second, key):
     return jnp.sign(armies[0] - armies[1]).mean()
 
 
-def forgetting(num_champions, seed):
+def numbers(first, second, key):
+    """Each names three numbers. The pair that is closest decides, and the higher of those wins."""
+    gaps = first(jnp.ones(1)) - second(jnp.ones(1))
+    return jnp.sign(gaps[jnp.abs(gaps).argmin()])
+
+
+def forgetting(game, size, num_champions, seed):
     """The last generation's mean score against its earlier champions, and the share it loses to."""
     match = ne.Match(
-        blotto, 1, 5, num_strangers=0, num_champions=num_champions, num_rivals=16 - num_champions
+        game, 1, size, num_strangers=0, num_champions=num_champions, num_rivals=16 - num_champions
     )
     games = ne.run(ne.NEAT(), match, 300, seed).tournament
     is_last = games.generations == 300
@@ -53,14 +60,11 @@ if __name__ == "__main__":
     parser.add_argument("--generations", type=int, default=1000)
     parser.add_argument("--population-size", type=int, default=150)
     options = parser.parse_args()
-    for number in (0, 12):
-        found = np.array([forgetting(number, seed) for seed in range(options.seeds)])
+    for (game, size), number in itertools.product(((numbers, 3), (blotto, 5)), (0, 12)):
+        found = np.array([forgetting(game, size, number, seed) for seed in range(options.seeds)])
         means, errors = found.mean(axis=0), found.std(axis=0, ddof=1) / np.sqrt(len(found))
-        print(
-            f"Blotto, {number} of 16 from the hall: score {means[0]:.3f} ± {errors[0]:.3f},",
-            end=" ",
-        )
-        print(f"loses to {means[1]:.1%} ± {errors[1]:.1%}", flush=True)
+        print(f"{game.__name__}, {number} of 16 opponents from the hall:", end=" ")
+        print(f"score {means[0]:.3f} ± {errors[0]:.3f}, loses to {means[1]:.1%} ± {errors[1]:.1%}")
     search, measure = (
         ne.NEAT(population_size=options.population_size),
         ne.Objective(_share_lost, 9, 9),

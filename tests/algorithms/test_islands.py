@@ -108,6 +108,7 @@ def run_here():
 
 @on_cpus
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_a_run_that_moves_between_devices_and_processes_has_the_bits_of_one(tmp_path, run_here):
     def assert_like_one_device(generations):
         for name in ("gasp", "neat"):

@@ -38,6 +38,7 @@ def test_gasp_follows_a_moving_target():
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_dynneat_beats_neat_on_the_rapid_target():
     arms = ne.papers.dynneat_arms()
     runs = ne.sweep({name: arms[name] for name in ("NEAT", "DynNEAT")}, RAPID, 200, seeds=20)

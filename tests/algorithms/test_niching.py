@@ -35,6 +35,7 @@ def test_sharing_and_deterministic_crowding_keep_more_optima_than_sga():
 @pytest.mark.parametrize(
     "operators", [ne.MatrixOperators(max_hidden=2), ne.GraphOperators()], ids=["matrix", "graph"]
 )
+@pytest.mark.optimised
 def test_the_methods_with_seeds_keep_more_optima_than_sga(operators):
     kinds = ne.SGA, ne.SpeciesConservation, ne.DynamicSharing, ne.SpeciesDE
     problem = ne.Objective(_nearest_optimum, 1, 2, stationary=True)

@@ -96,13 +96,17 @@ def test_matrix_measures_match_their_equations(shape):
 @pytest.mark.parametrize("generations", [1, 12])
 def test_graph_measures_match_their_equations(form, generations):
     population = jax.device_get(grown_population(generations, recurrent=False)[0]).resized(7, 90)
-    links = [np.asarray(genome.markings)[np.asarray(genome.enabled)] for genome in population]
+
+    def counted(genome):
+        return np.asarray(genome.enabled) & (np.asarray(genome.weights) != 0)
+
+    links = [np.asarray(genome.markings)[counted(genome)] for genome in population]
     bits = np.array([np.isin(np.unique(np.concatenate(links)), own) for own in links], int)
     expected = slow_measures(bits, is_graph=True)
     del expected["centre_of_mass"]
     for name, value in expected.items():
         np.testing.assert_allclose(measure(name, population), value, rtol=1e-5)
-    levels = [np.floor(np.asarray(g.weights)[np.asarray(g.enabled)] / 0.5) for g in population]
+    levels = [np.floor(np.asarray(g.weights)[counted(g)] / 0.5) for g in population]
     pairs = [set(zip(*genes, strict=True)) for genes in zip(links, levels, strict=True)]
     assert ne.diversity.weighted_set_union(population, 0.5) == pytest.approx(slow_union(pairs))
     with pytest.raises(ValueError, match="matrix genomes"):

@@ -25,6 +25,7 @@ def test_cancer_with_defaults():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("algorithm", [None, ne.NEAT(population_size=50)], ids=repr)
+@pytest.mark.optimised
 def test_a_simple_law_gives_a_small_pruned_network(algorithm):
     random = np.random.default_rng(0)
     x = random.normal(size=(600, 6))

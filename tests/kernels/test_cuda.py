@@ -80,6 +80,10 @@ def launches(jaxpr):
 def assert_alike(result, on_a_cpu, generations=4):
     """The forms round differently, and part ways once that flips a comparison."""
     first, second = (each.history[:generations] for each in (result, on_a_cpu))
+    # A weight that cancels to zero in one form may leave a rounding error, and a link, in another.
+    of_links = ["diversity", "mean_links"]
+    pd.testing.assert_frame_equal(first[of_links], second[of_links], rtol=5e-3)
+    first, second = (each.drop(columns=of_links) for each in (first, second))
     pd.testing.assert_frame_equal(first, second, rtol=1e-4)
 
 

@@ -69,6 +69,7 @@ def assert_like_one_device(folder):
     assert_same_run(ne.load(folder / "run.npz"), ne.run(ne.GASP(population_size=170), rows, 6))
 
 
+@pytest.mark.optimised
 def test_four_devices(tmp_path):
     python(FOUR_DEVICES, tmp_path, JAX_NUM_CPU_DEVICES="4")
     assert_like_one_device(tmp_path)

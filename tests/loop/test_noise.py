@@ -211,6 +211,7 @@ def test_a_noisy_study_quotes_fresh_fitness():
 
 
 @slow
+@pytest.mark.optimised
 def test_a_pendulums_winner_holds_up_on_new_episodes():
     pytest.importorskip("gymnax")
     problem = ne.problems.Control("Pendulum-v1", episodes=4)
@@ -257,6 +258,7 @@ def orbit(network, key, generation):
     ],
     ids=str,
 )
+@pytest.mark.optimised
 def test_a_chaotic_winner_scores_the_same_again(algorithm, stationary):
     problem = ne.Objective(orbit, 6, 1, stationary=stationary)
     results = [ne.run(algorithm, problem, n, seed) for n in (1, 3, 8) for seed in range(4)]

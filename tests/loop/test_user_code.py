@@ -223,6 +223,7 @@ def scattered_rows():
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_fit_follows_a_global(turn):
     rows = scattered_rows()
     for quantile in (0.1, 0.5, 0.9):

@@ -35,6 +35,7 @@ def test_one_plain_step_follows_the_numerical_gradient(form):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["matrix", "graph", "recurrent"])
+@pytest.mark.optimised
 def test_refinement_keeps_the_structure_and_lowers_the_loss(kind):
     rows = ne.Regression(ROWS.x, np.hstack([ROWS.y, 3 * ROWS.x[:, :1]]), scale=False)
     if kind == "matrix":

@@ -84,6 +84,7 @@ def slow(*values, id):
         slow(ne.Islands(GASP, num_islands=2), Crowd(), {"patience": 3}, id="company"),
     ],
 )
+@pytest.mark.optimised
 def test_runs_that_take_turns_have_the_bits_of_each_alone(widths, algorithm, problem, options):
     study = ne.sweep(algorithm, problem, 14, 7, **options)
     assert set(widths) == {4}

@@ -70,10 +70,6 @@ class Elites(Pytree, tag="elites"):
         """The sum of the fitness above the floor, without scores that may be luck."""
         return sums.total(jnp.where(self.num_scores > 0, self.fitness - self.floor, 0).clip(0))
 
-    def _only(self, cells: Array, mask: Array) -> Array:
-        """`cells`, of which those outside the `mask` are past the end, and all distinct."""
-        return jnp.where(mask, cells, len(self.fitness) + jnp.arange(len(cells), dtype=jnp.int32))
-
     def with_floor(self, fitness: Array) -> "Elites":
         """Unless it is known: zero or, if that is lower, this generation's worst fitness."""
         worst = jnp.where(jnp.isfinite(fitness), fitness, jnp.inf).min()
@@ -86,7 +82,7 @@ class Elites(Pytree, tag="elites"):
         scores = jnp.where(jnp.isfinite(scores), scores, jnp.minimum(self.floor, old))
         weight = jnp.maximum(1 / number.astype(old.dtype), _LEAST_WEIGHT)
         new = (1 - weight) * old + weight * scores, number
-        fitness, num_scores = _put((self.fitness, self.num_scores), self._only(cells, mask), new)
+        fitness, num_scores = put((self.fitness, self.num_scores), cells, new, mask)
         return self.replace(fitness=fitness, num_scores=num_scores)
 
     def entered(self, cells: Array, entries: tuple[Any, ...], mask: Array) -> "Elites":
@@ -94,19 +90,22 @@ class Elites(Pytree, tag="elites"):
         is_new = mask & jnp.isneginf(self.fitness[cells])
         places = self.num_filled + jnp.cumsum(is_new, dtype=jnp.int32) - 1
         old = self.genomes, self.fitness, self.num_scores, self.behaviour
-        genomes, fitness, num_scores, behaviour = _put(old, self._only(cells, mask), entries)
+        genomes, fitness, num_scores, behaviour = put(old, cells, entries, mask)
         return self.replace(
             genomes=genomes,
             fitness=fitness,
             num_scores=num_scores,
             behaviour=behaviour,
-            filled=_put(self.filled, self._only(places, is_new), cells),
+            filled=put(self.filled, places, cells, is_new),
             num_filled=self.num_filled + is_new.sum(dtype=jnp.int32),
         )
 
 
-def _put(tables: Any, rows: Array, new: Any) -> Any:
-    def put(table: Array, values: Array) -> Array:
-        return table.at[rows].set(values.astype(table.dtype), mode="drop", unique_indices=True)
+def put(tables: Any, rows: Array, new: Any, mask: Array) -> Any:
+    """`tables` with the `new` entries of the `mask` in their `rows`, which are distinct."""
 
-    return jax.tree.map(put, tables, new)
+    def into(table: Array, values: Array) -> Array:
+        places = jnp.where(mask, rows, len(table) + jnp.arange(len(rows), dtype=jnp.int32))
+        return table.at[places].set(values.astype(table.dtype), mode="drop", unique_indices=True)
+
+    return jax.tree.map(into, tables, new)

@@ -11,17 +11,16 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from neuroevo_jax.algorithms.base import Algorithm, Info
 from neuroevo_jax.algorithms.repertoire import cells as tessellation
-from neuroevo_jax.algorithms.repertoire.elites import Bounds, Elites, leaders
+from neuroevo_jax.algorithms.repertoire.elites import Bounds, Elites, leaders, put
 from neuroevo_jax.algorithms.wrappers.base import Wrapper
 from neuroevo_jax.core import selection
 from neuroevo_jax.core.evaluation import Evaluation
-from neuroevo_jax.core.live import highest
 from neuroevo_jax.core.precision import default_float
-from neuroevo_jax.core.pytree import Pytree, where
+from neuroevo_jax.core.pytree import Pytree
 from neuroevo_jax.core.random import below, normal, random_bits, split, uniforms, unit
 from neuroevo_jax.core.settings import check_count, check_number, number, rate, setting
 from neuroevo_jax.genomes.base import Genome
@@ -257,9 +256,7 @@ class MapElites(Wrapper, tag="map-elites"):
         stays = roles != _CHILD
         copied = self._to_rescore(rescore_key, elites, ~stays)
         children, overflows = self._breed(breed_key, elites, improvers, copied)
-        population = lax.cond(
-            highest(stays), lambda: where(stays, state.population, children), lambda: children
-        )
+        population = put(children, jnp.arange(len(stays)), state.population, stays)
         metrics = {
             "coverage": elites.num_filled / len(elites.fitness),
             "qd_score": elites.qd_score,
