@@ -61,7 +61,9 @@ if __name__ == "__main__":
     parser.add_argument("--population-size", type=int, default=150)
     options = parser.parse_args()
     for (game, size), number in itertools.product(((numbers, 3), (blotto, 5)), (0, 12)):
-        found = np.array([forgetting(game, size, number, seed) for seed in range(options.seeds)])
+        found = np.array(
+            [forgetting(game, size, number, seed) for seed in range(3 * options.seeds)]
+        )
         means, errors = found.mean(axis=0), found.std(axis=0, ddof=1) / np.sqrt(len(found))
         print(f"{game.__name__}, {number} of 16 opponents from the hall:", end=" ")
         print(f"score {means[0]:.3f} ± {errors[0]:.3f}, loses to {means[1]:.1%} ± {errors[1]:.1%}")

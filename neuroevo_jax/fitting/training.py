@@ -11,7 +11,8 @@ from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.problems.base import Problem, Scorer
 from neuroevo_jax.problems.evaluation import evaluate
-from neuroevo_jax.problems.supervised.rows import ScaledRows, has_own_score
+from neuroevo_jax.problems.supervised.rows import has_own_score
+from neuroevo_jax.problems.supervised.scaled import ScaledRows
 from neuroevo_jax.refinement.descent import Budgets, Refinement, refine_population
 from neuroevo_jax.runtime.compiling import kernel
 

@@ -17,7 +17,7 @@ from neuroevo_jax.diversity.union import diversity_and_links, from_counts
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.loop import measures
 from neuroevo_jax.problems.base import Scorer, compiled_score, score
-from neuroevo_jax.problems.supervised.rows import ScaledRows
+from neuroevo_jax.problems.supervised.scaled import ScaledRows
 from neuroevo_jax.results.front import best_of_each_size
 
 MAX_FINALISTS = 128

@@ -13,7 +13,7 @@ from neuroevo_jax.core.tracing import shapes_of
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.problems.base import Problem, Scorer
-from neuroevo_jax.problems.supervised.rows import ScaledRows
+from neuroevo_jax.problems.supervised.scaled import ScaledRows
 from neuroevo_jax.runtime.compiling import kernel
 from neuroevo_jax.runtime.user_function import traced_apart
 from neuroevo_jax.storage.leaves import Leaves, fill

@@ -15,7 +15,7 @@ from jax import Array, lax
 from neuroevo_jax.core.precision import default_float
 from neuroevo_jax.core.pytree import Pytree, concatenate, static
 from neuroevo_jax.core.random import below, mix, uniforms
-from neuroevo_jax.core.selection import best_first, descending_order
+from neuroevo_jax.core.selection import best_first, permutation
 from neuroevo_jax.core.settings import check_count
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.network import Network
@@ -27,8 +27,6 @@ from neuroevo_jax.problems.objective import Objective
 from neuroevo_jax.problems.untraceable import explaining_plain_python
 
 MAX_HALL = 1024
-# So many of a generation's best try the whole hall, and this says how much their losses count.
-_NUM_PROBES, _FOCUS = 4, 2.0
 
 
 class Champions(Pytree):
@@ -104,7 +102,7 @@ class Match(Problem):
         num_rivals: Opponents from the generation before: its best, and others at random.
         num_strangers: Opponents from that generation whose weights are drawn anew. They reach
             positions that the evolved networks have learned to avoid.
-        num_champions: Opponents from the hall of fame, mostly those that are hard to beat.
+        num_champions: Opponents from the hall of fame.
         hall_size: The earlier generations' champions that are kept, as an even sample of all.
     """
 
@@ -191,22 +189,15 @@ class Match(Problem):
         hall = jax.tree.map(lambda a, new: a.at[slot].set(new, mode="drop"), state.hall, champion)
         pool = jnp.where(num_sound > 0, num_sound, len(fitness))
         rivals = ranked[below(uniforms(rival_key, self.num_rivals), pool).at[0].set(0)]
+        famous = permutation(hall_key, self.hall_size)[
+            jnp.arange(self.num_champions) % self.hall_size
+        ]
         opponents = concatenate(
             population.genome[rivals],
             strangers(stranger_key, population.genome, self.num_strangers),
-            self._hard_champions(hall_key, population[ranked[:_NUM_PROBES]], hall.genomes),
+            hall.genomes[famous],
         )
         return MatchState(opponents, hall)
-
-    def _hard_champions(self, key: Array, best: Model, hall: Genome) -> Genome:
-        """A sample of the hall that favours those against whom the `best` do worst."""
-        game_key, luck_key = jax.random.split(key)
-        if not self.num_champions:
-            return hall[:0]
-        losses = jnp.nan_to_num(-self.scores(best, hall, game_key).mean(axis=0), posinf=0, neginf=0)
-        losses = jnp.nan_to_num((losses - losses.mean()) / losses.std(), posinf=0, neginf=0)
-        order = descending_order(_FOCUS * losses + jax.random.gumbel(luck_key, losses.shape))
-        return hall[order[jnp.arange(self.num_champions) % self.hall_size]]
 
     def against(self, opponent: Any, num_games: int = 16) -> Objective:
         """The problem of playing a fixed `opponent`, so many times in each seat.

@@ -19,7 +19,8 @@ from neuroevo_jax.kernels import choice
 from neuroevo_jax.kernels.calls import Run
 from neuroevo_jax.problems.base import Scorer
 from neuroevo_jax.problems.evaluation import replay_state
-from neuroevo_jax.problems.supervised.rows import RowProblem, ScaledRows, has_own_score
+from neuroevo_jax.problems.supervised.rows import RowProblem, has_own_score
+from neuroevo_jax.problems.supervised.scaled import ScaledRows
 from neuroevo_jax.runtime.compiling import kernel
 
 _TINY = 1e-36

@@ -14,7 +14,6 @@ from neuroevo_jax.algorithms.multiobjective import tradeoffs
 from neuroevo_jax.algorithms.multiobjective.tradeoffs import Tradeoffs
 from neuroevo_jax.core.evaluation import Evaluation
 from neuroevo_jax.core.pytree import Pytree, static, take
-from neuroevo_jax.core.words import network_size
 from neuroevo_jax.files.paths import PathLike
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.models.model import Model
@@ -27,6 +26,7 @@ from neuroevo_jax.results.continuation import Continuation
 from neuroevo_jax.results.front import Front
 from neuroevo_jax.results.records import Records, mean_over_generations
 from neuroevo_jax.results.repertoire import Repertoire
+from neuroevo_jax.results.summary import summary
 from neuroevo_jax.results.tournament import Tournament
 from neuroevo_jax.results.verdict import UNKNOWN, Fresh, Verdict
 from neuroevo_jax.storage import archive
@@ -44,15 +44,6 @@ class StopReason(enum.StrEnum):
     MAX_SECONDS = enum.auto()
     CALLBACK = enum.auto()
     INTERRUPTED = enum.auto()  # or has not ended yet
-
-
-_STOP_NOTES = {
-    StopReason.TARGET: ", reached its target",
-    StopReason.PATIENCE: ", stopped improving",
-    StopReason.MAX_SECONDS: ", ran out of time",
-    StopReason.CALLBACK: ", stopped by the callback",
-    StopReason.INTERRUPTED: ", interrupted",
-}
 
 
 class Result(Pytree, tag="result"):
@@ -140,15 +131,16 @@ class Result(Pytree, tag="result"):
         for a `Match`, for a problem that lacks `redraw`, and where a file of format version 1
         cannot tell.
         """
-        return self._fresh.mean
+        return self.fresh.mean
 
     @property
     def fresh_standard_error(self) -> float:
         """The standard error of `fresh_fitness`."""
-        return self._fresh.standard_error
+        return self.fresh.standard_error
 
     @property
-    def _fresh(self) -> Fresh:
+    def fresh(self) -> Fresh:
+        """`fresh_fitness` with its error, and the keys on which it failed."""
         unmeasured = Fresh(self.best_fitness, 0.0, 0) if self.stationary else UNKNOWN
         return self.judged.fresh or unmeasured
 
@@ -361,42 +353,5 @@ class Result(Pytree, tag="result"):
         """Write the result to an `.npz` file that `ne.load` reads."""
         archive.save(self.replace(verdict=self.judged), path)
 
-    def _winner_in_words(self) -> dict[str, str]:
-        verdict, when = self.judged, f"generation {self.best_generation}"
-        if not verdict.is_chosen:
-            return {"best network": "not chosen yet, since fitness is noisy"}
-        rows = {}
-        if self.noisy and np.isfinite(self.fresh_fitness):
-            rows["fresh fitness"] = f"{self._fresh}, from {when}"
-        elif np.isfinite(self.best_fitness):
-            rows["best fitness"] = f"{self.best_fitness:.6g} in {when}"
-        if (games := verdict.tournament) is not None:
-            rows = {"winner": f"from {when}, by a tournament of {(games.generations > 0).sum()}"}
-        elif verdict.is_unsure:
-            rows["fresh fitness"] = "unknown: the problem may hold luck, and has no redraw"
-        elif self.noisy and np.isnan(self.fresh_fitness):
-            rows["fresh fitness"] = "unknown: the run broke off, so its top score is partly luck"
-        if self._fresh.num_nonfinite:
-            rows["failures"] = f"{self._fresh.num_nonfinite} fresh keys gave no finite fitness"
-        if self.moving and np.isfinite(self.best_fitness):
-            rows["mean best"] = f"{self.mean_best_fitness:.6g} over all generations"
-        if np.isfinite(self.best_fitness) and isinstance(self.champions.genomes, Genome):
-            rows["best network"] = network_size(self.best)
-        if self.tradeoffs is not None:
-            rows["pareto"] = f"{len(self.pareto_objectives)} non-dominated models"
-        if "elites" in (self.kept or {}):
-            rows["repertoire"] = repr(self.repertoire)
-        if self.train_error is not None:
-            rows["train error"] = f"{self.train_error:.6g} ({self.train_metric})"
-        if self.test_error is not None:
-            rows["test error"] = f"{self.test_error:.6g} ({self.test_metric})"
-        return rows | ({} if verdict.tested is None else {"test fitness": str(verdict.tested)})
-
     def __repr__(self) -> str:
-        rows = {
-            "generations": f"{self.num_generations}{_STOP_NOTES.get(self.stop_reason, '')}",
-            **self._winner_in_words(),
-            "speed": f"{self.evaluations_per_second:,.0f} evaluations a second",
-        }
-        heading = f"Result of {self.algorithm!r}, seed {self.seed}"
-        return "\n".join([heading, *(f"  {name:14}{text}" for name, text in rows.items())])
+        return summary(self)

@@ -238,7 +238,8 @@ class MapElites(Wrapper, tag="map-elites"):
         parents, others = elites.filled[below(picks, total)]
         improver = improvers[below(pick, math.ceil(_SHARE_OF_IMPROVERS * size))]
         parents = jnp.where((chance < self.improver_rate) & (improver >= 0), improver, parents)
-        parents = jnp.where(is_child, parents, copied)
+        # In the order of their cells, so that a large repertoire is read from cached memory.
+        parents = jnp.where(is_child, selection.ascending(parents).astype(jnp.int32), copied)
         children, overflows = operators.breed(breed_key, elites.genomes, parents, parents, is_child)
         scale = is_child * self.line_deviation * normal(unit(random_bits(line_key, size)))
         return operators.add_difference(children, elites.genomes, others, parents, scale), overflows

@@ -17,7 +17,7 @@ from neuroevo_jax.loop.step import Constants, RunState
 from neuroevo_jax.problems.base import Scorer
 from neuroevo_jax.problems.keys import Purpose
 from neuroevo_jax.problems.match import Match
-from neuroevo_jax.problems.supervised.rows import ScaledRows
+from neuroevo_jax.problems.supervised.scaled import ScaledRows
 from neuroevo_jax.results.front import Front
 from neuroevo_jax.results.verdict import Fresh, Verdict, winners
 

@@ -11,7 +11,7 @@ from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.loop.step import with_floats_of
 from neuroevo_jax.problems.base import Problem, Scorer, score
 from neuroevo_jax.problems.match import Match
-from neuroevo_jax.problems.supervised.rows import ScaledRows
+from neuroevo_jax.problems.supervised.scaled import ScaledRows
 
 
 class Nature(NamedTuple):

@@ -13,7 +13,8 @@ from neuroevo_jax.genomes.losses import cross_entropy
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.scaling import Scaling
 from neuroevo_jax.models.schema import Schema
-from neuroevo_jax.problems.supervised.rows import RowProblem, ScaledRows
+from neuroevo_jax.problems.supervised.rows import RowProblem
+from neuroevo_jax.problems.supervised.scaled import ScaledRows
 
 MAX_CLASSES = 1000
 
@@ -69,7 +70,7 @@ class Classification(RowProblem):
         self._check_rows("labels", labels)
         labels = labels.reshape(len(labels), -1)
         is_missing = pd.isna(labels) | missing_labels(labels)
-        each = [tuple(map(_storable, row)) for row in np.where(is_missing, None, labels)]
+        each = [tuple(map(_storable, row)) for row in np.where(is_missing, np.array(None), labels)]
         self._normalise(labels=tuple(row if len(row) > 1 else row[0] for row in each))
         self._check_counts()
         if (missing := np.argwhere(is_missing & self.counts.reshape(labels.shape))).size:

@@ -17,12 +17,8 @@ from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.scaling import Affine, Scaling
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.problems.supervised import sequences
-from neuroevo_jax.problems.supervised.rows import (
-    RowProblem,
-    ScaledRows,
-    as_float32,
-    in_order,
-)
+from neuroevo_jax.problems.supervised.rows import RowProblem, as_float32, in_order
+from neuroevo_jax.problems.supervised.scaled import ScaledRows
 from neuroevo_jax.runtime.compiling import kernel
 
 _SPREAD_LIMITS = (1e-15, 1e15)

@@ -17,7 +17,7 @@ def is_ragged(values: Any) -> bool:
     """Whether `values` is a list of lists or arrays that differ in length."""
     if not _is_list(values):
         return False
-    return len({len(each) for each in values if _is_list(each) or getattr(each, "ndim", 0)}) > 1
+    return len({len(each) for each in values if _is_list(each) or getattr(each, "shape", None)}) > 1
 
 
 def is_listed(x: Any) -> bool:
