@@ -89,11 +89,9 @@ def _next_cut(bench: _Bench, genome: GraphGenome, cut: np.ndarray, tolerance: fl
 
     Each link and each node is tried alone. Then the least missed are tried together, ever more.
     """
-    sources, targets, is_left = (
-        np.asarray(genome.sources),
-        np.asarray(genome.targets),
-        np.asarray(genome.active) & ~cut,
-    )
+    sources = np.asarray(genome.sources)
+    targets = np.asarray(genome.targets)
+    is_left = np.asarray(genome.active) & ~cut
     nodes = genome.first_hidden + np.arange(genome.max_hidden)[:, None]
     moves = (
         np.vstack([(sources == nodes) | (targets == nodes), np.eye(len(cut), dtype=bool)]) & is_left
@@ -108,7 +106,7 @@ def _next_cut(bench: _Bench, genome: GraphGenome, cut: np.ndarray, tolerance: fl
     losses = bench.losses(together).mean(axis=1)
     # Half of what is left to lose, so that later rounds can choose with more knowledge.
     fitting = np.flatnonzero(losses <= (max(losses[0], 0) + tolerance) / 2)
-    halved = (fitting[len(fitting) - 1 >> shift] for shift in range(len(fitting).bit_length()))
+    halved = (fitting[(len(fitting) - 1) >> shift] for shift in range(len(fitting).bit_length()))
     tries = (together[place] for place in dict.fromkeys(itertools.chain(halved, [0])))
     return next((each for each in tries if bench.holds(each, tolerance)), None)
 

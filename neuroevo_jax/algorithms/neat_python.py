@@ -78,10 +78,8 @@ class _Config:
 
     def options(self, kind: str, known: Any) -> tuple[list[str], float]:
         """The activations or aggregations that nodes can come to have, the default first."""
-        default, rate = (
-            self.take(f"{kind}_default", str),
-            self.take(f"{kind}_mutate_rate", default=0),
-        )
+        default = self.take(f"{kind}_default", str)
+        rate = self.take(f"{kind}_mutate_rate", default=0)
         listed = self.take(f"{kind}_options", str.split, [default])
         is_random = default.lower() in ("random", "none")
         used = list(dict.fromkeys(listed if is_random else [default, *(listed if rate else ())]))

@@ -81,10 +81,8 @@ def c_source(model: Blueprint) -> str:
             isinstance(each, int | float) and float(np.float32(each)) == each
             for each in found.labels
         ):
-            meaning, values = (
-                "The output is the label or action.",
-                ", ".join(map(number, found.labels)),
-            )
+            meaning = "The output is the label or action."
+            values = ", ".join(map(number, found.labels))
             tables.append(f"static const float network_values[] = {{{values}}};")
             results = ["outputs[0] = network_values[(int)results[0]]"]
     variables = ["t", f"v[{found.num_values}]", f"results[{found.num_results}]"]

@@ -155,11 +155,9 @@ def _results(space: actions.Outline | None, outputs: list[str]) -> tuple[list[st
 
 def program(model: Blueprint) -> Program:
     """The statements of one step."""
-    (num_inputs, num_outputs), size, affine = (
-        model.arity,
-        len(model.wiring.weights),
-        model.scaling.outputs,
-    )
+    num_inputs, num_outputs = model.arity
+    size = len(model.wiring.weights)
+    affine = model.scaling.outputs
     kept = range(num_inputs + 1, size) if model.recurrent else range(0)
     outputs = [f"v[{size + o}]" for o in range(num_outputs)]
     lines = [

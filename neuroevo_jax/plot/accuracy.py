@@ -103,10 +103,8 @@ def sequence(model: Result | Model, rows: Rows, index: int = 0, ax: Axes | None 
     index = check_count("index", index, 0, 0 if is_one else len(outputs) - 1)
     if isinstance(rows, Classification):
         classes = model.schema.classes or rows.classes
-        outputs, targets = (
-            outputs.argmax(axis=-1)[..., None],
-            rows.class_numbers(classes)[..., None],
-        )
+        outputs = outputs.argmax(axis=-1)[..., None]
+        targets = rows.class_numbers(classes)[..., None]
         ax, names = labelled_axes(ax, "step", "class", whole_x=True), ("prediction",)
         ax.set_yticks(range(len(classes)), [short(str(label)) for label in classes])
     else:

@@ -159,12 +159,11 @@ class Match(Problem):
     def score(self, population: Model, key: Array, generation: Array, state: MatchState) -> Array:
         def is_sound(opponent: Model, own_key: Array) -> Array:
             """One that fails against itself would make every genome fail."""
-            return jnp.isfinite(self._play(player := _player(opponent), player, own_key))
+            player = _player(opponent)
+            return jnp.isfinite(self._play(player, player, own_key))
 
-        opponents, keys = (
-            population.replace(genome=state.opponents),
-            jax.random.split(key, len(state.opponents)),
-        )
+        opponents = population.replace(genome=state.opponents)
+        keys = jax.random.split(key, len(opponents))  # as in `scores`
         counts = by_platform(lambda: jax.vmap(is_sound)(opponents, keys))
         return self.scores(population, state.opponents, key).mean(axis=1, where=counts)
 
@@ -189,9 +188,8 @@ class Match(Problem):
         hall = jax.tree.map(lambda a, new: a.at[slot].set(new, mode="drop"), state.hall, champion)
         pool = jnp.where(num_sound > 0, num_sound, len(fitness))
         rivals = ranked[below(uniforms(rival_key, self.num_rivals), pool).at[0].set(0)]
-        famous = permutation(hall_key, self.hall_size)[
-            jnp.arange(self.num_champions) % self.hall_size
-        ]
+        shuffled = permutation(hall_key, self.hall_size)
+        famous = shuffled[jnp.arange(self.num_champions) % self.hall_size]
         opponents = concatenate(
             population.genome[rivals],
             strangers(stranger_key, population.genome, self.num_strangers),
@@ -206,22 +204,20 @@ class Match(Problem):
         that a network would. Fitness is the mean score.
         """
         num_games = check_count("num_games", num_games)
-        if isinstance(
-            opponent := Model(opponent) if isinstance(opponent, Genome) else opponent, Model
-        ):
+        opponent = Model(opponent) if isinstance(opponent, Genome) else opponent
+        if isinstance(opponent, Model):
             opponent.single("an opponent").matching(*self.arity)
         elif not callable(opponent):
             raise TypeError(f"an opponent is a model or a function of (x, key), got {opponent!r}")
 
+        def player(key: Array) -> Any:
+            if isinstance(opponent, Model):
+                return _player(opponent)
+            return _Scripted(opponent, self.num_outputs, key)
+
         def fitness(network: Network, key: Array, generation: Array) -> Array:
             def play(keys: Array) -> Array:
-                is_model = isinstance(opponent, Model)
-                other = (
-                    _player(opponent)
-                    if is_model
-                    else _Scripted(opponent, self.num_outputs, keys[0])
-                )
-                return self._in_both_seats(network, other, keys[1])
+                return self._in_both_seats(network, player(keys[0]), keys[1])
 
             return jax.vmap(play)(jax.random.split(key, (num_games, 2))).mean()
 

@@ -177,7 +177,7 @@ def test_a_model_remembers_how_its_table_was_written(capsys, tmp_path):
 def test_export_writes_only_the_formats_that_it_has(capsys, tmp_path):
     model = ne.Model(ne.MatrixGenome(np.ones((4, 1)), 1))
     model.save("model.npz")
-    for flags in ("m.c", "m.py", "m.json", "m.c --format formula", "m.txt --format onnx"):
+    for flags in ("m.cpp", "m.js", "m.json", "m.c --format onnx", "m.txt --format onnx"):
         status, _, errors = command(capsys, "export", "model.npz", "--out", *flags.split())
         assert (status, "cannot write m." in errors, ".onnx" in errors) == (1, True, True)
     assert not list(tmp_path.glob("m.*"))

@@ -216,4 +216,4 @@ def test_nodes_are_labelled_with_their_true_activations():
         activations=np.arange(len(names)),
     )
     labels = [text.get_text() for text in drawn(ne.plot.network, genome).texts]
-    assert labels[: len(names)] == names
+    assert labels[1 : 2 * len(names) : 2] == names  # each follows its node's name

@@ -73,8 +73,8 @@ class MapElitesState(Pytree):
 class MapElites(Wrapper, tag="map-elites"):
     """Cuts the space of behaviours into cells, and keeps the fittest genome of each.
 
-    Children come from the elites. Of `algorithm` it uses the operators and
-    `population_size`, and not the selection. A run's `repertoire` has the elites.
+    Children come from the elites. Of `algorithm` it uses the operators and `population_size`, and
+    not the selection. A run's `repertoire` has the elites.
 
     Attributes:
         bounds: A pair (low, high) for each number of `Evaluation.behaviour`. Where a problem gives
@@ -247,10 +247,8 @@ class MapElites(Wrapper, tag="map-elites"):
     def respond(self, key: Array, state: Any, evaluation: Evaluation) -> tuple[Any, Info]:
         rescore_key, breed_key = split(key)
         points = self._behaviour(state.population, evaluation.behaviour, len(state.elites.bounds))
-        (cells, is_outside), is_finite = (
-            self._locate(state, points),
-            jnp.isfinite(points).all(axis=1),
-        )
+        cells, is_outside = self._locate(state, points)
+        is_finite = jnp.isfinite(points).all(axis=1)
         fitness = jnp.where(is_finite | (state.roles >= 0), evaluation.fitness, -jnp.inf)
         elites, roles = self._insert(state, cells, fitness, points)
         thresholds, improvers = self._improvers(state, elites, cells, fitness)

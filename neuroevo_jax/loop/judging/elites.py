@@ -30,11 +30,10 @@ def remeasured(trials: Trials, elites: Elites, state: RunState, width: int) -> n
 def with_best_elite(state: RunState, elites: Elites, fitness: np.ndarray) -> RunState:
     """With the fittest elite in the place of the last generation's worst, as a sure finalist."""
     population, scores = jax.tree.map(np.array, (state.population, state.evaluation.fitness))
-    (runs,), scores[np.isnan(scores)] = np.nonzero(elites.num_filled), -np.inf
-    places, best = (
-        scores[runs].argmin(axis=1),
-        take(elites.genomes, (runs, fitness[runs].argmax(axis=1))),
-    )
+    runs = np.flatnonzero(elites.num_filled)
+    scores[np.isnan(scores)] = -np.inf
+    places = scores[runs].argmin(axis=1)
+    best = take(elites.genomes, (runs, fitness[runs].argmax(axis=1)))
     for rows, new in zip(*map(jax.tree.leaves, (population, best)), strict=True):
         rows[runs, places] = new
     scores[runs, places] = np.maximum(scores[runs].max(axis=1), fitness[runs].max(axis=1))

@@ -68,11 +68,8 @@ def _play(scorer: Scorer, state: RunState) -> tuple[Front, Array, Tournament]:
     kept = take(entrants, best)
     fitness = jnp.where(jnp.isfinite(highest), fitness[best], -jnp.inf)
     front = Front(kept.genomes, fitness, kept.generation, kept.index)
-    return (
-        front,
-        highest.argmax(),
-        Tournament(genomes, entrants.generation, scores[:, :size], standings),
-    )
+    games = Tournament(genomes, entrants.generation, scores[:, :size], standings)
+    return front, highest.argmax(), games
 
 
 class Referee:
