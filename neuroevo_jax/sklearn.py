@@ -35,7 +35,7 @@ def _categories(name: str, column: pd.Series) -> tuple[str, ...] | None:
     levels = tuple(sorted(set(texts[~missing_labels(texts)])))
     if isinstance(column.dtype, pd.CategoricalDtype):
         return levels or None
-    kind = Cells(texts.str.strip().to_frame(name)).kind(name)
+    kind = Cells(texts.str.replace("\0", " ").str.strip().to_frame(name)).kind(name)
     if kind in ("number", "empty"):
         return None
     if kind == "date" or len(levels) > MAX_CATEGORIES:

@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 import functools
+import re
 from collections.abc import Iterable
 from typing import Any
 from unicodedata import normalize
@@ -12,6 +13,7 @@ import pandas as pd
 
 from neuroevo_jax.core.arrays import GAPS_AMONG_NUMBERS, missing_labels
 from neuroevo_jax.fitting import numbers
+from neuroevo_jax.fitting.numbers import Texts
 
 MAX_CATEGORIES, _MAX_LEVELS_WITH_UNIT = 30, 8
 _DATE = r"[0-9]{1,4}([-./])(?:[0-9]{1,2}|[A-Za-z]{3})\1[0-9]{1,4}.*|[0-9]{1,2}:[0-9]{2}.*"
@@ -53,20 +55,33 @@ def find_column(table: pd.DataFrame, name: str, role: str) -> str:
     raise ValueError(f"{role} {name!r} is not among the columns {shown}. {hint}")
 
 
-def _are_quantities(texts: pd.Series) -> pd.Series:
+def _are_quantities(texts: Texts) -> pd.Series:
     """A mask of the numbers in any dress. 98.8kg is one, but 2nd and 4G are labels."""
-    units = texts.str.extract(f"^(?:{numbers.WITH_UNIT})$").bfill(axis=1)[0]
-    is_dressed, own = texts.str.fullmatch(numbers.DRESSED), texts[units.notna()]
-    are_many = own.nunique() > _MAX_LEVELS_WITH_UNIT and units.nunique() <= 3
-    are_measured = are_many or own.str.contains("[.,]").any()
-    return is_dressed | (
-        units.notna() & (are_measured or (is_dressed.any() and units.nunique() == 1))
-    )
+    is_dressed, has_unit = texts.are(numbers.DRESSED), texts.are(numbers.WITH_UNIT)
+    if not has_unit.any():
+        return is_dressed
+    own = texts.only(has_unit)
+    parts = pd.Series(own.shapes, dtype=object).str.extract(f"^(?:{numbers.WITH_UNIT})$")
+    num_units = parts[0].fillna(parts[1]).nunique()
+    are_many = own.whole.nunique() > _MAX_LEVELS_WITH_UNIT and num_units <= 3
+    are_measured = are_many or own.some_have("[.,]") or (is_dressed.any() and num_units == 1)
+    return is_dressed | (has_unit & are_measured)
 
 
-def _are_codes(texts: pd.Series) -> bool:
+def _are_codes(texts: Texts) -> bool:
     """Whether they are digits whose leading zeros must mean something, as in 007."""
-    return texts.str.fullmatch(r"0[0-9]+").any() and not texts.str.contains(r"[0-9][.,][0-9]").any()
+    return texts.are(r"0[0-9]+").any() and not texts.some_have(r"[0-9][.,][0-9]")
+
+
+def _without_gaps(column: pd.Series) -> Texts:
+    """The texts that would not be gaps among numbers."""
+    texts = Texts.of(column)
+    if texts.some_have("\N{MINUS SIGN}"):
+        texts = Texts.of(column.str.replace("\N{MINUS SIGN}", "-"))
+    # Among counts that never reach 0, "none" may be that.
+    is_count = not texts.some_have(r"^[-0]|[0-9][.,][0-9]")
+    gaps = [*GAPS_AMONG_NUMBERS, *["none"] * (not is_count)]
+    return texts.only(~texts.are(f"(?ai:{'|'.join(map(re.escape, gaps))})"))
 
 
 @dataclasses.dataclass
@@ -83,17 +98,16 @@ class Cells:
     faults: dict[int, str] = dataclasses.field(default_factory=dict)
     # By column, the spellings that were read as another.
     merged: dict[str, dict[str, str]] = dataclasses.field(default_factory=dict)
+    _read: dict[str, Texts] = dataclasses.field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, *numbers.MARKS):
             raise ValueError(f"--decimal must be . or , but is {self.decimal!r}")
 
-    def _texts(self, name: str) -> pd.Series:
-        """Those that would not be gaps among numbers."""
-        texts = self.table[name].str.replace("\N{MINUS SIGN}", "-")
-        # Among counts that never reach 0, "none" may be that.
-        is_count = not texts.str.contains(r"^[-0]|[0-9][.,][0-9]").any()
-        return texts[~texts.str.lower().isin([*GAPS_AMONG_NUMBERS, *["none"] * (not is_count)])]
+    def _texts(self, name: str) -> Texts:
+        if name not in self._read:
+            self._read[name] = _without_gaps(self.table[name])
+        return self._read[name]
 
     def blame(self, name: str, lines: Any, complaint: str) -> None:
         """Note a fault in a column on each of these lines."""
@@ -103,15 +117,15 @@ class Cells:
 
     def kind(self, name: str, may_be_codes: bool = True) -> str:
         """One of "number", "category", "date", "text" and "empty"."""
-        texts = self._texts(name)
-        if texts.empty:
+        own = self._texts(name)
+        if (texts := own.whole).empty:
             return "empty"
-        if texts.str.fullmatch(_DATE).mean() > 0.5:
+        if own.are(_DATE).mean() > 0.5:
             return "date"
-        numeric = _are_quantities(texts)
+        numeric = _are_quantities(own)
         # Mostly "broken" with a few readings is still a column of numbers.
         is_numeric = numeric.mean() >= 0.5 or texts[numeric].nunique() > texts[~numeric].nunique()
-        if is_numeric and not (may_be_codes and _are_codes(texts)):
+        if is_numeric and not (may_be_codes and _are_codes(own)):
             return "number"
         return (
             "category"
@@ -124,10 +138,10 @@ class Cells:
         columns = (self._texts(name) for name in self.table if self.kind(str(name)) == "number")
         return {mark for texts in columns for mark in numbers.shown_marks(texts)}
 
-    def _mark(self, name: str, texts: pd.Series) -> str:
+    def _mark(self, name: str, texts: Texts) -> str:
         """A column's decimal mark: what its own cells show, or else what the others' leave."""
         if len(shown := numbers.shown_marks(texts)) > 1:
-            point, comma = (f"{texts[line]!r} on line {line}" for line in shown.values())
+            point, comma = (f"{texts.whole[line]!r} on line {line}" for line in shown.values())
             raise ValueError(f"column {name!r} has two decimal marks, in {point} and {comma}")
         if shown or (unclear := numbers.doubtful(texts)).empty:
             return next(iter(shown), ".")
@@ -144,16 +158,16 @@ class Cells:
             )
         return mark
 
-    def _mark_left_by_others(self, texts: pd.Series, unclear: pd.Series) -> str | None:
+    def _mark_left_by_others(self, texts: Texts, unclear: pd.Series) -> str | None:
         elsewhere, has_semicolons = self._marks_in_table, self.table.attrs.get("separator") == ";"
         if unclear.str.contains(",").all() and len(elsewhere) == 1:
             return next(iter(elsewhere))
         # Files with semicolons come from countries where a point groups thousands.
-        is_safe = not has_semicolons or (elsewhere == {"."} and len(unclear) == len(texts))
+        is_safe = not has_semicolons or (elsewhere == {"."} and len(unclear) == len(texts.whole))
         # Elsewhere too, 1.006 beside 995 looks like it.
         is_safe &= (
             elsewhere == {"."}
-            or not texts.str.fullmatch(r"[+-]?[1-9][0-9]{2}").any()
+            or not texts.are(r"[+-]?[1-9][0-9]{2}").any()
             or unclear.str.match(r"[+-]?[0-9]{3}").any()
         )
         if is_safe and "," not in elsewhere and not unclear.str.contains(",").any():
@@ -176,15 +190,15 @@ class Cells:
         texts = self._texts(name)
         values = numbers.values_of(texts, mark := self.decimal or self._mark(name, texts))
         # Never droppable: that would keep just the rows whose numbers happen to be whole or small.
-        if (dressed := texts[values.isna() & _are_quantities(texts)]).size:
+        if (dressed := texts.whole[values.isna() & _are_quantities(texts)]).size:
             fix = "write it without a unit or sign, or name the column in --categories or --ignore"
-            if numbers.shown_marks(dressed[:1]):
+            if numbers.shown_marks(Texts.of(dressed[:1])):
                 fix = f"the decimal mark was given as {mark!r} in --decimal"
             place = f"line {dressed.index[0]}, column {name!r}"
             raise ValueError(f"{place}: {dressed.iloc[0]!r} is not a plain number; {fix}")
         self.blame(
             name,
-            texts.index[~np.isfinite(values)],
+            values.index[~np.isfinite(values)],
             "is not a number (for labels, see --categories)",
         )
         return values.reindex(self.table.index)

@@ -1,7 +1,9 @@
 """Numbers as people write them: with a decimal point or comma, and with thousands in groups."""
 
 import re
+from typing import NamedTuple, Self
 
+import numpy as np
 import pandas as pd
 
 MARKS = ".", ","
@@ -17,33 +19,73 @@ WITH_UNIT = (
 _BETWEEN_GROUPS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 
 
+class Texts(NamedTuple):
+    """A column's texts by line, and their shapes, in which each digit after a digit is 1.
+
+    No pattern here tells a text from its shape. A million numbers have only a few shapes, so each
+    pattern is tried only a few times.
+    """
+
+    whole: pd.Series
+    shapes: list[str]  # each once
+    places: np.ndarray  # of each text's shape
+
+    @classmethod
+    def of(cls, texts: pd.Series) -> Self:
+        """For texts without NUL."""
+        codes = np.frombuffer(bytearray("\0".join(texts.tolist()), "utf-8"), np.uint8)
+        is_digit = codes - ord("0") < 10
+        follows_digit = is_digit[1:] & is_digit[:-1]
+        codes[1:] -= follows_digit * (codes[1:] - ord("1"))
+        each = codes.tobytes().decode().split("\0") if len(texts) else []
+        places, shapes = pd.factorize(np.fromiter(each, object, len(texts)))
+        return cls(texts, list(shapes), places)
+
+    def only(self, mask: pd.Series) -> "Texts":
+        """Those in the mask."""
+        if mask.all():
+            return self
+        places, left = pd.factorize(self.places[mask])
+        return Texts(self.whole[mask], [self.shapes[place] for place in left], places)
+
+    def are(self, pattern: str) -> pd.Series:
+        """A mask of those that match in full."""
+        fits = np.fromiter(map(re.compile(pattern).fullmatch, self.shapes), bool)
+        return pd.Series(fits[self.places], self.whole.index, copy=False)
+
+    def some_have(self, pattern: str) -> bool:
+        """Whether any has it somewhere."""
+        return bool(self.are(f"(?s:.*?(?:{pattern}).*)").any())
+
+
 def _groupers(mark: str) -> str:
-    return "[" + {".": ",", ",": "."}[mark] + _BETWEEN_GROUPS + "]"
+    return {".": ",", ",": "."}[mark] + _BETWEEN_GROUPS
 
 
-def are_numbers(texts: pd.Series, mark: str) -> pd.Series:
+def are_numbers(texts: Texts, mark: str) -> pd.Series:
     """A mask of the texts that are numbers if this is the decimal mark."""
-    whole, point = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{_groupers(mark)}[0-9]{{3}})+)", re.escape(mark)
-    return texts.str.fullmatch(
-        rf"[+-]?(?:{whole}(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][+-]?[0-9]+)?"
-    )
+    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{_groupers(mark)}][0-9]{{3}})+)"
+    point = re.escape(mark)
+    return texts.are(rf"[+-]?(?:{whole}(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][+-]?[0-9]+)?")
 
 
-def values_of(texts: pd.Series, mark: str) -> pd.Series:
+def values_of(texts: Texts, mark: str) -> pd.Series:
     """Such numbers as float64, and NaN for any other text."""
-    plain = texts.where(are_numbers(texts, mark), "nan").str.replace(
-        _groupers(mark), "", regex=True
+    numeric = texts.only(are_numbers(texts, mark)).whole
+    joined = "\n".join(numeric.tolist())
+    plain = joined.translate(str.maketrans(mark, ".", _groupers(mark)))
+    return pd.Series(np.fromstring(plain, sep="\n"), numeric.index, name=numeric.name).reindex(
+        texts.whole.index
     )
-    return plain.str.replace(mark, ".").astype(object).astype(float)
 
 
-def shown_marks(texts: pd.Series) -> dict[str, int]:
+def shown_marks(texts: Texts) -> dict[str, int]:
     """The decimal marks that some text can only be read with, each with the first such line."""
     point, comma = (are_numbers(texts, mark) for mark in MARKS)
     shown = zip(MARKS, (point & ~comma, comma & ~point), strict=True)
     return {mark: int(mask.idxmax()) for mark, mask in shown if mask.any()}
 
 
-def doubtful(texts: pd.Series) -> pd.Series:
+def doubtful(texts: Texts) -> pd.Series:
     """Those texts, such as 1.006, that are one number with each mark."""
-    return texts[texts.str.fullmatch(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")]
+    return texts.whole[texts.are(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")]

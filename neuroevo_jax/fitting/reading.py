@@ -1,12 +1,12 @@
 """A CSV, TSV, aligned or xlsx file as a table of texts, indexed by line number."""
 
 import csv
-import io
 import re
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from neuroevo_jax.core.extras import require
@@ -51,7 +51,7 @@ def _header_among(rows: Sequence[Sequence[str]], name: str | None) -> int:
     return max(holding, key=num_names, default=0)
 
 
-def _header_line(lines: list[str], separator: str | None, name: str | None) -> int:
+def _header_line(lines: list[str], last: str, separator: str | None, name: str | None) -> int:
     """The same among lines of text, of which one that is not split like the last is a title."""
 
     def cells(line: str, mark: str) -> list[str]:
@@ -62,9 +62,36 @@ def _header_line(lines: list[str], separator: str | None, name: str | None) -> i
 
     def as_header(line: str) -> list[str]:
         own = cells(line, mark := separator or _header_separator(line))
-        return own if mark != " " or len(own) == len(cells(lines[-1], mark)) else []
+        return own if mark != " " or len(own) == len(cells(last, mark)) else []
 
-    return _header_among([as_header(line) for line in lines[:_MAX_TITLE_LINES]], name)
+    return _header_among([as_header(line) for line in lines], name)
+
+
+def _split(lines: list[str], first: int, separator: str) -> pd.DataFrame:
+    """The cells of the lines from the one at `first` on, by the line on which each row begins."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    texts: list[str] = []
+    starts, ends = [first + 1], [0]
+    try:
+        for row in reader:  # a quoted cell can span lines
+            texts += row
+            starts.append(first + 1 + reader.line_num)
+            ends.append(len(texts))
+    except csv.Error as error:
+        raise ValueError(
+            f"line {starts[-1]}: {error}, with {separator!r} as the separator. {_LAYOUT_HINT}"
+        ) from error
+    widths = np.diff(ends)
+    num_named = 1 + max((n for n in range(widths[0]) if texts[n].strip()), default=0)
+    if (is_odd := (widths > widths[0]) | ((widths > 0) & (widths < num_named))).any():
+        odd = is_odd.argmax()
+        raise ValueError(
+            f"line {starts[odd]} has {widths[odd]} cells and line {first + 1} has {num_named}, "
+            f"with {separator!r} as the separator. {_LAYOUT_HINT}"
+        )
+    cells = np.full((len(widths), widths[0]), "", object)
+    cells[np.arange(widths[0]) < widths[:, None]] = np.fromiter(map(str.strip, texts), object)
+    return pd.DataFrame(cells, np.array(starts[:-1]), dtype=object, copy=False)
 
 
 def _read_text(
@@ -86,53 +113,30 @@ def _read_text(
         separator, lines[0] = separator or declared[1], ""
     if separator and len(separator) != 1:
         raise ValueError(f"--separator takes one character, tab or space; got {separator!r}")
-    filled = [
-        n for n, line in enumerate(lines) if line.strip(_SEPARATORS) and n + 1 >= (header_row or 1)
-    ]
-    if not filled:
+    blank = [n for n, line in enumerate(lines) if not line.strip(_SEPARATORS)]
+    filled = np.delete(np.arange(len(lines)), blank)
+    filled = filled[filled + 1 >= (header_row or 1)]
+    if not filled.size:
         raise ValueError("it is empty" if not header_row else f"it ends before line {header_row}")
-    first = filled[
-        _header_line([lines[n] for n in filled], separator, name) if header_row is None else 0
-    ]
+    first = int(filled[0])
+    if header_row is None:
+        titles = [lines[n] for n in filled[:_MAX_TITLE_LINES]]
+        first = int(filled[_header_line(titles, lines[filled[-1]], separator, name)])
     separator = separator or _header_separator(lines[first])
-    body = [line.strip(" ") if line.strip(_SEPARATORS) else "" for line in lines[first:]]
+    empty_rows = [n + 1 for n in blank if lines[n].strip()]
+    for n in blank:
+        lines[n] = ""
+    body = [line.strip(" ") + "\n" for line in lines[first:]]
     _check_size("columns", len(body[0].split(None if separator == " " else separator)), MAX_COLUMNS)
-    try:
-        cells = pd.read_csv(
-            io.StringIO("\n" * first + "\n".join(body)),
-            sep=separator,
-            skiprows=first,
-            engine="python",
-            header=None,
-            dtype=str,
-            keep_default_na=False,
-            skipinitialspace=True,
-            skip_blank_lines=False,
-        )
-    except (pd.errors.ParserError, csv.Error) as error:
-        cause = str(error).strip().rstrip(".")
-        raise ValueError(f"{cause}, with {separator!r} as the separator. {_LAYOUT_HINT}") from error
-
-    heights = pd.Series(1, cells.index)
-    if '"' in text:  # a quoted cell can span lines
-        heights += sum(cells[column].str.count("\n").fillna(0).astype(int) for column in cells)
-    cells.index = pd.Index(first + 1 + heights.cumsum() - heights)
-    widths = cells.notna().sum(axis=1)
-    named = (cells.iloc[0].str.strip() != "").to_numpy().nonzero()[0].max() + 1
-    if (short := widths[(widths > 0) & (widths < named)]).size:
-        raise ValueError(
-            f"line {short.index[0]} has {short.iloc[0]} cells and line {first + 1} has {named}, "
-            f"with {separator!r} as the separator. {_LAYOUT_HINT}"
-        )
-    empty = [n + 1 for n, line in enumerate(lines) if line.strip() and not line.strip(_SEPARATORS)]
-    cells.attrs = {"separator": separator, "empty_rows": empty}
+    cells = _split(body, first, separator)
+    cells.attrs = {"separator": separator, "empty_rows": empty_rows}
     return cells
 
 
 def _as_text(cell: object) -> str:
     """A cell that holds the number 8.125 gives 8.1250, which cannot be read as thousands."""
     looks_grouped = isinstance(cell, float) and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", str(cell))
-    return f"{cell}0" if looks_grouped else str(cell)
+    return f"{cell}0" if looks_grouped else str(cell).strip()
 
 
 def _read_excel(
@@ -150,21 +154,24 @@ def _read_excel(
             ]
             if sheet not in sheets and (sheet is not None or len(sheets) != 1):
                 raise ValueError(f"choose a sheet with --sheet; those with data are {sheets}")
-            cells = pd.read_excel(
-                book, sheet or sheets[0], header=None, dtype=object, keep_default_na=False
-            ).map(_as_text, na_action="ignore")
+            cells = (
+                pd.read_excel(
+                    book, sheet or sheets[0], header=None, dtype=object, keep_default_na=False
+                )
+                .map(_as_text, na_action="ignore")
+                .fillna("")
+                .astype(object)
+            )
     except (zipfile.BadZipFile, KeyError) as error:
         raise ValueError("it is damaged, or is not an xlsx workbook") from error
     cells.index += 1
     if header_row is not None:
         return cells.loc[header_row or 1 :]
-    first_rows = cells[:_MAX_TITLE_LINES].fillna("").to_numpy().tolist()
+    first_rows = cells[:_MAX_TITLE_LINES].to_numpy().tolist()
     return cells.iloc[_header_among(first_rows, name) :]
 
 
-def _name_columns(cells: pd.DataFrame, has_header: bool) -> pd.DataFrame:
-    cells = cells.fillna("").apply(lambda column: column.str.strip())
-    filled = cells != ""
+def _name_columns(cells: pd.DataFrame, filled: pd.DataFrame, has_header: bool) -> pd.DataFrame:
     cells, used = cells.loc[:, filled.any()], filled.any(axis=1)
     if used.sum() < 1 + has_header:
         raise ValueError("it has no rows of data")
@@ -206,12 +213,13 @@ def read_table(
             cells = _read_excel(path, sheet, header_row, name)
         else:
             cells = _read_text(path, separator, encoding, header_row, name)
-        table = _name_columns(cells, has_header=header_row != 0)
+        filled = cells.astype(bool)
+        table = _name_columns(cells, filled, has_header=header_row != 0)
         _check_size("rows", len(table), MAX_ROWS)
         _check_size("columns", table.shape[1], MAX_COLUMNS)
     except ValueError as error:
         raise ValueError(f"cannot read {path}: {error}") from error
-    first = cells.index[(cells.fillna("") != "").any(axis=1)][0]
+    first = cells.index[filled.any(axis=1)][0]
     # A workbook has no blank lines, so each of its rows counts.
     empty = cells.index.intersection(cells.attrs.get("empty_rows", cells.index))
     inside = empty[(empty > first) & (empty < table.index[-1])]

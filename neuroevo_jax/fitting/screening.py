@@ -16,18 +16,28 @@ _NINES += [float(np.float32(code)) for code in _NINES if str(np.float32(code)) =
 _MIN_ROWS = 8
 
 
+def _whole_numbers(column: np.ndarray) -> np.ndarray | None:
+    """Its values without the gaps, if all are whole."""
+    values = column[~np.isnan(column)]
+    return values if (values == values.round()).all() else None
+
+
 def is_id(name: str, column: np.ndarray) -> bool:
     """Whether the name says so, and the values are whole numbers that never repeat."""
-    steps = np.diff(np.sort(values := column[~np.isnan(column)]))
-    return bool(_NAME_OF_AN_ID.fullmatch(name) and not (values % 1).any() and steps.all())
+    if not _NAME_OF_AN_ID.fullmatch(name) or (values := _whole_numbers(column)) is None:
+        return False
+    return bool(np.diff(np.sort(values)).all())
 
 
 def may_be_id(name: str, column: np.ndarray) -> bool:
     """Whether whole numbers are named like one, or never repeat and are in order or step evenly."""
-    steps = np.diff(np.sort(values := column[~np.isnan(column)]))
-    is_running = len(set(np.sign(np.diff(values)))) == 1 or len(set(steps)) == 1
-    is_named = _NAME_OF_AN_ID.fullmatch(name) or _NAME_OF_A_RECORD.fullmatch(name)
-    return bool(not (values % 1).any() and (is_named or (steps.all() and is_running)))
+    if (values := _whole_numbers(column)) is None:
+        return False
+    if _NAME_OF_AN_ID.fullmatch(name) or _NAME_OF_A_RECORD.fullmatch(name):
+        return True
+    if not (steps := np.diff(np.sort(values))).all():
+        return False
+    return len(np.unique(np.sign(np.diff(values)))) == 1 or len(np.unique(steps)) == 1
 
 
 def gap_codes(column: np.ndarray) -> tuple[float, ...]:

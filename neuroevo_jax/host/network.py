@@ -1,13 +1,12 @@
 """Networks in NumPy and float64, for simulators that take one step at a time."""
 
 import functools
-import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from neuroevo_jax.host.actions import Outline, action
+from neuroevo_jax.host.functions import AGGREGATIONS, Function, on_arrays, on_floats
 from neuroevo_jax.host.spaces import spaces_of
 
 # Up to so many nodes and links between them, Python's floats are quicker than calls of NumPy.
@@ -16,66 +15,11 @@ _MAX_WALKED = 200
 _MAX_FOLDED = 1000
 
 
-def _erf(z: Any) -> Any:
-    return np.vectorize(math.erf, otypes=[float])(z)
-
-
-_ON_FLOATS: dict[Any, Callable[[float], float] | None] = {
-    "identity": None,
-    "tanh": math.tanh,
-    "sigmoid": lambda z: 0.5 + 0.5 * math.tanh(0.5 * z),
-    "relu": lambda z: 0.0 if z < 0 else z,
-    "sin": lambda z: math.sin(z) if z - z == 0 else math.nan,
-    "abs": abs,
-    "gauss": lambda z: math.exp(-z * z),
-}
-# The activations' functions, and the operations of an `Expression`.
-_ON_ARRAYS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(np, name) for name in ("abs", "cos", "exp", "floor", "log", "sin", "sqrt")},
-    **dict.fromkeys(("sigmoid", "logistic"), lambda z: 0.5 + 0.5 * np.tanh(0.5 * z)),
-    "identity": lambda z: z,
-    "tanh": np.tanh,
-    "relu": lambda z: np.maximum(z, 0),
-    "gauss": lambda z: np.exp(-z * z),
-    "erf": _erf,
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "div": np.divide,
-    "pow": np.power,
-    "max": np.maximum,
-    "min": np.minimum,
-    "gt": lambda a, b: np.greater(a, b) * 1.0,
-    "eq": lambda a, b: np.equal(a, b) * 1.0,
-    "where": lambda condition, a, b: np.where(condition != 0, a, b),
-}
-
-
-_AGGREGATIONS: dict[str, Any] = {
-    "sum": np.sum,
-    "product": np.prod,
-    "max": np.max,
-    "min": np.min,
-    "mean": np.mean,
-}
-
-
-def _apply(function: str | tuple[Any, ...], z: np.ndarray) -> np.ndarray:
-    """A function that is given by its name, or by the steps of an `Expression`."""
-    if isinstance(function, str):
-        return _ON_ARRAYS[function](z)
-    values = {"v0": z}
-    for operation, *operands in function:
-        result = _ON_ARRAYS[operation](*(values.get(each, each) for each in operands))
-        values[f"v{len(values)}"] = result
-    return result
-
-
 class Plan(NamedTuple):
     """A network's numbers. Its N computed nodes are the hidden ones, then the outputs."""
 
     weights: np.ndarray  # [N, I + 1 + N], from the inputs, the bias and the computed nodes
-    functions: tuple[Any, ...]  # [N], for `_apply`
+    functions: tuple[Function, ...]  # [N]
     gains: tuple[float, ...]  # [N]
     num_outputs: int
     state_size: int  # the hidden nodes come first in a state, and the outputs last
@@ -107,13 +51,12 @@ class _Pass:
             self.backwards[:, self.kept] = lateral - self.forwards
         self.output_map = plan.outputs and tuple(map(np.array, plan.outputs))
         is_small = size + np.count_nonzero(self.forwards) <= _MAX_WALKED
-        can_walk = is_small and all(function in _ON_FLOATS for function in plan.functions)
-        self.nodes = self._nodes() if can_walk else None
+        self.nodes = self._nodes() if is_small else None
 
     def _nodes(self) -> list[tuple[Any, ...]]:
         rows = zip(self.bias.tolist(), self.forwards.tolist(), self.functions, strict=True)
         return [
-            (node, bias, [link for link in enumerate(row) if link[1]], _ON_FLOATS[function])
+            (node, bias, [link for link in enumerate(row) if link[1]], on_floats(function))
             for node, (bias, row, function) in enumerate(rows)
         ]
 
@@ -140,7 +83,7 @@ class _Pass:
                 values = values + state @ self.backwards.T
             for nodes, function, sources, weights in self._layers:
                 totals = values[..., nodes] + values[..., sources] @ weights
-                values[..., nodes] = _apply(function, totals)
+                values[..., nodes] = on_arrays(function, totals)
         return values
 
     def node_by_node(self, state: Any, x: np.ndarray) -> list[float]:
@@ -160,7 +103,7 @@ class _Pass:
 class _VariedPass:
     """For nodes with aggregations or time constants. Each overwrites its place among all values."""
 
-    nodes, offset = None, None
+    offset = None
 
     def __init__(self, plan: Plan) -> None:
         self._plan, bias = plan, plan.weights.shape[1] - len(plan.weights) - 1
@@ -168,7 +111,39 @@ class _VariedPass:
         self.kept = np.r_[: self.num_hidden, plan.state_size - plan.num_outputs : plan.state_size]
         self.output_map = plan.outputs and tuple(map(np.array, plan.outputs))
         self._biases, self._first = plan.weights[:, bias], bias + 1
-        self._sources = [np.setdiff1d(np.flatnonzero(row), bias) for row in plan.weights]
+        is_link = (plan.weights != 0) & (np.arange(plan.weights.shape[1]) != bias)
+        self._sources = list(map(np.flatnonzero, is_link))
+        self._scaling = plan.inputs and tuple(map(np.array, plan.inputs))
+        is_small = len(plan.weights) + is_link.sum() <= 4 * _MAX_WALKED  # it has no layers
+        self.nodes = list(map(self._node, range(len(plan.weights)))) if is_small else None
+
+    def _node(self, node: int) -> tuple[Any, ...]:
+        plan, sources = self._plan, self._sources[node]
+        links = list(zip(sources.tolist(), plan.weights[node, sources].tolist(), strict=True))
+        kind, time = plan.kinds[node]
+        bias = float(self._biases[node]) + (kind == "product" and not links)
+        join = AGGREGATIONS[kind][1] if links and kind != "sum" else None
+        function = on_floats(plan.functions[node])
+        return self._first + node, links, join, bias, plan.gains[node], function, 1 / float(time)
+
+    def node_by_node(self, state: Any, x: np.ndarray) -> list[float]:
+        """`in_layers` for one observation."""
+        table = (x if self._scaling is None else (x - self._scaling[0]) / self._scaling[1]).tolist()
+        table.append(1.0)
+        has_state, hidden_end = self._plan.state_size, self._first + self.num_hidden
+        table += np.asarray(state)[self.kept].tolist() if has_state else [0.0] * len(self.kept)
+        values = []
+        for place, links, join, total, gain, function, rate in self.nodes:  # type: ignore[union-attr]
+            if join is None:
+                for source, weight in links:
+                    total += weight * table[source]
+            else:
+                total += join([weight * table[source] for source, weight in links])
+            value = gain * total if function is None else function(gain * total)
+            values.append(value if rate == 1 else (1 - rate) * table[place] + rate * value)
+            if place < hidden_end:
+                table[place] = values[-1]
+        return values
 
     def in_layers(self, state: Any, x: np.ndarray) -> np.ndarray:
         """The nodes' values [..., N]."""
@@ -184,8 +159,10 @@ class _VariedPass:
                 zip(self._sources, plan.kinds, strict=True)
             ):
                 terms = table[..., sources] * plan.weights[node, sources]
-                total = _AGGREGATIONS[kind](terms, -1) if len(sources) else float(kind == "product")
-                value = _apply(
+                total = (
+                    AGGREGATIONS[kind][0](terms, -1) if len(sources) else float(kind == "product")
+                )
+                value = on_arrays(
                     plan.functions[node], plan.gains[node] * np.asarray(total + self._biases[node])
                 )
                 values[..., node] = (
@@ -236,10 +213,14 @@ class PlainNetwork:
             x = np.where(np.isnan(x), self._plan.fill, x)
         if own.offset is not None:
             x = x - own.offset
+        values: Any = None
         if is_one_row and own.nodes and (not self.recurrent or np.ndim(state) == 1):
-            values: Any = own.node_by_node(state, x)
-            outputs = np.array(values[own.num_hidden :])
-        else:
+            try:
+                values = own.node_by_node(state, x)
+                outputs = np.array(values[own.num_hidden :])
+            except (ArithmeticError, ValueError):  # where NumPy gives NaN or infinity
+                pass
+        if values is None:
             values = own.in_layers(np.asarray(state) if self.recurrent else None, x)
             outputs = values[..., own.num_hidden :]
         if self.recurrent:

@@ -29,13 +29,20 @@ def _indicators(
 ) -> list[np.ndarray]:
     """For each category, 1 where `values` has it and otherwise 0. NaN for a gap."""
     cells = np.asarray(values, object)
-    texts = np.reshape([_spelt_as(levels, cell) for cell in cells.flat], cells.shape).astype(str)
-    is_known = np.isin(texts, levels)
-    is_gap = ~is_known & are_gaps(values)
-    if (unknown := np.flatnonzero(~is_known & ~is_gap)).size:
-        text = str(texts.flat[unknown[0]])
-        on_unknown(f"column {name!r} has the unknown {text!r} at row {unknown[0]}")
-    return [np.where(is_gap, np.nan, texts == level) for level in levels]
+    known = {level: place for place, level in enumerate(levels)}
+    texts = [
+        cell if isinstance(cell, str) else _spelt_as(levels, cell)
+        for cell in cells.ravel().tolist()
+    ]
+    places = np.array([known.get(text, -1) for text in texts]).reshape(cells.shape)
+    others = np.flatnonzero(places < 0)
+    is_gap = np.zeros(cells.shape, bool)
+    is_gap.flat[others] = are_gaps(cells.flat[others])
+    if (unknown := others[~is_gap.flat[others]]).size:
+        on_unknown(
+            f"column {name!r} has the unknown {str(texts[unknown[0]])!r} at row {unknown[0]}"
+        )
+    return [np.where(is_gap, np.nan, places == place) for place in range(len(levels))]
 
 
 class Schema(Settings, tag="schema"):

@@ -77,7 +77,7 @@ def test_everyday_spellings_give_the_same_problem(tmp_path, content, options):
         ),
         (CLEAN.replace("\n4.5,", "\n1e999,"), "line 5"),
         (CLEAN.replace("\n4.5,blue", "\n4.5"), "line 5 has 2 cells"),
-        (CLEAN.replace("\n4.5,", "\n4,5,"), "line 5, saw 4"),
+        (CLEAN.replace("\n4.5,", "\n4,5,"), "line 5 has 4 cells"),
         (re.sub(r"\n[\d.]+", r"\g<0>%", CLEAN), "'0.0%' is not a plain number"),
         (CLEAN + "99,Total,30\n", "line 14.*summary row"),
         (CLEAN.replace("colour", "load"), "two columns"),

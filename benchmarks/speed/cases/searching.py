@@ -1,0 +1,170 @@
+"""Whole runs of 20 generations. Unless a case says otherwise, they are on 1,400 rows."""
+
+import functools
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import peers
+
+import neuroevo_jax as ne
+from cases import plain
+from cases.common import CASES, GENERATIONS, Case, building, case, running
+
+SIZE = 1000
+DIVERSITY = ["hamming", "entropy", "neighbourhood", "centre_of_mass", "linguistic_complexity"]
+
+
+def against_a_plain_ga(kind, num_hidden, scale):
+    first = plain.random_layers(SIZE * scale, 14, num_hidden, 1)
+    return (
+        running(kind(population_size=SIZE * scale)),
+        plain.evolving(plain.on_rows(building()), first, GENERATIONS),
+    )
+
+
+def against_sga(kind, scale):
+    # Some score more genomes than their population's size.
+    algorithm = kind(population_size=SIZE * scale)
+    first = jax.eval_shape(lambda key: algorithm.ask(algorithm.init(key, 14, 1)), jax.random.key(0))
+    return running(algorithm), running(ne.SGA(population_size=len(first)))
+
+
+def against_neat(change, options, scale):
+    neat = ne.NEAT(population_size=SIZE * scale)
+    return running(change(neat), **options), running(neat)
+
+
+for name, kind in {
+    "gasp": ne.GASP,
+    "adaptive_gasp": ne.AdaptiveGASP,
+    "neat": ne.NEAT,
+    "dynneat": ne.DynNEAT,
+    "hyperneat": ne.HyperNEAT,
+}.items():
+    build = functools.partial(against_a_plain_ga, kind, 8)
+    CASES[name] = Case(f"`{kind.__name__}`, **1,000** genomes", "A GA in JAX, 8 nodes", build)
+
+for name, kind in {
+    "sharing": ne.FitnessSharing,
+    "dynamic_sharing": ne.DynamicSharing,
+    "crowding": ne.Crowding,
+    "family_crowding": ne.DeterministicCrowding,
+    "conservation": ne.SpeciesConservation,
+    "species_de": ne.SpeciesDE,
+}.items():
+    build = functools.partial(against_sga, kind)
+    CASES[name] = Case(f"`{kind.__name__}`, **1,000** genomes", "`SGA`", build)
+
+for name, (work, change, options) in {
+    "pareto": ("`Pareto`", ne.Pareto, {}),
+    "novelty": ("`Novelty`", functools.partial(ne.Novelty, behaviour="outputs"), {}),
+    "map_elites": ("`MapElites`", ne.MapElites, {}),
+    "capacity": ("Ten times `max_hidden`", lambda neat: neat.replace(max_hidden=610), {}),
+    "aggregations": (
+        "Product nodes",
+        lambda neat: neat.replace(aggregation=("sum", "product")),
+        {},
+    ),
+    "callback": ("`callback=`", ne.NEAT.replace, {"callback": lambda so_far: False}),
+    "lineage": ("`lineage=True`", ne.NEAT.replace, {"lineage": True}),
+}.items():
+    build = functools.partial(against_neat, change, options)
+    CASES[name] = Case(f"{work}, **1,000** genomes", "`NEAT` without", build)
+
+
+@case("Three layers, **1,000** genomes", "A GA in JAX, three layers of 8")
+def layers(scale):
+    first = plain.random_layers(SIZE * scale, 14, 8, 8, 8, 1)
+    return (
+        running(ne.AdaptiveGASP(population_size=SIZE * scale, min_layers=3, max_layers=3)),
+        plain.evolving(plain.on_rows(building()), first, GENERATIONS),
+    )
+
+
+@case("`Strategy`, **1,000** genomes", "evosax under `scan`")
+def strategy(scale):
+    from evosax.algorithms import Open_ES
+
+    first, fitness = plain.random_layers(SIZE * scale, 14, 8, 1), plain.on_rows(building())
+    theirs = Open_ES(SIZE * scale, jax.tree.map(lambda each: each[0], first))
+    evolve = jax.jit(peers.evosax_loop(theirs, jax.vmap(lambda own: -fitness(own)), GENERATIONS))
+    ours = running(ne.Strategy("Open_ES", population_size=SIZE * scale))
+    return ours, lambda: evolve(jax.random.key(0), first)
+
+
+@case("**40** islands of 100", "One population of that size")
+def islands(scale):
+    each = ne.NEAT(population_size=100)
+    # With the same rates, or the large population would grow other networks.
+    rates = {name: each.in_use(name) for name in ("survival_rate", "donor_rate", "donor_age")}
+    whole = ne.NEAT(population_size=4000 * scale, operators=ne.GraphOperators(), **rates)
+    return running(ne.Islands(each, 40 * scale)), running(whole)
+
+
+@case("Your own activation (`silu`), **1,000** genomes", "`tanh`")
+def activation(scale):
+    neat = ne.NEAT(population_size=SIZE * scale)
+    return tuple(running(neat.replace(hidden_activation=f)) for f in (jax.nn.silu, "tanh"))
+
+
+@case("Five diversity measures, **1,000** genomes", "`GASP` without")
+def record(scale):
+    gasp = ne.GASP(population_size=SIZE * scale)
+    return running(gasp, record=DIVERSITY), running(gasp)
+
+
+@case("`test=`, **1,000** genomes", "`NEAT` without")
+def test(scale):
+    neat = ne.NEAT(population_size=SIZE * scale)
+    return running(neat, test=building(600)), running(neat)
+
+
+@case("`checkpoint=`, **1,000** genomes", "`NEAT` without")
+def checkpoint(scale):
+    neat, path = ne.NEAT(population_size=SIZE * scale), Path("run.npz")
+
+    def afresh():
+        path.unlink(missing_ok=True)
+        return running(neat, checkpoint=path)()
+
+    return afresh, running(neat)
+
+
+@case("`batch_size=256` of **20,000** rows, 1,000 genomes", "256 fixed rows")
+def batches(scale):
+    rows, neat = building(20_000 * scale), ne.NEAT(population_size=SIZE)
+    batched = ne.Regression(rows.x, rows.y, batch_size=256)
+    return running(neat, batched, 100), running(neat, building(256), 100)
+
+
+@case("Ask and tell in Python, **1,000** genomes", "`ne.run`")
+def ask_and_tell(scale):
+    neat, problem = ne.NEAT(population_size=SIZE * scale), building()
+
+    def by_hand():
+        state = neat.init(jax.random.key(0), 14, 1)
+        for key in jax.random.split(jax.random.key(1), GENERATIONS):
+            state, _ = neat.tell(key, state, ne.evaluate(neat.ask(state), problem))
+        return state
+
+    return by_hand, running(neat, problem)
+
+
+@case("Recurrent `NEAT` on 32 sequences of 50 steps, **1,000** genomes", "A GA in JAX, 8 nodes")
+def sequences(scale):
+    x = np.random.default_rng(0).normal(size=(32, 50, 3)).astype("f4")
+    y = 0.1 * x[..., :1].cumsum(axis=1)
+
+    def fitness(layers):
+        def step(state, row):
+            state = jnp.tanh(plain.forward(layers[:1], jnp.hstack([row, state])))
+            return state, plain.forward(layers[1:], state)
+
+        outputs = jax.lax.scan(step, jnp.zeros((32, 8)), x.swapaxes(0, 1))[1]
+        return -jnp.mean((outputs.swapaxes(0, 1) - y) ** 2)
+
+    first = plain.random_layers(SIZE * scale, 11, 8, 1)
+    ours = running(ne.NEAT(population_size=SIZE * scale, recurrent=True), ne.Regression(x, y))
+    return ours, plain.evolving(fitness, first, GENERATIONS)
