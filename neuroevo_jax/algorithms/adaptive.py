@@ -65,11 +65,12 @@ class AdaptiveGASP(MatrixAlgorithm, tag="adaptive-gasp"):
         steps = differences.draw(
             donor_key, ranked, self.in_use("donor_rate"), differs * self.difference_scale
         )
-        children, donors = differences.add(
-            earlier_key, self, children, population, steps, state.donors
+        donors, steps, earlier = differences.with_donors(
+            earlier_key, self, population, steps, state.donors
         )
+        children = self.operators.add_difference(children, donors, *steps)
         info = Info(parents=jnp.stack([parents, mates], axis=1))
-        return MatrixState(children, donors=donors), self.census(population, info)
+        return MatrixState(children, donors=earlier), self.census(population, info)
 
     def elites(self, population: Any, ranked: Array) -> tuple[Array, Array]:
         """Indices [P] that begin with the genomes to copy unchanged, and a mask of those.

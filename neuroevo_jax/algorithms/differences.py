@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from neuroevo_jax.core.pytree import concatenate, where
+from neuroevo_jax.core.pytree import concatenate
 from neuroevo_jax.core.random import below, uniforms
 from neuroevo_jax.core.selection import top_count
+from neuroevo_jax.kernels import recycling
 
 _NUM_REMEMBERED = 256
 
@@ -30,23 +31,27 @@ def draw(key: Array, ranked: Array, donor_rate: Array | float, scale: Array) -> 
 
 
 def first_donors(algorithm: Any, population: Any) -> Any:
-    """The earlier donors that `add` begins with, or None if `algorithm` remembers none."""
+    """The earlier donors that `with_donors` begins with, or None if `algorithm` remembers none."""
     return population[:_NUM_REMEMBERED] if algorithm.in_use("donor_age") else None
 
 
-def add(
-    key: Array, algorithm: Any, children: Any, population: Any, steps: Differences, earlier: Any
-) -> tuple[Any, Any]:
-    """The children after their `steps`, and the `earlier` donors for the next generation.
+def with_donors(
+    key: Array, algorithm: Any, population: Any, steps: Differences, earlier: Any
+) -> tuple[Any, Differences, Any]:
+    """The donors, the `steps` among those, and the `earlier` donors for the next generation.
 
     Taking an earlier donor from one of today's adds the way that the population has moved since.
     That works as momentum does in gradient descent.
     """
     if earlier is None:
-        return algorithm.operators.add_difference(children, population, *steps), None
-    size, (chance, *picks) = len(earlier), uniforms(key, 3, len(children))
+        return population, steps, None
+    size, (chance, *picks) = len(earlier), uniforms(key, 3, len(population))
     plus, minus = (below(pick, size) for pick in picks)
     donors = concatenate(population[steps.plus[:size]], earlier)
-    children = algorithm.operators.add_difference(children, donors, plus, size + minus, steps.scale)
     is_renewed = chance[:size] * algorithm.in_use("donor_age") < 1
-    return children, where(is_renewed, population[steps.minus[:size]], earlier)
+    renewed = recycling.after_reading(jnp.where(is_renewed, steps.minus[:size], -1), donors.weights)
+    return (
+        donors,
+        Differences(plus, size + minus, steps.scale),
+        earlier.refilled(population, renewed),
+    )

@@ -60,7 +60,7 @@ class Chosen(NamedTuple):
     mates: Array  # [P]
     is_elite: Array  # [P], for a child that is a copy
     steps: differences.Differences
-    representatives: Array  # [S], a random member
+    representatives: Array  # [S], a random member; -1 for an empty slot
 
 
 class NEAT(Algorithm, tag="neat"):
@@ -145,20 +145,21 @@ class NEAT(Algorithm, tag="neat"):
         population = state.population
         species, slots, num_unplaced = self.speciate(state.species, population)
         species, chosen = self.select(select_key, species, slots, fitness)
-        children, overflows = self.operators.breed(
-            breed_key, population, chosen.parents, chosen.mates, ~chosen.is_elite
+        representatives = species.representatives.refilled(population, chosen.representatives)
+        donors, steps, earlier = differences.with_donors(
+            earlier_key, self, population, chosen.steps, state.donors
         )
-        children, donors = differences.add(
-            earlier_key, self, children, population, chosen.steps, state.donors
-        )
+        orders = breed_key, population, chosen.parents, chosen.mates, ~chosen.is_elite
+        kept = representatives, donors, earlier
+        children, overflows = self.operators.replace_by_children(*orders, kept=kept)
+        children = self.operators.add_difference(children, donors, *steps)
         info = Info(
             species_ids=species.ids,
             species_sizes=selection.species_sizes(slots, len(species.ids)),
             overflows=overflows | {"max_species": num_unplaced},
             parents=jnp.stack([chosen.parents, chosen.mates], axis=1),
         )
-        species = species.replace(representatives=population[chosen.representatives])
-        return NEATState(children, species, donors), info
+        return NEATState(children, species.replace(representatives=representatives), earlier), info
 
     def speciate(self, species: Species, population: Genome) -> tuple[Species, Array, Array]:
         """`speciation.speciate`, then a step of the threshold towards the target count."""
@@ -208,7 +209,8 @@ class NEAT(Algorithm, tag="neat"):
             donor_key, overall, self.in_use("donor_rate"), differs * self.difference_scale
         )
         anyone = old.starts + below(uniforms(representative_key, num_slots), old.sizes)
-        return species, Chosen(parents, mates, elite, steps, ranked[jnp.minimum(anyone, size - 1)])
+        members = jnp.where(old.sizes > 0, ranked[jnp.minimum(anyone, size - 1)], -1)
+        return species, Chosen(parents, mates, elite, steps, members)
 
     def appraise(
         self, species: Species, slots: Array, fitness: Array, ranked: Array

@@ -7,9 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from neuroevo_jax.core.settings import check_choice, label, setting
-from neuroevo_jax.genomes.expression import Expression, bits_of
+from neuroevo_jax.genomes.expression import Expression
 from neuroevo_jax.kernels import layouts
 from neuroevo_jax.kernels.layouts import MAX_CHOICES
+from neuroevo_jax.kernels.programs import bits_of, program
 
 FUNCTIONS: dict[str, Callable[[Array], Array]] = {
     "identity": lambda z: z,
@@ -66,7 +67,7 @@ def for_kernels(*choices: Choice) -> tuple[tuple[int, ...], tuple[int, ...]]:
         return layouts.FUNCTIONS.index(function), bits_of(gain)
 
     codes = tuple(word for choice in choices for word in code(choice))
-    return codes, tuple(word for each in own for word in each.program)
+    return codes, tuple(word for each in own for word in program(each.steps))
 
 
 def check_activation(name: str, value: Any) -> Choice:

@@ -15,7 +15,7 @@ from jax import Array
 
 from neuroevo_jax.core import sums, tiling
 from neuroevo_jax.core.precision import full_products
-from neuroevo_jax.core.pytree import Pytree, take
+from neuroevo_jax.core.pytree import Pytree, take, where
 from neuroevo_jax.core.selection import stable_order
 from neuroevo_jax.core.tracing import is_ours
 from neuroevo_jax.genomes import scoring
@@ -100,6 +100,13 @@ class Genome(Pytree, abc.ABC):
     def tidied(self) -> Self:
         """A population that a user's function made, as the type's own operators would leave it."""
         return self
+
+    def refilled(self, sources: Self, indices: Array | None = None) -> Self:
+        """A population with `sources[indices[i]]` at each place i whose index is not negative.
+
+        Without `indices` that is all of `sources`. A type may write them over its own arrays.
+        """
+        return sources if indices is None else where(indices >= 0, sources[indices], self)
 
     def has_network_of(self, kind: type["Genome"]) -> bool:
         """Whether that type's kernels apply, as they do not to a subclass with its own network."""

@@ -98,6 +98,9 @@ class DecodedGenome(Genome, tag="decoded-genome"):
     def tidied(self) -> Self:
         return self.replace(code=self.code.tidied())
 
+    def refilled(self, sources: Self, indices: Array | None = None) -> Self:
+        return self.replace(code=self.code.refilled(sources.code, indices))
+
     def network(self) -> Network:
         return self.decoded().network()
 

@@ -58,14 +58,6 @@ _ON_TRUTH_VALUES: dict[str, Callable[..., Operand]] = {
 }
 _LOGICAL = ("gt", "lt", "ge", "le", "eq", "ne", *_ON_TRUTH_VALUES)
 _CALLS = ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call")
-# Whole powers up to this one are products, which take no call of `pow` for each number.
-_MAX_WHOLE_POWER = 8
-
-
-def bits_of(number: float) -> int:
-    """A float32 as the int32 in which it crosses to a kernel."""
-    with np.errstate(over="ignore"):
-        return int(np.float32(number).view(np.int32))
 
 
 def _rule(equation: Any) -> Callable[..., Operand]:
@@ -155,18 +147,6 @@ class Expression(Settings, tag="expression"):
             read = (values[each] if isinstance(each, str) else each for each in operands)
             values[f"v{len(values)}"] = apply(operation, *read)
         return values[f"v{len(self.steps)}"]
-
-    @property
-    def program(self) -> list[int]:
-        """The steps as `Programs` of activations.h has them."""
-        words = [len(self.steps)]
-        for operation, *operands in self.steps:
-            if operation == "pow" and operands[1] in range(-_MAX_WHOLE_POWER, _MAX_WHOLE_POWER + 1):
-                operation = "whole_power"
-            words.append(layouts.OPERATIONS.index(operation))
-            for each in (*operands, "v0", "v0", "v0")[:3]:
-                words += (int(each[1:]), 0) if isinstance(each, str) else (-1, bits_of(each))
-        return words
 
     def __call__(self, z: Array) -> Array:
         result = self.fold(lambda operation, *operands: OPERATIONS[operation](*operands), z)

@@ -109,6 +109,10 @@ class Operators(Settings, tag="operators"):
         cross_key, mutation_key = split(key)
         return self.mutate(mutation_key, self.cross(cross_key, population, parents, mates), mutable)
 
+    def replace_by_children(self, *arguments: Any, kept: Any) -> tuple[Any, Overflows]:
+        """`breed`, for a population of which nothing is needed after but the genomes in `kept`."""
+        return self.breed(*arguments)
+
     def add_difference(
         self, children: Any, population: Any, plus: Array, minus: Array, scale: Array
     ) -> Any:

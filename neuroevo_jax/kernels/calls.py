@@ -47,7 +47,7 @@ class Call(NamedTuple):
         results: Their shapes and types.
         sizes: Whole numbers that a card's kernel is compiled for.
         counts: Whole numbers that it is not compiled for.
-        is_in_place: Whether the first result is the first argument, changed.
+        num_in_place: So many first results are the first arguments, changed. A card takes one.
     """
 
     kernel: str
@@ -56,7 +56,7 @@ class Call(NamedTuple):
     results: Sequence[Any]
     sizes: tuple[int, ...] = ()
     counts: tuple[int, ...] = ()
-    is_in_place: bool = False
+    num_in_place: int = 0
 
     def flat(self) -> "Call":
         """The same with its packet's parts among the others."""
@@ -71,7 +71,7 @@ class Call(NamedTuple):
 
     @property
     def aliases(self) -> dict[int, int]:
-        return {0: 0} if self.is_in_place else {}
+        return {place: place for place in range(self.num_in_place)}
 
 
 # Runs a call on one kind of device, and returns its results.

@@ -97,7 +97,7 @@ def _timed_advance(
     def after_clock(number: Array) -> Any:
         """The `number` passes through, which fixes when the clock is read."""
         results = shaped(dtype=jnp.int32), shaped(2, dtype=jnp.int32)
-        return run(Call("read_clock", None, [number], results, is_in_place=True))
+        return run(Call("read_clock", None, [number], results, num_in_place=1))
 
     num_generations, started = after_clock(num_generations)
     chunk = advance(constants, state, num_generations, room)

@@ -66,14 +66,14 @@ def ancestry(population: Genome, evaluation: Evaluation, info: Info) -> Ancestry
     return Ancestry(evaluation.fitness, population.num_hidden, population.num_links, info.parents)
 
 
-def figures(population: Genome, fitness: Array) -> dict[str, Array]:
+def figures(num_hidden: Array, fitness: Array) -> dict[str, Array]:
     """The records of a generation that need no count of its links."""
     finite, ranked_last = jnp.isfinite(fitness), finite_or_worst(fitness)
     return {
         "best_fitness": jnp.where(finite.any(), ranked_last.max(), jnp.nan),
         "mean_fitness": sums.masked_mean(fitness, finite),
-        "best_hidden": population.num_hidden[ranked_last.argmax()],
-        "mean_hidden": sums.mean(population.num_hidden),
+        "best_hidden": num_hidden[ranked_last.argmax()],
+        "mean_hidden": sums.mean(num_hidden),
         "num_nonfinite": (~finite).sum(dtype=jnp.int32),
     }
 

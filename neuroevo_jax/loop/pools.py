@@ -58,6 +58,10 @@ class OnePool:
         """The few items at `indices`, which count every genome there is."""
         return take(items, indices)
 
+    def refilled(self, old: Genome, population: Genome, indices: Array) -> Genome:
+        """`Genome.refilled`, with `indices` that count every genome there is."""
+        return old.refilled(population, indices)
+
     def fittest(self, fitness: Array) -> Array:
         """The index of the best genome."""
         return finite_or_worst(fitness).argmax()
@@ -69,7 +73,10 @@ class OnePool:
     def figures(self, population: Genome, fitness: Array) -> dict[str, Array]:
         """The records that every run takes."""
         diversity, links = diversity_and_links(population, jnp.ones(len(population), bool))
-        return measures.figures(population, fitness) | {"diversity": diversity, "mean_links": links}
+        return measures.figures(population.num_hidden, fitness) | {
+            "diversity": diversity,
+            "mean_links": links,
+        }
 
     def record(self, named: measures.Measures, population: Genome, evaluation: Evaluation) -> Any:
         """What the user's functions say."""
@@ -103,7 +110,8 @@ class IslandPool(OnePool):
         return joined(self._on_each(function, population))
 
     def score(self, scorer: Scorer, population: Genome, *scene: Any) -> Evaluation:
-        if scorer.problem.on_host:
+        rows = scorer.problem
+        if rows.on_host or (type(rows) is ScaledRows and rows.scores_each_apart(population)):
             return score(scorer, population, *scene)
 
         def on_island(island: tuple[Genome, Array]) -> Evaluation:
@@ -117,6 +125,12 @@ class IslandPool(OnePool):
 
     def fetched(self, items: Any, indices: Array) -> Any:
         return take(self.ring.fetched(items, indices.ravel()), slice(None) if indices.ndim else 0)
+
+    def refilled(self, old: Genome, population: Genome, indices: Array) -> Genome:
+        if self.ring.num_devices == 1:
+            return old.refilled(population, indices)
+        places = jnp.where(indices < 0, -1, jnp.arange(len(indices)))
+        return old.refilled(self.fetched(population, indices.clip(0)), places)
 
     def _of_all(self, values: Array, indices: Array, size: int) -> tuple[Array, Array]:
         """Some values [n, K] with their indices on their islands, as [N, K] among all genomes."""
@@ -138,12 +152,14 @@ class IslandPool(OnePool):
         return best.max(axis=0), indices[best.argmax(axis=0), jnp.arange(best.shape[1])]
 
     def figures(self, population: Genome, fitness: Array) -> dict[str, Array]:
-        def on_island(genomes: Genome, own_fitness: Array, links: Array) -> dict[str, Array]:
-            return measures.figures(genomes, own_fitness) | {"links": sums.total(links)}
+        def on_island(own: tuple[Array, Array, Array]) -> dict[str, Array]:
+            num_hidden, own_fitness, links = own
+            return measures.figures(num_hidden, own_fitness) | {"links": sums.total(links)}
 
         ring, size, links = self.ring, self._size(fitness), population.links()
         sketch, num_links = links.sketch((ring.numbers < ring.num_islands).repeat(size))
-        each = ring.gathered(self._on_each(on_island, population, fitness, num_links))
+        parts = ring.parted((population.num_hidden, fitness, num_links))
+        each = ring.gathered(ring.in_groups(on_island, parts, size))
         leader, num_genomes = (
             finite_or_worst(each["best_fitness"]).argmax(),
             size * ring.num_islands,

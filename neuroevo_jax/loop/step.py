@@ -12,16 +12,17 @@ from neuroevo_jax.algorithms.wrappers.islands import Islands
 from neuroevo_jax.algorithms.wrappers.ring import resized
 from neuroevo_jax.core.evaluation import Evaluation
 from neuroevo_jax.core.precision import default_float
-from neuroevo_jax.core.pytree import Pytree, static
+from neuroevo_jax.core.pytree import Pytree, static, where
 from neuroevo_jax.core.selection import finite_or_worst
-from neuroevo_jax.core.tracing import shapes_of
+from neuroevo_jax.core.tracing import holds_user_code, shapes_of
 from neuroevo_jax.genomes.base import Genome
+from neuroevo_jax.kernels.recycling import tidy_genomes
 from neuroevo_jax.loop import measures
 from neuroevo_jax.loop.pools import IslandPool, OnePool, Shortlist
 from neuroevo_jax.problems.base import Problem, Scorer, score
 from neuroevo_jax.problems.keys import Purpose, genome_keys, key_for
 from neuroevo_jax.refinement.descent import Refinement, refine_population
-from neuroevo_jax.results.front import Front, empty_front, update_front
+from neuroevo_jax.results.front import Front, empty_front, replaced
 from neuroevo_jax.results.records import Records
 
 
@@ -47,6 +48,10 @@ class Constants(Pytree):
         """How a generation lies on the devices."""
         algorithm = self.algorithm
         return IslandPool(algorithm.ring) if isinstance(algorithm, Islands) else OnePool()
+
+    def recycling(self) -> Any:
+        """A context in which genomes may be written over others, unless a user's code made them."""
+        return tidy_genomes(not holds_user_code(jax.tree.structure(self.algorithm)))
 
 
 class RunState(Pytree):
@@ -194,6 +199,15 @@ def with_floats_of(old: Any, new: Any) -> Any:
     return jax.tree.map(cast, old, new)
 
 
+def _next_front(constants: Constants, front: Front, proposal: Proposal, scores: Scores) -> Front:
+    pool, population = constants.pool, proposal.population
+    best, index = pool.best_of_each_size(population, scores.evaluation.fitness)
+    go = replaced(front, best, constants.is_fixed, scores.solved)
+    genomes = pool.refilled(front.genomes, population, jnp.where(go & (best > -jnp.inf), index, -1))
+    new = best, jnp.full_like(index, proposal.generation), index
+    return Front(genomes, *where(go, new, (front.fitness, front.generation, front.index)))
+
+
 def update(
     constants: Constants, state: RunState, proposal: Proposal, scores: Scores
 ) -> tuple[RunState, Records]:
@@ -212,7 +226,9 @@ def update(
         tested = scores.test_fitness[None]
         test_state, _ = constants.test.problem.observe(test_state, tested, generation)
     key = key_for(Purpose.ALGORITHM, state.seed, generation)
-    algorithm_state, info = tell(constants, key, state.algorithm, population, evaluation)
+    with constants.recycling():
+        algorithm_state, info = tell(constants, key, state.algorithm, population, evaluation)
+        front = _next_front(constants, state.front, proposal, scores)
     ancestry = measures.ancestry(population, evaluation, info) if constants.lineage else None
     figures: dict[str, Any] = pool.figures(population, fitness)
     records = Records(
@@ -224,16 +240,12 @@ def update(
         solved=scores.solved,
         ancestry=ancestry and pool.whole(ancestry),
     )
-    best, index = pool.best_of_each_size(population, fitness)
-    challengers = Front(
-        pool.fetched(population, index), best, jnp.full_like(index, generation), index
-    )
     return state.replace(
         generation=generation,
         algorithm=with_floats_of(state.algorithm, algorithm_state),
         problem=with_floats_of(state.problem, problem_state),
         test=with_floats_of(state.test, test_state),
-        front=update_front(state.front, challengers, constants.is_fixed, scores.solved),
+        front=front,
         population=population,
         evaluation=evaluation,
         scored_in=with_floats_of(state.scored_in, proposal.state),
@@ -245,6 +257,9 @@ def update(
 def step(constants: Constants, state: RunState) -> tuple[RunState, Records]:
     """A whole generation."""
     proposal = propose(constants, state)
+    with constants.recycling():
+        # From here on all read this copy, so that the algorithm can write over its own.
+        proposal = proposal.replace(population=state.population.refilled(proposal.population))
     return update(constants, state, proposal, evaluate(constants, proposal))
 
 

@@ -6,9 +6,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from neuroevo_jax.core.precision import default_float
-from neuroevo_jax.core.pytree import Pytree, where, zeros_like_rows
+from neuroevo_jax.core.pytree import Pytree, zeros_like_rows
 from neuroevo_jax.core.selection import finite_or_worst, membership
 from neuroevo_jax.genomes.base import Genome
+from neuroevo_jax.kernels.choice import by_platform, is_on_cpu
 
 
 class Front(Pytree, tag="front"):
@@ -30,15 +31,29 @@ def empty_front(population: Genome) -> Front:
 
 def best_of_each_size(population: Genome, fitness: Array) -> tuple[Array, Array]:
     """For each number of hidden nodes, the highest fitness or -inf, and who has it."""
-    members = membership(population.num_hidden, population.max_hidden + 1)
-    scores = jnp.where(members, finite_or_worst(fitness), -jnp.inf)
-    return scores.max(axis=1), scores.argmax(axis=1).astype(jnp.int32)
+    sizes, num_sizes = population.num_hidden, population.max_hidden + 1
+    fitness = finite_or_worst(fitness)
+
+    def on_platform() -> tuple[Array, Array]:
+        if not is_on_cpu():  # whose threads would all wait for the same few places
+            scores = jnp.where(membership(sizes, num_sizes), fitness, -jnp.inf)
+            return scores.max(axis=1), scores.argmax(axis=1).astype(jnp.int32)
+        best = jnp.full(num_sizes, -jnp.inf, fitness.dtype).at[sizes].max(fitness)
+        everyone = jnp.arange(len(sizes), dtype=jnp.int32)
+        leaders = jnp.where(fitness == best[sizes], everyone, len(sizes))
+        first = jnp.full(num_sizes, len(sizes), jnp.int32).at[sizes].min(leaders)
+        return best, jnp.where(jnp.isfinite(best), first, 0)
+
+    return by_platform(on_platform)
 
 
-def update_front(front: Front, challengers: Front, is_fixed: Array, solved: Array | None) -> Front:
-    """The front after a generation. Where fitness moves, old scores say nothing, and all go."""
-    best = challengers.fitness
-    replaced = jnp.where(is_fixed, best > front.fitness, jnp.isfinite(best).any())
-    if solved is not None:  # the genome that solves the task wins, whatever others have scored
-        replaced = replaced | (solved & (front.fitness >= best.max()))
-    return where(replaced, challengers, front)
+def replaced(front: Front, best: Array, is_fixed: Array, solved: Array | None) -> Array:
+    """A mask of the champions that give way to a generation's `best` of each size.
+
+    Where fitness moves, old scores say nothing, and all go.
+    """
+    go = jnp.where(is_fixed, best > front.fitness, jnp.isfinite(best).any())
+    if solved is None:
+        return go
+    # The genome that solves the task wins, whatever others have scored.
+    return go | (solved & (front.fitness >= best.max()))

@@ -44,11 +44,17 @@ def test_an_earlier_donor_is_taken_from_a_present_one_and_has_its_mean_age():
         return ne.MatrixGenome(np.full((1000, 3, 1), value), np.ones(1000, int))
 
     algorithm, zeros = ne.AdaptiveGASP(population_size=1000, donor_age=3), np.zeros(1000, int)
-    steps, add = differences.Differences(zeros, zeros, np.ones(1000)), jax.jit(differences.add)
+    steps = differences.Differences(zeros, zeros, np.ones(1000))
+
+    @jax.jit
+    def add(key, now, earlier):
+        donors, among, earlier = differences.with_donors(key, algorithm, now, steps, earlier)
+        return algorithm.operators.add_difference(filled(100), donors, *among), earlier
+
     earlier, moves = differences.first_donors(algorithm, filled(1)), []
     for generation in range(1, 60):
         key, now = jax.random.key(generation), filled(generation)
-        children, earlier = add(key, algorithm, filled(100), now, steps, earlier)
+        children, earlier = add(key, now, earlier)
         moves.append(children.weights.mean() - 100)
     assert np.mean(moves[20:]) == pytest.approx(3, abs=0.2)
 

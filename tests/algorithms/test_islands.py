@@ -73,6 +73,11 @@ def noisy(network, key, generation):
 
 CASES = {
     "gasp": (ne.Islands(ne.GASP(population_size=11), 5, migrate_every=2), small_regression()),
+    # Two of these make a group, and the groups do not fall in with the devices.
+    "groups": (
+        ne.Islands(ne.DynNEAT(population_size=1401), 5, migrate_every=2),
+        small_regression(),
+    ),
     "neat": (
         ne.Islands(ne.Pareto(ne.NEAT(population_size=12)), 3, migrate_every=3),
         ne.Objective(noisy, 2, 1),
@@ -111,7 +116,7 @@ def run_here():
 @pytest.mark.optimised
 def test_a_run_that_moves_between_devices_and_processes_has_the_bits_of_one(tmp_path, run_here):
     def assert_like_one_device(generations):
-        for name in ("gasp", "neat"):
+        for name in ("gasp", "groups", "neat"):
             found, wanted = ne.load(tmp_path / f"{name}.npz"), run_here(name, generations)
             assert_same_run(found, wanted)
             assert_same_bits((found.genomes, found.tradeoffs), (wanted.genomes, wanted.tradeoffs))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import neuroevo_jax as ne
-from neuroevo_jax.fitting import columns, problems, reading, screening
+from neuroevo_jax.fitting import columns, numbers, problems, reading, screening
 from neuroevo_jax.models.schema import Schema
 
 ROWS = [(f"{1.5 * i}", ("red", "blue")[i % 2], f"{(i * 7) % 11 - 2.25}") for i in range(12)]
@@ -378,3 +378,21 @@ def test_whole_categories_stay_known_beside_a_gap():
     schema = Schema.of_columns({"group": ("0", "2")})
     inputs = schema.select_inputs(pd.DataFrame({"group": [2, 0, None]}))
     np.testing.assert_array_equal(inputs, [[0, 1], [1, 0], [np.nan, np.nan]])
+
+
+def test_no_pattern_tells_a_text_from_its_shape():
+    random = np.random.default_rng(0)
+    letters = list("0001123456789..,, -+eEm²%$/:\n\u00a0")
+    cells = ["".join(random.choice(letters, random.integers(0, 8))) for _ in range(20_000)]
+    texts = numbers.Texts.of(pd.Series(cells, dtype=object))
+    unshaped = numbers.Texts(texts.whole, cells, np.arange(len(cells)))
+    assert len(texts.shapes) < len(set(cells))
+    for read in (
+        lambda own: own.are(numbers.DRESSED),
+        lambda own: own.are(numbers.WITH_UNIT),
+        lambda own: numbers.values_of(own, "."),
+        lambda own: numbers.values_of(own, ","),
+        numbers.doubtful,
+    ):
+        assert read(texts).any()
+        pd.testing.assert_series_equal(read(texts), read(unshaped))

@@ -13,11 +13,14 @@ from scipy import special
 
 import neuroevo_jax as ne
 import support
+from neuroevo_jax.core.pytree import take
+from neuroevo_jax.core.random import mix
 from neuroevo_jax.genomes import native
 from neuroevo_jax.genomes.activations import check_activation
 from neuroevo_jax.kernels import choice
 from neuroevo_jax.kernels.choice import forced_form
 from neuroevo_jax.kernels.cpu import library
+from neuroevo_jax.kernels.recycling import tidy_genomes
 from neuroevo_jax.problems.environments.episodes import Simulator, Transition, mean_returns
 from support import (
     graph_outputs,
@@ -127,6 +130,14 @@ OWN = {
     "max, min": lambda z, xp: xp.minimum(xp.maximum(0.5, xp.sqrt(z)), 2.0) - 0.25,
     "tanh": lambda z, xp: xp.tanh(z) / 3,
     "logistic": lambda z, xp: (jax.nn.sigmoid if xp is jnp else special.expit)(z),
+    "softplus": lambda z, xp: xp.logaddexp(z, 0.0) + 1,
+    "idle and repeated steps": lambda z, xp: (
+        xp.abs((z + 0) / 1) * xp.abs(1 * z) + (xp.abs(z - 0) + z**2)
+    ),
+    "negated tests": lambda z, xp: xp.where(z != 2, xp.where(z > 1, 1.0, 3.0), z**-1),
+    "one less than no test": lambda z, xp: xp.where(1 - z != 0, 2.0, z),
+    "a constant": lambda z, xp: 2.5,
+    "the argument": lambda z, xp: [xp.exp(z), z + 0][1],
     "erf": lambda z, xp: (jax.lax if xp is jnp else special).erf(z),
 }
 
@@ -141,6 +152,71 @@ def test_every_operation_of_users_activations_matches_float64(kernels, name):
         wanted = np.float32(OWN[name](np.float64(z), np))
     noise = 1e-6 if name in ("sin, cos", "abs, sqrt, floor") else 1e-37
     np.testing.assert_allclose(evaluate_outputs(genome, z), wanted, rtol=2e-6, atol=noise)
+
+
+@pytest.mark.parametrize("name", OWN)
+def test_plain_python_computes_every_operation_row_by_row(name):
+    own = {"output_activation": lambda z: OWN[name](z, jnp)}
+    network = ne.Model(ne.GraphGenome([1], 0, 1, [0], [3], [True], [1], [0], 1, 1, **own)).plain()
+    z = np.r_[np.arange(-3, 3, 0.25), 1e3, -1e3, 1e200, np.inf, np.nan]
+    with np.errstate(all="ignore"):
+        wanted = OWN[name](z, np)
+    np.testing.assert_allclose([network([each])[0] for each in z], wanted, atol=1e-15)
+
+
+@needs_native
+@pytest.mark.parametrize(
+    "settings", [{}, {"donor_age": 2, "recurrent": True, "time_constants": True}]
+)
+def test_generations_that_are_written_over_each_other_are_those_made_anew(settings):
+    rates = {"add_node_rate": 0.6, "delete_node_rate": 0.2, "delete_link_rate": 0.05}
+    neat = ne.NEAT(
+        population_size=43, max_hidden=6, aggregation=("sum", "max"), **rates, **settings
+    )
+
+    def evolve(is_in_place):
+        def generation(carry, key):
+            state, last = carry
+            with tidy_genomes(is_in_place):
+                last = last.refilled(state.population)
+                return (neat.tell(key, state, jax.random.normal(key, (43,)))[0], last), None
+
+        first = neat.init(KEY, 3, 2)
+        return jax.lax.scan(generation, (first, first.population), jax.random.split(KEY, 30))[0]
+
+    over, anew = (in_form("cpu", functools.partial(evolve, each)) for each in (True, False))
+    support.assert_same_bits(over, anew)
+    assert len(set(over[1].num_genes.tolist())) > 3
+
+
+@needs_native
+@pytest.mark.parametrize("shape", [(2, 1), (5, 7), (0, 3)])
+def test_each_run_of_a_batch_gets_what_it_would_alone(shape):
+    genomes = jax.tree.map(
+        lambda array: array.reshape(5, 4, *array.shape[1:])[: shape[0]], random_graphs(0, 20, 5, 6)
+    )
+    tables, y = np.float32(rows(shape[1] * 40, 3)).reshape(-1, 40, 3), np.float32(rows(40, 2))
+
+    def errors(population, x):
+        return -ne.evaluate(population, ne.Regression(x, y, scale=False))
+
+    both = jax.vmap(jax.vmap(errors, (None, 0)), (0, None))
+    found = in_form("cpu", both, genomes, tables)
+    assert found.shape == (*shape, 4)
+    for run, table, member in np.ndindex(found.shape):
+        outputs = graph_outputs(take(genomes, (run, member)), tables[table])
+        assert found[run, table, member] == pytest.approx(np.mean((outputs - y) ** 2), rel=1e-5)
+
+
+def test_a_sketch_holds_the_lowest_hashes_of_the_members_links(form, monkeypatch):
+    monkeypatch.setattr("neuroevo_jax.genomes.graph.links.SKETCH_SIZE", 50)
+    population = random_graphs(0, 9, 12, 12)
+    for members in (np.arange(9) % 3 == 0, np.arange(9) == np.argmin(population.num_genes)):
+        linked = np.asarray(population.linked) & members[:, None]
+        hashes = np.unique(mix(np.asarray(population.markings)[linked].astype("u4")))[:50]
+        lowest, each = population.links().sketch(members)
+        np.testing.assert_array_equal(lowest, np.pad(hashes, (0, 50 - len(hashes))))
+        np.testing.assert_array_equal(each, linked.sum(axis=1))
 
 
 @pytest.mark.parametrize("kind", ["matrix", "layers", "graph"])

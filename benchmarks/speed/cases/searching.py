@@ -10,7 +10,7 @@ import peers
 
 import neuroevo_jax as ne
 from cases import plain
-from cases.common import CASES, GENERATIONS, Case, building, case, running
+from cases.common import CASES, GENERATIONS, Case, building, case, evolved, running
 
 SIZE = 1000
 DIVERSITY = ["hamming", "entropy", "neighbourhood", "centre_of_mass", "linguistic_complexity"]
@@ -61,7 +61,6 @@ for name, (work, change, options) in {
     "pareto": ("`Pareto`", ne.Pareto, {}),
     "novelty": ("`Novelty`", functools.partial(ne.Novelty, behaviour="outputs"), {}),
     "map_elites": ("`MapElites`", ne.MapElites, {}),
-    "capacity": ("Ten times `max_hidden`", lambda neat: neat.replace(max_hidden=610), {}),
     "aggregations": (
         "Product nodes",
         lambda neat: neat.replace(aggregation=("sum", "product")),
@@ -94,6 +93,12 @@ def strategy(scale):
     return ours, lambda: evolve(jax.random.key(0), first)
 
 
+@case("Ten times `max_hidden`, 100 generations of **1,000** genomes", "`NEAT` without")
+def capacity(scale):
+    neat = ne.NEAT(population_size=SIZE * scale)
+    return tuple(running(neat.replace(max_hidden=most), generations=100) for most in (610, 61))
+
+
 @case("**40** islands of 100", "One population of that size")
 def islands(scale):
     each = ne.NEAT(population_size=100)
@@ -103,10 +108,20 @@ def islands(scale):
     return running(ne.Islands(each, 40 * scale)), running(whole)
 
 
-@case("Your own activation (`silu`), **1,000** genomes", "`tanh`")
-def activation(scale):
-    neat = ne.NEAT(population_size=SIZE * scale)
-    return tuple(running(neat.replace(hidden_activation=f)) for f in (jax.nn.silu, "tanh"))
+def with_activation(function, scale):
+    """Against tanh, on networks of one structure."""
+    rates = "add_node_rate", "add_link_rate", "delete_node_rate", "delete_link_rate", "enable_rate"
+    neat = ne.NEAT(population_size=SIZE * scale, **dict.fromkeys(rates, 0))
+    genome = evolved(hidden_activation="tanh").best.genome
+    return tuple(
+        running(neat.replace(hidden_activation=f), start=genome.replace(hidden_activation=f))
+        for f in (function, "tanh")
+    )
+
+
+for name in ("silu", "gelu", "mish"):
+    build = functools.partial(with_activation, getattr(jax.nn, name))
+    CASES[name] = Case(f"`jax.nn.{name}` as the activation, **1,000** genomes", "`tanh`", build)
 
 
 @case("Five diversity measures, **1,000** genomes", "`GASP` without")

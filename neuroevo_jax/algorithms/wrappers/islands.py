@@ -1,5 +1,6 @@
 """Several populations that evolve apart, and pass their best around a ring."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any, NamedTuple
 
@@ -17,7 +18,9 @@ from neuroevo_jax.core.evaluation import Evaluation
 from neuroevo_jax.core.pytree import Pytree
 from neuroevo_jax.core.random import below, jax_keys, uniforms
 from neuroevo_jax.core.settings import MAX_COUNT, check_count, count
+from neuroevo_jax.core.tracing import holds_user_code
 from neuroevo_jax.genomes.base import Genome
+from neuroevo_jax.kernels.recycling import after_reading
 from neuroevo_jax.models.model import Model
 
 
@@ -69,6 +72,11 @@ class Islands(Wrapper, tag="islands"):
         """The islands as the device that is being traced sees them."""
         return Ring(self.num_islands, dealt_to.value)
 
+    def _each(self, function: Callable[[Any], Any], islands: Any) -> Any:
+        if holds_user_code(jax.tree.structure(self.algorithm)):
+            return self.ring.each(function, islands)
+        return self.ring.in_groups(function, islands, self.population_size)
+
     def _keys(self, key: Array) -> Array:
         return jax_keys(key, self.num_islands)[self.ring.numbers % self.num_islands]
 
@@ -84,7 +92,7 @@ class Islands(Wrapper, tag="islands"):
             own = start and start[(island[1] * size + jnp.arange(size)) % len(start)]
             return self._first_inner(island[0], arity, own)
 
-        inner = ring.each(begin, (self._keys(key), ring.numbers))
+        inner = self._each(begin, (self._keys(key), ring.numbers))
         return IslandsState(inner, jnp.zeros(ring.num_own, jnp.int32))
 
     def ask(self, state: IslandsState) -> Genome:
@@ -103,6 +111,7 @@ class Islands(Wrapper, tag="islands"):
             fitness, fittest = lax.top_k(evaluation.fitness, most)
             leaves = jnp.isfinite(fitness) & (state.age % self.migrate_every == 0)
             leaving = _Migrants(asked[fittest], jnp.where(leaves, first + fittest, -1))
+            evaluation = after_reading(evaluation, leaving)
         inner, info = self.algorithm.tell(key, state.inner, evaluation.simplified())
         if info.parents is not None:
             info = info.replace(parents=jnp.where(info.parents < 0, -1, first + info.parents))
@@ -119,7 +128,7 @@ class Islands(Wrapper, tag="islands"):
         ring, (breed_key, slot_key) = self.ring, jax_keys(key, 2)
         state = state.replace(age=state.age + 1)
         islands = self._keys(breed_key), state, ring.parted(evaluation), ring.numbers
-        inner, info, leaving = ring.each(self._breed, islands)
+        inner, info, leaving = self._each(self._breed, islands)
         parents = info.parents
         if leaving is not None:
             arriving = ring.from_neighbours(leaving)

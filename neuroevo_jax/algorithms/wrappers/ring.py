@@ -13,11 +13,14 @@ import numpy as np
 from jax import Array, lax
 
 from neuroevo_jax.core.pytree import take
-from neuroevo_jax.core.tiling import DEVICE_AXIS
-from neuroevo_jax.kernels.choice import by_platform, is_on_cpu
+from neuroevo_jax.core.tiling import DEVICE_AXIS, equal_tiles
+from neuroevo_jax.kernels.choice import by_platform, is_on_cpu, runner
+from neuroevo_jax.kernels.recycling import fenced
 
 # Inside a `shard_map` over DEVICE_AXIS, `with dealt_to(num_devices):` makes each hold its own.
 dealt_to = jax.make_user_context(1)
+# A CPU takes small islands side by side, up to so many genomes.
+_GENOMES_IN_A_GROUP = 4096
 
 
 def joined(tree: Any) -> Any:
@@ -89,6 +92,30 @@ class Ring(NamedTuple):
             if self.num_own == 1:
                 return take(function(take(islands, 0)), None)
             return jax.vmap(function)(islands)
+
+        return by_platform(on_platform)
+
+    def in_groups(self, function: Callable[[Any], Any], islands: Any, size: int) -> Any:
+        """`each`, for a `function` that works under `vmap`, and islands of `size` genomes.
+
+        An island always has the same place in a group of the same shape, and so the same bits.
+        """
+        width = equal_tiles(self.num_islands, max(1, _GENOMES_IN_A_GROUP // size))
+
+        def on_platform() -> Any:
+            if width == 1 or (run := runner("fence")) is None:
+                return self.each(function, islands)
+
+            def on_group(group: Any) -> Any:
+                return fenced(run, jax.vmap(function)(fenced(run, group)))
+
+            if self.num_devices == 1 and width == self.num_islands:
+                return on_group(islands)
+            num_before = 0 if self.num_devices == 1 else self.numbers[0] % width
+            num_groups = -(-(self.num_own + (self.num_devices > 1) * (width - 1)) // width)
+            places = (jnp.arange(num_groups * width) - num_before).clip(0, self.num_own - 1)
+            results = _in_turn(on_group, parted(take(islands, places), num_groups), num_groups)
+            return take(joined(results), num_before + jnp.arange(self.num_own))
 
         return by_platform(on_platform)
 

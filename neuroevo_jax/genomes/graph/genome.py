@@ -14,6 +14,7 @@ from neuroevo_jax.genomes.graph.genes import ARRAY_TYPES, GENE_ARRAYS, Genes
 from neuroevo_jax.genomes.graph.links import MarkedLinks
 from neuroevo_jax.genomes.links import Links
 from neuroevo_jax.genomes.network import Network, Wiring
+from neuroevo_jax.kernels import recycling
 from neuroevo_jax.kernels.calls import Packet, Shape
 
 
@@ -179,6 +180,12 @@ class GraphGenome(Genes, tag="graph-genome"):
             of_nodes(self.aggregation, host.aggregations),
             None if times is None else tuple(times[:size].clip(1).tolist()),
         )
+
+    def refilled(self, sources: Self, indices: Array | None = None) -> Self:
+        if (run := recycling.runner()) is None:
+            return super().refilled(sources, indices)
+        everyone = jnp.arange(len(self))
+        return native.refilled(run, self, sources, everyone if indices is None else indices)
 
     def links(self) -> Links:
         return MarkedLinks(self)

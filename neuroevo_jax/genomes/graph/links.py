@@ -1,5 +1,6 @@
 """Graph genomes' links as sets. Their loci are the markings that are enabled in some genome."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -56,6 +57,19 @@ def _count_links(population: Any, members: Array) -> tuple[Array, Array]:
     return distinct, jnp.where(members, population.num_links, 0)
 
 
+def _sketch(population: Any, members: Array, room: int) -> tuple[Array, Array]:
+    # Most slots are empty for most of a run.
+    markings, size = _counted(population, members), -(-population.max_links // 3)
+
+    def add_block(block: Array, lowest: Array) -> Array:
+        own = lax.dynamic_slice_in_dim(markings, block * size, size, axis=1)
+        return _lowest_distinct(jnp.concatenate([lowest, mix(own.astype("u4")).ravel()]), room)
+
+    num_blocks = -(-highest(population.num_genes.clip(0, population.max_links)) // size)
+    lowest = lax.fori_loop(0, num_blocks, add_block, jnp.zeros(room, jnp.uint32))
+    return lowest, jnp.where(members, population.num_links, 0)
+
+
 class MarkedLinks(Links):
     """Counting takes a table or a sort, since a link may be at any place in a genome."""
 
@@ -65,17 +79,9 @@ class MarkedLinks(Links):
         return distinct, total(each)
 
     def sketch(self, members: Array) -> tuple[Array, Array]:
-        population, room = self.population, min(SKETCH_SIZE, self.population.markings.size)
-        # Most slots are empty for most of a run.
-        markings, size = _counted(population, members), -(-population.max_links // 3)
-
-        def add_block(block: Array, lowest: Array) -> Array:
-            own = lax.dynamic_slice_in_dim(markings, block * size, size, axis=1)
-            return _lowest_distinct(jnp.concatenate([lowest, mix(own.astype("u4")).ravel()]), room)
-
-        num_blocks = -(-highest(population.num_genes.clip(0, population.max_links)) // size)
-        lowest = lax.fori_loop(0, num_blocks, add_block, jnp.zeros(room, jnp.uint32))
-        return lowest, population.num_links
+        room = min(SKETCH_SIZE, self.population.markings.size)
+        forms = (functools.partial(form, room=room) for form in (native.sketch_links, _sketch))
+        return choice.either("sketch_links", *forms, lax.stop_gradient(self.population), members)
 
     def count_sketched(self, sketches: Array) -> Array:
         room = min(SKETCH_SIZE, sketches.size)

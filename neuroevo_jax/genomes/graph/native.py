@@ -55,7 +55,9 @@ def packet(population: Genes) -> Packet:
     return Packet("graph", network_shape(population), _arrays(population, _OF_NETWORK), sizes)
 
 
-def breed(run: Run, population: Any, rates: GraphRates, orders: Any) -> tuple[Any, Array]:
+def breed(
+    run: Run, population: Any, rates: GraphRates, orders: Any, in_place: bool = False
+) -> tuple[Any, Array]:
     """The children, and whether each capacity held each back [P, 2]; see `BreedTask`."""
     size, parents, names = len(orders.seeds), packet(population), ("markings", "hidden_ids")
     each = orders.parents, orders.mates, orders.mutable, orders.gene_rate, orders.step
@@ -64,11 +66,28 @@ def breed(run: Run, population: Any, rates: GraphRates, orders: Any) -> tuple[An
     own = jnp.array(rates, jnp.float32), *map(jnp.asarray, (*each, orders.seeds), types)
     more = _arrays(population, names)
     results = [shaped(size, *a.shape[1:], dtype=a.dtype) for a in (*parents.arrays, *more)]
-    results.append(shaped(size, 2, dtype=bool))
-    *genes, held_back = run(Call("breed", parents, (*more, *own), results, counts=(size,)))
+    call = Call(
+        "breed", parents, (*more, *own), [*results, shaped(size, 2, dtype=bool)], (), (size,)
+    )
+    *genes, held_back = run(call._replace(num_in_place=in_place * len(results)))
     pairs = zip(_OF_NETWORK + names, genes, strict=True)
     made = {name: array for name, array in pairs if getattr(population, name) is not None}
     return population.replace(**made), held_back
+
+
+def refilled(run: Run, old: Any, sources: Genes, indices: Array) -> Any:
+    """`Genome.refilled`; see `Refill`."""
+    names = "num_hidden", "num_genes", *GENE_ARRAYS, *old.node_arrays
+    arrays, new = _arrays(old, names), _arrays(sources, names)
+    chex.assert_equal([a.shape[1:] for a in arrays], [a.shape[1:] for a in new])
+    chex.assert_shape(indices, (len(old),))
+    sizes = [len(names)]
+    for name, array in zip(names, arrays, strict=True):
+        sizes += array.shape[-1], array.dtype.itemsize, name in GENE_ARRAYS
+    results = [shaped(*array.shape, dtype=array.dtype) for array in arrays]
+    arguments, counts = (*arrays, *new, indices.astype(jnp.int32)), (len(old), len(sources))
+    made = run(Call("refill", None, arguments, results, tuple(sizes), counts, len(arrays)))
+    return old.replace(**dict(zip(names, made, strict=True)))
 
 
 def _on_marked(kernel: str, populations: list[Genes], arrays: Any, results: Any) -> Call:
@@ -85,7 +104,7 @@ def add_difference(
     chex.assert_shape([plus, minus, scale, limit], [*[(len(children),)] * 3, ()])
     own = map(jnp.asarray, (plus, minus, scale, limit), ("int32", "int32", "float32", "float32"))
     call = _on_marked("add_difference", [children, donors], own, [shaped(*children.weights.shape)])
-    return run(call._replace(is_in_place=True))[0]
+    return run(call._replace(num_in_place=1))[0]
 
 
 def assign_species(
@@ -99,10 +118,21 @@ def assign_species(
     return slots, placed
 
 
-def count_links(run: Run, population: Genes, members: Array) -> tuple[Array, Array]:
-    """The distinct enabled links of the `members` [P], and each one's number [P] of them."""
+def _on_links(kernel: str, population: Genes, members: Array, result: Any) -> Call:
+    """A call that takes a `CountTask`, and gives each member's number [P] of links too."""
     chex.assert_shape(members, (len(population),))
     own = *_arrays(population, ("active",)), members.astype(bool)
-    results = [shaped(*shape, dtype=jnp.int32) for shape in ((), members.shape)]
-    distinct, each = run(_on_marked("count_links", [population], own, results))
+    return _on_marked(kernel, [population], own, [result, shaped(len(members), dtype=jnp.int32)])
+
+
+def count_links(run: Run, population: Genes, members: Array) -> tuple[Array, Array]:
+    """The distinct enabled links of the `members` [P], and each one's number [P] of them."""
+    distinct, each = run(_on_links("count_links", population, members, shaped(dtype=jnp.int32)))
     return distinct, each
+
+
+def sketch_links(run: Run, population: Genes, members: Array, room: int) -> tuple[Array, Array]:
+    """The same, with the `room` lowest hashes of the distinct links in place of their count."""
+    call = _on_links("sketch_links", population, members, shaped(room, dtype=jnp.uint32))
+    lowest, each = run(call._replace(counts=(*call.counts, room)))
+    return lowest, each

@@ -38,6 +38,7 @@ from neuroevo_jax.genomes.graph import markings, native, structure, variation
 from neuroevo_jax.genomes.graph.first import first_links, unweighted
 from neuroevo_jax.genomes.graph.genome import GraphGenome
 from neuroevo_jax.genomes.operators import Operators, Overflows, first_near
+from neuroevo_jax.kernels import recycling
 from neuroevo_jax.kernels.choice import either
 from neuroevo_jax.kernels.layouts import GraphRates
 
@@ -234,11 +235,14 @@ class GraphOperators(Operators, tag="graph-operators"):
         seeds = jax.vmap(genome_seeds, (0, None), out_axes=1)(keys, size)
         return _Orders(parents, mates, mutable, changes_weights * self.weight_rate, step, seeds)
 
-    def _make(self, population: Any, orders: _Orders) -> tuple[Any, Overflows]:
+    def _make(
+        self, population: Any, orders: _Orders, in_place: bool = False
+    ) -> tuple[Any, Overflows]:
         """Cross and mutate in one pass."""
         settings = settings_in_use(self, len(orders.parents))
         rates = GraphRates(*(settings[name].value for name in GraphRates._fields))
-        children, held_back = either("breed", native.breed, _breed, population, rates, orders)
+        natively = functools.partial(native.breed, in_place=in_place)
+        children, held_back = either("breed", natively, _breed, population, rates, orders)
         nodes, links = held_back.sum(axis=0, dtype=jnp.int32)
         return children, {"max_hidden": nodes, "max_links": links}
 
@@ -267,6 +271,14 @@ class GraphOperators(Operators, tag="graph-operators"):
         if self.cross_fn or self.mutate_fn or type(self) is not GraphOperators:
             return super().breed(key, population, parents, mates, mutable)
         return self._make(population, self._orders(key, parents, mates, mutable))
+
+    def replace_by_children(self, *arguments: Any, kept: Any) -> tuple[Any, Overflows]:
+        if recycling.runner() is None:
+            return self.breed(*arguments)
+        key, population, parents, mates, mutable = arguments
+        read = [(each.weights, each.markings, each.num_genes) for each in kept if each is not None]
+        orders = self._orders(key, recycling.after_reading(parents, read), mates, mutable)
+        return self._make(population, orders, in_place=True)
 
     def add_difference(
         self, children: Any, population: Any, plus: Array, minus: Array, scale: Array

@@ -150,8 +150,7 @@ class Learner {
 };
 
 template <int kWidth>
-ffi::Future Gradients(ffi::ThreadPool pool, Matrices genomes, LossTask task, float* totals,
-                      float* gradient) {
+ffi::Future Gradients(Pool pool, Matrices genomes, LossTask task, float* totals, float* gradient) {
   return ShareOut(pool, genomes.size, 1, 3 * Cost(genomes, task.num_rows), [=] {
     return [=, learner = Learner<kWidth>(genomes, task)](int64_t genome, int64_t) mutable {
       learner.Learn(genome, totals, gradient);

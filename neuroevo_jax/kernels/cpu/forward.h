@@ -119,7 +119,7 @@ void GroupOutputs(const Shape& shape, const Rows& rows, Workspace<kWidth>& space
 
 // Calls `use(workspace, group, its first genome, its size)` for each group, once it is packed.
 template <int kWidth, typename Genomes, typename Use>
-ffi::Future InGroups(ffi::ThreadPool pool, Genomes genomes, int64_t num_rows, Use use) {
+ffi::Future InGroups(Pool pool, Genomes genomes, int64_t num_rows, Use use) {
   return ShareOut(pool, genomes.size, kGroup, Cost(genomes, num_rows), [=] {
     return [=, space = Workspace<kWidth>(genomes.slots, genomes.slots.num_outputs + 1),
             group = Group(genomes, kGroup)](int64_t first, int64_t end) mutable {
@@ -130,13 +130,13 @@ ffi::Future InGroups(ffi::ThreadPool pool, Genomes genomes, int64_t num_rows, Us
 }
 
 template <typename Genomes, typename Use>
-ffi::Future ThroughRows(ffi::ThreadPool pool, Genomes genomes, int64_t num_rows, Use use) {
+ffi::Future ThroughRows(Pool pool, Genomes genomes, int64_t num_rows, Use use) {
   return AreMany(num_rows) ? InGroups<kWide>(pool, genomes, num_rows, use)
                            : InGroups<1>(pool, genomes, num_rows, use);
 }
 
 template <int kWidth>
-ffi::Future Step(ffi::ThreadPool pool, StepTask task) {
+ffi::Future Step(Pool pool, StepTask task) {
   const int64_t rounded_rows = std::max<int64_t>(task.num_rows, kLanes);
   const double cost = Cost(task.networks, rounded_rows * task.num_steps);
   return ShareOut(pool, task.networks.size, kGroup, cost, [=] {
@@ -158,7 +158,7 @@ ffi::Future Step(ffi::ThreadPool pool, StepTask task) {
   });
 }
 
-inline ffi::Future BalanceAll(ffi::ThreadPool pool, BalanceTask task) {
+inline ffi::Future BalanceAll(Pool pool, BalanceTask task) {
   const int64_t num_blocks = (task.num_starts + kLanes - 1) / kLanes;
   const int64_t total = task.networks.size * num_blocks;
   return ShareOut(pool, total, 1, total * 300.0 * std::min(task.limit, task.kCalm), [=] {

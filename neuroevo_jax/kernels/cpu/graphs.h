@@ -5,6 +5,8 @@
 
 #include "../shared/breeding.h"
 #include "../shared/species.h"
+#include "recycling.h"
+#include "sorting.h"
 #include "threads.h"
 
 // Room for the index of a genome with so many genes.
@@ -16,17 +18,21 @@ struct Table {
   GeneFinder<Alone> Finder() const { return {entries.get(), room}; }
 };
 
-inline ffi::Future Breed(ffi::ThreadPool pool, Reader call) {
-  const BreedTask task(call);
-  return ShareOut(pool, task.size, 32, task.size * 2.0 * task.parents.max_links, [=] {
+inline ffi::Future Breed(Pool pool, Reader call) {
+  BreedTask task(call);
+  const bool is_in_place = task.children.weights == task.parents.weights;
+  const auto stash = is_in_place ? std::make_shared<Stash>(task) : nullptr;
+  const double cost = task.size * 4.0 * (100 + task.parents.LinksOf(0));
+  return ShareOut(pool, task.size, 32, cost, [=, kept = stash] {
     return [=, table = Table(task.parents.max_links)](int64_t first, int64_t end) {
       GeneFinder<Alone> finder = table.Finder();
-      for (int64_t i = first; i < end; ++i) task.Inherit(i, finder), task.Restructure(i);
+      for (int64_t i = first; i < end; ++i)
+        task.Inherit(i, finder, is_in_place), task.Restructure(i);
     };
   });
 }
 
-inline ffi::Future AddDifferences(ffi::ThreadPool pool, Reader call) {
+inline ffi::Future AddDifferences(Pool pool, Reader call) {
   const DifferenceTask task(call);
   const int64_t size = task.children.size;
   return ShareOut(pool, size, 32, size * 0.5 * task.children.max_links, [=] {
@@ -68,7 +74,7 @@ class Species : public Speciation {
   std::vector<Table> tables_;
 };
 
-inline ffi::Future AssignSpecies(ffi::ThreadPool pool, Reader call) {
+inline ffi::Future AssignSpecies(Pool pool, Reader call) {
   auto task = std::make_shared<Species>(call);
   auto join_old_species = [task](int64_t first, int64_t end) {
     for (int64_t genome = first; genome < end; ++genome)
@@ -97,17 +103,43 @@ class MarkingSet {
 
   size_t size() const { return size_; }
 
+  std::vector<uint32_t> Hashes() const {
+    std::vector<uint32_t> hashes;
+    for (int32_t marking : places_) {
+      if (marking != 0) hashes.push_back(Mix(uint32_t(marking)));
+    }
+    return hashes;
+  }
+
  private:
   std::vector<int32_t> places_ = std::vector<int32_t>(1024);
   size_t size_ = 0;
 };
 
-inline ffi::Future CountLinks(ffi::ThreadPool, Reader call) {
-  const CountTask task(call);
-  int32_t *num_distinct = call.Result<int32_t>(), *num_links = call.Result<int32_t>();
+// The members' distinct links. The call's next result gets each genome's number of links.
+inline MarkingSet DistinctLinks(const CountTask& task, Reader& call) {
+  int32_t* num_links = call.Result<int32_t>();
   MarkingSet seen;
   for (int64_t genome = 0; genome < task.genes.size; ++genome)
     num_links[genome] = task.Count<Alone>(genome, [&](int32_t marking) { seen.Insert(marking); });
-  *num_distinct = seen.size();
+  return seen;
+}
+
+inline ffi::Future CountLinks(Pool, Reader call) {
+  const CountTask task(call);
+  int32_t* num_distinct = call.Result<int32_t>();
+  *num_distinct = DistinctLinks(task, call).size();
+  return Done();
+}
+
+// The lowest hashes of those links, in order and padded with 0.
+inline ffi::Future SketchLinks(Pool, Reader call) {
+  const CountTask task(call);
+  const size_t room = call.Count();
+  uint32_t* lowest = call.Result<uint32_t>();
+  const std::vector<uint32_t> hashes = DistinctLinks(task, call).Hashes();
+  std::vector<int32_t> order(hashes.size());
+  StableOrder(hashes.data(), hashes.size(), order.data());
+  for (size_t i = 0; i < room; ++i) lowest[i] = i < order.size() ? hashes[order[i]] : 0;
   return Done();
 }

@@ -11,7 +11,7 @@
 namespace {
 
 template <typename Genomes>
-ffi::Future LossKernel(ffi::ThreadPool pool, Reader call) {
+ffi::Future LossKernel(Pool pool, Reader call) {
   const Genomes genomes(call);
   const LossTask task(genomes, call);
   float* means = call.Result<float>();
@@ -22,7 +22,7 @@ ffi::Future LossKernel(ffi::ThreadPool pool, Reader call) {
 }
 
 template <typename Genomes>
-ffi::Future OutputsKernel(ffi::ThreadPool pool, Reader call) {
+ffi::Future OutputsKernel(Pool pool, Reader call) {
   const Genomes genomes(call);
   const Rows rows(call);
   float* outputs = call.Result<float>();
@@ -33,7 +33,7 @@ ffi::Future OutputsKernel(ffi::ThreadPool pool, Reader call) {
                      });
 }
 
-ffi::Future GradientKernel(ffi::ThreadPool pool, Reader call) {
+ffi::Future GradientKernel(Pool pool, Reader call) {
   const Matrices genomes(call);
   const LossTask task(genomes, call);
   float *totals = call.Result<float>(), *gradient = call.Result<float>();
@@ -42,7 +42,7 @@ ffi::Future GradientKernel(ffi::ThreadPool pool, Reader call) {
 }
 
 template <typename Genomes>
-ffi::Future PackKernel(ffi::ThreadPool pool, Reader call) {
+ffi::Future PackKernel(Pool pool, Reader call) {
   const Genomes genomes(call);
   const Networks networks(genomes, call);
   return ShareOut(pool, genomes.size, 32, Cost(genomes, 0), [=] {
@@ -52,18 +52,16 @@ ffi::Future PackKernel(ffi::ThreadPool pool, Reader call) {
   });
 }
 
-ffi::Future StepKernel(ffi::ThreadPool pool, Reader call) {
+ffi::Future StepKernel(Pool pool, Reader call) {
   const StepTask task(call);
   return (AreMany(task.num_rows) ? Step<kWide> : Step<1>)(pool, task);
 }
 
-ffi::Future BalanceKernel(ffi::ThreadPool pool, Reader call) {
-  return BalanceAll(pool, BalanceTask(call));
-}
+ffi::Future BalanceKernel(Pool pool, Reader call) { return BalanceAll(pool, BalanceTask(call)); }
 
 // Calls `make(breeder, index, weights)` for each child. The last argument has an entry for each.
 template <typename Make>
-ffi::Future MakeMatrices(ffi::ThreadPool pool, Reader& call, Matrices parents, Make make) {
+ffi::Future MakeMatrices(Pool pool, Reader& call, Matrices parents, Make make) {
   const int64_t size = call.Length(0), num_genes = parents.NumRows() * parents.MaxWidth();
   float* children = call.Result<float>();
   return ShareOut(pool, size, 32, size * 0.5 * num_genes, [=] {
@@ -73,7 +71,7 @@ ffi::Future MakeMatrices(ffi::ThreadPool pool, Reader& call, Matrices parents, M
   });
 }
 
-ffi::Future SpliceKernel(ffi::ThreadPool pool, Reader call) {
+ffi::Future SpliceKernel(Pool pool, Reader call) {
   const Matrices parents(call);
   const int32_t *left = call.Argument<int32_t>(), *right = call.Argument<int32_t>();
   const int32_t *cut = call.Argument<int32_t>(), *start = call.Argument<int32_t>();
@@ -82,7 +80,7 @@ ffi::Future SpliceKernel(ffi::ThreadPool pool, Reader call) {
   });
 }
 
-ffi::Future RedrawKernel(ffi::ThreadPool pool, Reader call) {
+ffi::Future RedrawKernel(Pool pool, Reader call) {
   const Matrices parents(call);
   RedrawRates rates = *call.Argument<RedrawRates>();
   const Seed* seeds = call.Argument<Seed>();
@@ -91,7 +89,7 @@ ffi::Future RedrawKernel(ffi::ThreadPool pool, Reader call) {
   });
 }
 
-ffi::Future MoveKernel(ffi::ThreadPool pool, Reader call) {
+ffi::Future MoveKernel(Pool pool, Reader call) {
   const Matrices parents(call);
   const int64_t num_genes = parents.NumRows() * parents.MaxWidth();
   StepRates rates = *call.Argument<StepRates>();
@@ -108,7 +106,7 @@ ffi::Future MoveKernel(ffi::ThreadPool pool, Reader call) {
   });
 }
 
-ffi::Future MatrixDifferenceKernel(ffi::ThreadPool pool, Reader call) {
+ffi::Future MatrixDifferenceKernel(Pool pool, Reader call) {
   const Matrices donors(call);
   const int64_t num_genes = donors.NumRows() * donors.MaxWidth();
   const float* weights = call.Argument<float>();
@@ -120,7 +118,7 @@ ffi::Future MatrixDifferenceKernel(ffi::ThreadPool pool, Reader call) {
   });
 }
 
-ffi::Future BitsKernel(ffi::ThreadPool, Reader call) {
+ffi::Future BitsKernel(Pool, Reader call) {
   const uint8_t* flags = call.Argument<uint8_t>();
   uint16_t* words = call.Result<uint16_t>();
   for (int64_t genome = 0, size = call.Length(1); genome < call.Length(0); ++genome)
@@ -129,7 +127,7 @@ ffi::Future BitsKernel(ffi::ThreadPool, Reader call) {
 }
 
 // States [..., 6] and forces [...].
-ffi::Future PolesKernel(ffi::ThreadPool, Reader call) {
+ffi::Future PolesKernel(Pool, Reader call) {
   const float *states = call.Argument<float>(), *forces = call.Argument<float>();
   float* results = call.Result<float>();
   for (int64_t first = 0, size = call.NumElements(); first < size; first += kLanes) {
@@ -144,20 +142,20 @@ ffi::Future PolesKernel(ffi::ThreadPool, Reader call) {
   return Done();
 }
 
-ffi::Future OrderKernel(ffi::ThreadPool, Reader call) {
+ffi::Future OrderKernel(Pool, Reader call) {
   const uint32_t* keys = call.Argument<uint32_t>();
   StableOrder(keys, call.Length(0), call.Result<int32_t>());
   return Done();
 }
 
-ffi::Future RanksKernel(ffi::ThreadPool, Reader call) {
+ffi::Future RanksKernel(Pool, Reader call) {
   const int32_t* levels = call.Argument<int32_t>();
   ChainRanks(levels, call.Length(0), call.Result<int32_t>());
   return Done();
 }
 
 // The time in seconds and nanoseconds, after a result that is just the argument.
-ffi::Future ClockKernel(ffi::ThreadPool, Reader call) {
+ffi::Future ClockKernel(Pool, Reader call) {
   const auto now = std::chrono::steady_clock::now().time_since_epoch();
   call.Result<int32_t>();
   int32_t* time = call.Result<int32_t>();
@@ -166,25 +164,54 @@ ffi::Future ClockKernel(ffi::ThreadPool, Reader call) {
   return Done();
 }
 
-template <ffi::Future (*kKernel)(ffi::ThreadPool, Reader)>
-ffi::Future Enter(ffi::ThreadPool pool, ffi::RemainingArgs arguments, ffi::RemainingRets results,
-                  ffi::Span<const int32_t> sizes, ffi::Span<const int64_t> counts) {
-  const Reader call(arguments, results, sizes.begin(), counts.begin());
+// Its results are its first arguments. XLA cannot see that, so it fuses nothing across it.
+ffi::Future FenceKernel(Pool, Reader) { return Done(); }
+
+template <ffi::Future (*kKernel)(Pool, Reader)>
+ffi::Future Start(Pool pool, Reader call) {
   std::optional<ffi::Future> future;
   const auto error = ErrorOf([&] { future.emplace(kKernel(pool, call)); });
   return error ? Done(error) : std::move(*future);
 }
 
+// The runs of a batch go to a thread each or, if they are few, each to all threads.
+template <ffi::Future (*kKernel)(Pool, Reader)>
+ffi::Future Enter(ffi::ThreadPool threads, ffi::RemainingArgs arguments, ffi::RemainingRets results,
+                  ffi::Span<const int32_t> sizes, ffi::Span<const int64_t> counts, int32_t rank) {
+  const auto arrays = std::make_shared<const Arrays>(arguments, results, rank);
+  const Pool all{threads, threads.num_threads()};
+  auto start = [=](Pool pool, int64_t run) {
+    return Start<kKernel>(pool, Reader(*arrays, run, sizes.begin(), counts.begin()));
+  };
+  if (arrays->num_runs <= 1) return arrays->num_runs ? start(all, 0) : Done();
+  const ffi::CountDownPromise done(arrays->num_runs);
+  ffi::Future future(done);
+  const bool are_few = arrays->num_runs < 2 * all.size;
+  const Pool one{threads, 1};
+  auto start_runs = [=](int64_t first, int64_t end) {
+    for (int64_t run = first; run < end; ++run) {
+      start(are_few ? all : one, run).OnReady([left = done](const auto& error) mutable {
+        left.CountDown(error.value_or(ffi::Error::Success()));
+      });
+    }
+  };
+  const int64_t grain = 1 + arrays->num_runs / 256;
+  ShareOut(are_few ? one : all, arrays->num_runs, grain, arrays->num_bytes,
+           [=] { return start_runs; });
+  return future;
+}
+
 }  // namespace
 
-#define KERNEL(name, function)                                               \
-  XLA_FFI_DEFINE_HANDLER_SYMBOL(name, Enter<function>,                       \
-                                ffi::Ffi::Bind()                             \
-                                    .Ctx<ffi::ThreadPool>()                  \
-                                    .RemainingArgs()                         \
-                                    .RemainingRets()                         \
-                                    .Attr<ffi::Span<const int32_t>>("sizes") \
-                                    .Attr<ffi::Span<const int64_t>>("counts"))
+#define KERNEL(name, function)                                                \
+  XLA_FFI_DEFINE_HANDLER_SYMBOL(name, Enter<function>,                        \
+                                ffi::Ffi::Bind()                              \
+                                    .Ctx<ffi::ThreadPool>()                   \
+                                    .RemainingArgs()                          \
+                                    .RemainingRets()                          \
+                                    .Attr<ffi::Span<const int32_t>>("sizes")  \
+                                    .Attr<ffi::Span<const int64_t>>("counts") \
+                                    .Attr<int32_t>("rank"))
 
 #pragma GCC visibility push(default)
 KERNEL(matrix_loss, LossKernel<Matrices>);
@@ -204,6 +231,9 @@ KERNEL(graph_breed, Breed);
 KERNEL(add_difference, AddDifferences);
 KERNEL(assign_species, AssignSpecies);
 KERNEL(count_links, CountLinks);
+KERNEL(sketch_links, SketchLinks);
+KERNEL(refill, Refill);
+KERNEL(fence, FenceKernel);
 KERNEL(pack_bits, BitsKernel);
 KERNEL(push_poles, PolesKernel);
 KERNEL(stable_order, OrderKernel);

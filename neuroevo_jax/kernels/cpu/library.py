@@ -5,6 +5,7 @@ import functools
 from collections.abc import Sequence
 
 import jax
+import numpy as np
 from jax import Array
 
 from neuroevo_jax.kernels.build import FLAGS, library_path
@@ -16,10 +17,10 @@ _SYMBOLS = (
     *("matrix_splice", "matrix_redraw", "matrix_move", "matrix_subtract"),
     *("graph_loss", "graph_outputs", "graph_pack", "graph_breed"),
     *("packed_step", "packed_balance"),
-    *("add_difference", "assign_species", "count_links"),
+    *("add_difference", "assign_species", "count_links", "sketch_links", "refill", "fence"),
     *("pack_bits", "push_poles", "stable_order", "chain_ranks", "read_clock"),
 )
-# These take any leading axes, and the others are called in turn under `vmap`.
+# These take any leading axes as more items. To the others, a batch is more runs.
 _TAKE_BATCHES = ("push_poles",)
 
 
@@ -44,12 +45,14 @@ def load(build: str) -> None:
 def run(call: Call) -> Sequence[Array]:
     """A call's results."""
     symbol = f"{call.packet.kind}_{call.kernel}" if call.packet else call.kernel
+    takes_batches = symbol in _TAKE_BATCHES
     function = jax.ffi.ffi_call(
         f"neuroevo_{symbol}",
         list(call.results),
-        vmap_method="broadcast_all" if symbol in _TAKE_BATCHES else "sequential",
+        vmap_method="broadcast_all" if takes_batches or call.num_in_place else "expand_dims",
         input_output_aliases=call.aliases,
     )
     flat = call.flat()
     sizes, counts = attribute(flat.sizes, "int32"), attribute(flat.counts, "int64")
-    return function(*flat.arrays, sizes=sizes, counts=counts)
+    rank = np.int32(2**30 if takes_batches else len(call.results[0].shape))
+    return function(*flat.arrays, sizes=sizes, counts=counts, rank=rank)

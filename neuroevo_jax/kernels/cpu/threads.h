@@ -17,6 +17,12 @@ namespace ffi = xla::ffi;
 // Waking another thread pays from about this many nanoseconds of work on.
 constexpr double kWorthAThread = 40'000;
 
+// So many of XLA's threads. With just one, XLA is never called.
+struct Pool {
+  ffi::ThreadPool threads;
+  int64_t size;
+};
+
 // What `action` threw, if anything. An exception that reached XLA would end the process.
 template <typename Action>
 std::optional<ffi::Error> ErrorOf(Action action) {
@@ -34,7 +40,7 @@ std::optional<ffi::Error> ErrorOf(Action action) {
 // of `grain` items. `finish()` runs after the last. One thread does the whole of an item, so no
 // result depends on their number. `nanoseconds` is a rough cost of all items.
 template <typename MakeWorker, typename Finish>
-ffi::Future ShareOut(ffi::ThreadPool pool, int64_t size, int64_t grain, double nanoseconds,
+ffi::Future ShareOut(Pool pool, int64_t size, int64_t grain, double nanoseconds,
                      MakeWorker make_worker, Finish finish) {
   struct Job {
     MakeWorker make_worker;
@@ -67,15 +73,15 @@ ffi::Future ShareOut(ffi::ThreadPool pool, int64_t size, int64_t grain, double n
     }
   };
   int64_t wanted = std::min<int64_t>((size + grain - 1) / grain, nanoseconds / kWorthAThread);
-  for (int64_t thread = 1; thread < std::min(wanted, pool.num_threads()); ++thread) {
-    pool.Schedule(decltype(work)(work));
+  for (int64_t thread = 1; thread < std::min(wanted, pool.size); ++thread) {
+    pool.threads.Schedule(decltype(work)(work));
   }
   work();
   return future;
 }
 
 template <typename MakeWorker>
-ffi::Future ShareOut(ffi::ThreadPool pool, int64_t size, int64_t grain, double nanoseconds,
+ffi::Future ShareOut(Pool pool, int64_t size, int64_t grain, double nanoseconds,
                      MakeWorker make_worker) {
   return ShareOut(pool, size, grain, nanoseconds, make_worker, [] {});
 }

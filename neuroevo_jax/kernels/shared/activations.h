@@ -33,10 +33,11 @@ struct Activation {
   }
 };
 
-// Each function is its number of steps, and then the steps. A step is an operation and three
-// operands. An operand is two words: the number of an earlier value, or -1 and a constant's bits.
+// Each function is its number of steps, and then the steps. A step is an operation, whether its
+// result is read later than by the next step's first operand, and three operands. An operand is two
+// words: the number of an earlier value, or -1 and a constant's bits.
 struct Programs {
-  static constexpr int kMaxSteps = 200, kStepWords = 7;
+  static constexpr int kMaxSteps = 200, kStepWords = 8;
 
   int num_words;
   const int32_t* words;
@@ -50,45 +51,56 @@ struct Programs {
   }
 
  private:
+  // A block of values, or one constant for all of it.
+  struct Operand {
+    const Floats* first;
+    int stride;
+
+    INLINE Floats operator[](int v) const { return first[v * stride]; }
+  };
+
+  // The last result stays in registers, where most steps find their first operand.
   template <int kWidth>
   INLINE static void Run(const int32_t* steps, int num_steps, Block<kWidth>& block) {
-    Block<kWidth> values[kMaxSteps + 1];
-    values[0] = block;
+    Block<kWidth> values[kMaxSteps + 1], last;
+    Copy(block.of, last), Copy(last.of, values[0]);
     UNROLL_ON_A_CARD
-    for (int number = 0; number < num_steps; ++number)
-      Step(steps + number * kStepWords, values, values[number + 1]);
-    block = values[num_steps];
+    for (int number = 0; number < num_steps; ++number) {
+      const int32_t* step = steps + number * kStepWords;
+      auto operand = [&](int place, Floats& constant) INLINE -> Operand {
+        if (step[2 + 2 * place] >= 0) return {values[step[2 + 2 * place]].of, 1};
+        return {&(constant = Broadcast(AsFloat(step[3 + 2 * place]))), 0};
+      };
+      Floats constants[3];
+      if (step[2] != number) {
+        const Operand first = operand(0, constants[0]);
+        UNROLL for (int v = 0; v < kWidth; ++v) last.of[v] = first[v];
+      }
+      Step(step, last, operand(1, constants[1]), operand(2, constants[2]));
+      if (step[1]) Copy(last.of, values[number + 1]);
+    }
+    Copy(last.of, block);
   }
 
   template <int kWidth>
-  INLINE static void Step(const int32_t* step, const Block<kWidth>* values, Block<kWidth>& result) {
-    Block<kWidth> constants[3];
-    auto operand = [&](int place) INLINE -> const Block<kWidth>& {
-      if (step[1 + 2 * place] >= 0) return values[step[1 + 2 * place]];
-      for (Floats& each : constants[place].of) each = Broadcast(AsFloat(step[2 + 2 * place]));
-      return constants[place];
-    };
-    const Block<kWidth>&first = operand(0), &second = operand(1), &third = operand(2);
+  INLINE static void Step(const int32_t* step, Block<kWidth>& own, Operand second, Operand third) {
     const Floats one = Broadcast(1), zero{};
-#define EACH(value)                                                                   \
-  UNROLL for (int v = 0; v < kWidth; ++v) {                                           \
-    [[maybe_unused]] const Floats a = first.of[v], b = second.of[v], c = third.of[v]; \
-    result.of[v] = value;                                                             \
-  }                                                                                   \
+#define EACH(value)                                                           \
+  UNROLL for (int v = 0; v < kWidth; ++v) {                                   \
+    [[maybe_unused]] const Floats a = own.of[v], b = second[v], c = third[v]; \
+    own.of[v] = value;                                                        \
+  }                                                                           \
   break
     switch (Operation(step[0])) {
       case Operation::kAbs: EACH(Abs(a));
-      case Operation::kCos: EACH(Cos(a));
       case Operation::kExp: EACH(ExpOfAny(a));
       case Operation::kFloor: EACH(EachLane([](float z) { return std::floor(z); }, a));
       case Operation::kLog: EACH(LogOfAny(a));
-      case Operation::kSin: EACH(Sin(a));
       case Operation::kSqrt: EACH(EachLane([](float z) { return std::sqrt(z); }, a));
       case Operation::kAdd: EACH(a + b);
       case Operation::kSub: EACH(a - b);
       case Operation::kMul: EACH(a * b);
       case Operation::kDiv: EACH(a / b);
-      case Operation::kPow: EACH(EachLane([](float z, float by) { return std::pow(z, by); }, a, b));
       case Operation::kMax: EACH(Higher(a, b));
       case Operation::kMin: EACH(Lower(a, b));
       case Operation::kTanh: EACH(Tanh(a));
@@ -97,9 +109,30 @@ struct Programs {
       case Operation::kGt: EACH(a > b ? one : zero);
       case Operation::kEq: EACH(a == b ? one : zero);
       case Operation::kWhere: EACH(a != 0 ? b : c);
-      case Operation::kWholePower: EACH(WholePower(a, int(AsFloat(step[4]))));
+      case Operation::kWholePower:  // of which `third` is the base again
+        for (int power = 1; power < AsFloat(step[5]); ++power) {
+          UNROLL for (int v = 0; v < kWidth; ++v) own.of[v] *= third[v];
+        }
+        break;
+      default: {
+        Block<kWidth> spilled;
+        Copy(own.of, spilled), Rare(step, spilled, second), Copy(spilled.of, own);
+      }
     }
 #undef EACH
+  }
+
+  // These make calls, for which all steps' values would leave their registers.
+  template <int kWidth>
+  APART static void Rare(const int32_t* step, Block<kWidth>& own, Operand second) {
+    UNROLL for (int v = 0; v < kWidth; ++v) {
+      const Floats a = own.of[v];
+      switch (Operation(step[0])) {
+        case Operation::kCos: own.of[v] = Cos(a); break;
+        case Operation::kSin: own.of[v] = Sin(a); break;
+        default: own.of[v] = Power(a, second[v]);
+      }
+    }
   }
 };
 

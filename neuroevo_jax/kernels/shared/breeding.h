@@ -53,23 +53,24 @@ class Child {
   int num_hidden() const { return num_hidden_; }
   int num_genes() const { return size_; }
 
-  // With zeros as padding.
+  // With zeros as padding. Past so many stale genes and nodes, it has those already.
   template <typename Team>
-  void Copy(int64_t parent) {
-    auto copy = [parent](const auto* __restrict from, auto* __restrict to, int width, int live) {
-      from += parent * width;
-      for (int at = Team::First(); at < live; at += Team::Size()) to[at] = from[at];
-      for (int at = live + Team::First(); at < width; at += Team::Size()) to[at] = 0;
+  void Copy(int64_t parent, int stale_genes, int stale_nodes) {
+    auto copier = [parent](int width, int live, int stale) {
+      return [=, end = std::min(stale, width)](const auto* __restrict from, auto* __restrict to) {
+        if (!to) return;
+        from += parent * width;
+        for (int at = Team::First(); at < live; at += Team::Size()) to[at] = from[at];
+        for (int at = live + Team::First(); at < end; at += Team::Size()) to[at] = 0;
+      };
     };
-    copy(shape_.weights, weights_, shape_.max_links, size_);
-    copy(shape_.sources, sources_, shape_.max_links, size_);
-    copy(shape_.targets, targets_, shape_.max_links, size_);
-    copy(shape_.active, active_, shape_.max_links, size_);
-    copy(shape_.markings, markings_, shape_.max_links, size_);
-    copy(shape_.hidden_ids, ids_, slots_.max_hidden, num_hidden_);
-    if (activations_) copy(shape_.activations, activations_, slots_.max_hidden, num_hidden_);
-    if (aggregations_) copy(shape_.aggregations, aggregations_, slots_.max_hidden, num_hidden_);
-    if (times_) copy(shape_.time_constants, times_, slots_.max_hidden, num_hidden_);
+    const auto copy_genes = copier(shape_.max_links, size_, stale_genes);
+    copy_genes(shape_.weights, weights_), copy_genes(shape_.active, active_);
+    copy_genes(shape_.sources, sources_), copy_genes(shape_.targets, targets_);
+    copy_genes(shape_.markings, markings_);
+    const auto copy_nodes = copier(slots_.max_hidden, num_hidden_, stale_nodes);
+    copy_nodes(shape_.hidden_ids, ids_), copy_nodes(shape_.activations, activations_);
+    copy_nodes(shape_.aggregations, aggregations_), copy_nodes(shape_.time_constants, times_);
   }
 
   template <typename Team>
@@ -311,12 +312,13 @@ struct BreedTask {
                  call.Result<int32_t>(), call.Result<int32_t>()},
         held_back(call.Result<bool>()) {}
 
-  // All that is done gene by gene.
+  // All that is done gene by gene. A child that `is_in_place` is written over a tidy genome.
   template <typename Team>
-  void Inherit(int64_t i, GeneFinder<Team>& finder) const {
+  void Inherit(int64_t i, GeneFinder<Team>& finder, bool is_in_place = false) const {
     const int64_t parent = Place(fitter[i], parents.size), mate = Place(mates[i], parents.size);
     Child child(parents, parent, children, i);
-    child.Copy<Team>(parent);
+    child.Copy<Team>(parent, is_in_place ? children.num_genes[i] : parents.max_links,
+                     is_in_place ? children.num_hidden[i] : parents.slots.max_hidden);
     if (mate != parent) child.Cross(mate, seeds[i].crossing, rates, finder);
     if (!may_mutate[i]) return;
     child.MutateWeights<Team>(seeds[i].weights, gene_rates[i], steps[i], rates);

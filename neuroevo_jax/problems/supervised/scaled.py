@@ -9,8 +9,11 @@ from jax import Array
 
 from neuroevo_jax.core import sums
 from neuroevo_jax.core.pytree import is_traced, static
+from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.losses import Loss, ScaledLoss
+from neuroevo_jax.genomes.native import is_built_in
 from neuroevo_jax.genomes.network import Network
+from neuroevo_jax.kernels import choice
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.problems.base import Problem
 
@@ -56,6 +59,12 @@ class ScaledRows(Problem):
         )
         column = xp.broadcast_to(column, (*self.y.shape[:-1], 1)).astype(self.y.dtype)
         return self.replace(y=xp.concatenate([self.y, column], axis=-1), is_weighted=True)
+
+    def scores_each_apart(self, population: Genome) -> bool:
+        """Whether one CPU kernel gives each genome the same bits, whatever others it is among."""
+        is_native = population.has_native_network and not population.recurrent and self.x.ndim == 2
+        has_kernel = choice.is_on_cpu() and choice.runner("loss") is not None
+        return is_native and has_kernel and is_built_in(self.row_loss, self.y, len(self.scale))
 
     def losses(self, network: Network, x: Array, y: Array) -> Array:
         """One network's loss [R] on each of some rows."""
