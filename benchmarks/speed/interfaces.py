@@ -11,20 +11,33 @@ import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 
+import jax
 from cases import CASES
 
 import neuroevo_jax as ne
 from neuroevo_jax.bench.timing import describe_machine, seconds_for, time_side_by_side
+from neuroevo_jax.runtime import compiling
 
-SECONDS_OF_REPEATS = 2
+SECONDS_OF_REPEATS = 1.5
 HEADING = """\
 | Case | Work | Plain way | First call, s (ratio) | Warm, ms (ratio) | Ratio at 10 times | Growth |
 |---|---|---|---|---|---|---|"""
 
 
-def first_and_warm(ours, plain):
-    """Seconds for each of the two: of the first call, and of later ones."""
-    first = seconds_for(ours), seconds_for(plain)
+def first_call(function):
+    """Its seconds with nothing compiled, not even by the other side."""
+    os.environ["NEUROEVO_JAX_CACHE"] = tempfile.mkdtemp(dir=os.getcwd())
+    compiling._outermost, compiling._nested = compiling._Latest(), compiling._Latest()
+    jax.clear_caches()
+    return seconds_for(function)
+
+
+def first_and_warm(ours, plain, timed):
+    """Seconds for each of the two: of the first call, which is `timed`, and of later ones."""
+    first_of_plain = timed(plain)
+    first = timed(ours), first_of_plain
+    if timed is first_call:  # which has dropped the plain way's programs
+        seconds_for(plain)
     second = seconds_for(ours), seconds_for(plain)
     repeats = min(int(SECONDS_OF_REPEATS / sum(second)), 25)
     if repeats < 2:
@@ -45,8 +58,8 @@ def row(name):
         os.environ["NEUROEVO_JAX_CACHE"] = folder
         # Loads the library, which is timed by the commands.
         ne.run(ne.SGA(population_size=2), ne.Regression([[0], [1]], [0, 1]), 1, progress=False)
-        first, warm = first_and_warm(*case.build(1))
-        _, large = first_and_warm(*case.build(10))
+        first, warm = first_and_warm(*case.build(1), first_call)
+        _, large = first_and_warm(*case.build(10), seconds_for)
     cells = [
         f"{number(first[0])} ({number(first[0] / first[1])})",
         f"{number(1e3 * warm[0])} ({number(warm[0] / warm[1])})",

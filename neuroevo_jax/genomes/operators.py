@@ -61,10 +61,11 @@ class Operators(Settings, tag="operators"):
     given takes the place of one. An algorithm calls the methods, which work on populations.
 
     Attributes:
-        first_fn: `first_fn(key, num_inputs, num_outputs)` makes a random genome.
-        cross_fn: `cross_fn(key, parent, mate)` makes a child.
-        mutate_fn: `mutate_fn(key, genome)` makes a mutant.
-        distance_fn: `distance_fn(a, b)` is 0 for clones and about 1 for unrelated genomes.
+        first_fn: `first_fn(key, num_inputs, num_outputs)` makes a first genome in your own way.
+        cross_fn: `cross_fn(key, parent, mate)` replaces the crossover.
+        mutate_fn: `mutate_fn(key, genome)` replaces all mutation, so its rates no longer apply.
+        distance_fn: `distance_fn(a, b)` replaces the distance. It should be 0 for clones and about
+            1 for unrelated genomes.
     """
 
     _: KW_ONLY
@@ -137,6 +138,11 @@ class Operators(Settings, tag="operators"):
     def all_distances(self, first: Any, second: Any) -> Array:
         """The distance [P, Q] between every two genomes."""
         return lax.map(lambda genome: self.distance_from(second, genome), first)
+
+    @property
+    def distances_at_once(self) -> int:
+        """`all_distances` from so many genomes costs about what `distance_from` one does."""
+        return 1
 
     def assign_species(
         self, population: Any, representatives: Any, num_old: Array, threshold: Array

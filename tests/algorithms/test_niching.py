@@ -81,6 +81,39 @@ def test_seeds_are_the_fittest_with_no_fitter_seed_near():
     np.testing.assert_allclose(state.population.weights[:5, 0, 0], places[seeds], 1e-6)
 
 
+@pytest.mark.parametrize(("size", "radius"), [(7, 0.5), (300, 0.01), (300, 0.45), (300, 2.0)])
+def test_seeds_found_in_rounds_are_those_found_one_by_one(size, radius):
+    random = np.random.default_rng(size)
+    centres = random.normal(size=(size // 3, 3, 2))
+    weights = centres[random.integers(len(centres), size=size)] + random.normal(
+        0, 0.2, (size, 3, 2)
+    )
+    flat, fitness = weights.reshape(size, -1), np.float32(random.permutation(size))
+    sizes = np.hypot(*np.meshgrid(*2 * [np.linalg.norm(flat, axis=1)]))
+    is_near = np.linalg.norm(flat[:, None] - flat, axis=2) / sizes < radius
+    settings = {"max_hidden": 2, "radius": radius, "genomes_per_species": 4}
+    algorithm = ne.SpeciesConservation(population_size=size, **settings)
+    seeds, slots = [], np.full(size, -1)
+    for index in np.argsort(-fitness):
+        if not is_near[index, seeds].any() and len(seeds) < algorithm.num_slots:
+            seeds.append(index)
+        slots[index] = next((n for n, seed in enumerate(seeds) if is_near[index, seed]), -1)
+    genomes = ne.MatrixGenome(np.float32(weights), np.full(size, 2))
+    niches = jax.jit(algorithm.niches)(KEY, genomes, fitness)
+    assert (niches.seeds[: len(seeds)].tolist(), niches.slots.tolist()) == (seeds, slots.tolist())
+
+    members, free = list(np.argsort(fitness)), list(range(size))
+    scores = np.float32(random.uniform(0, size, algorithm.num_slots))
+    for slot, seed in enumerate(seeds):
+        near = [place for place in free if is_near[seed, members[place]]]
+        free.remove(place := (near or free)[0])
+        if not near or scores[slot] > fitness[members[place]]:
+            members[place] = size + slot
+    asked = genomes[np.concatenate([np.arange(size), niches.seeds])]
+    state = algorithm.init(KEY, 1, 1).replace(population=asked, num_seeds=jnp.int32(len(seeds)))
+    assert jax.jit(algorithm.members)(state, np.concatenate([fitness, scores])).tolist() == members
+
+
 def test_a_seed_replaces_the_worst_near_child_if_fitter_or_else_the_worst_of_all():
     algorithm = ne.SpeciesConservation(
         **ON_A_LINE | {"population_size": 6, "genomes_per_species": 2}

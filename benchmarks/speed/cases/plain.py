@@ -53,3 +53,16 @@ def evolving(fitness, population, generations):
     keys = jax.random.split(jax.random.key(0), generations)
     evolve = jax.jit(lambda first: jax.lax.scan(generation, first, keys))
     return lambda: evolve(population)
+
+
+def comparing(size, num_others, generations):
+    """A function that sums each genome's distances from so many others, in each generation."""
+    genomes = jnp.asarray(np.random.default_rng(0).normal(size=(size, 16 * 14)), jnp.float32)
+
+    @jax.jit
+    def compare(genomes):
+        squares = (genomes**2).sum(axis=1)
+        products = jnp.matmul(genomes, genomes[:num_others].T, precision="highest")
+        return jnp.sqrt(abs(squares[:, None] + squares[:num_others] - 2 * products)).sum(axis=1)
+
+    return lambda: [compare(genomes) for _ in range(generations)]

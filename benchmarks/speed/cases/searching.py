@@ -7,10 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import peers
+from scipy.spatial import KDTree
 
 import neuroevo_jax as ne
 from cases import plain
 from cases.common import CASES, GENERATIONS, Case, building, case, evolved, running
+from neuroevo_jax.algorithms.wrappers.novelty import MAX_NEIGHBOURS
 
 SIZE = 1000
 DIVERSITY = ["hamming", "entropy", "neighbourhood", "centre_of_mass", "linguistic_complexity"]
@@ -24,11 +26,16 @@ def against_a_plain_ga(kind, num_hidden, scale):
     )
 
 
-def against_sga(kind, scale):
+def against_sga(kind, num_others, scale):
+    """`num_others(size)` is how many genomes the method must compare each genome with."""
     # Some score more genomes than their population's size.
-    algorithm = kind(population_size=SIZE * scale)
+    algorithm = kind(population_size=(size := SIZE * scale))
     first = jax.eval_shape(lambda key: algorithm.ask(algorithm.init(key, 14, 1)), jax.random.key(0))
-    return running(algorithm), running(ne.SGA(population_size=len(first)))
+    sga = running(ne.SGA(population_size=len(first)))
+    if num_others is None:
+        return running(algorithm), sga
+    distances = plain.comparing(size, num_others(size), GENERATIONS)
+    return running(algorithm), lambda: (sga(), distances())
 
 
 def against_neat(change, options, scale):
@@ -46,20 +53,20 @@ for name, kind in {
     build = functools.partial(against_a_plain_ga, kind, 8)
     CASES[name] = Case(f"`{kind.__name__}`, **1,000** genomes", "A GA in JAX, 8 nodes", build)
 
-for name, kind in {
-    "sharing": ne.FitnessSharing,
-    "dynamic_sharing": ne.DynamicSharing,
-    "crowding": ne.Crowding,
-    "family_crowding": ne.DeterministicCrowding,
-    "conservation": ne.SpeciesConservation,
-    "species_de": ne.SpeciesDE,
+for name, (kind, num_others) in {
+    "sharing": (ne.FitnessSharing, lambda size: size),
+    "dynamic_sharing": (ne.DynamicSharing, lambda size: size + min(size // 5, 256)),
+    "crowding": (ne.Crowding, None),
+    "family_crowding": (ne.DeterministicCrowding, None),
+    "conservation": (ne.SpeciesConservation, lambda size: 2 * min(size // 5, 256)),
+    "species_de": (ne.SpeciesDE, lambda size: min(size // 10, 256)),
 }.items():
-    build = functools.partial(against_sga, kind)
-    CASES[name] = Case(f"`{kind.__name__}`, **1,000** genomes", "`SGA`", build)
+    build = functools.partial(against_sga, kind, num_others)
+    plain_way = "`SGA`" if num_others is None else "`SGA`, and its distances as a product"
+    CASES[name] = Case(f"`{kind.__name__}`, **1,000** genomes", plain_way, build)
 
 for name, (work, change, options) in {
     "pareto": ("`Pareto`", ne.Pareto, {}),
-    "novelty": ("`Novelty`", functools.partial(ne.Novelty, behaviour="outputs"), {}),
     "map_elites": ("`MapElites`", ne.MapElites, {}),
     "aggregations": (
         "Product nodes",
@@ -71,6 +78,19 @@ for name, (work, change, options) in {
 }.items():
     build = functools.partial(against_neat, change, options)
     CASES[name] = Case(f"{work}, **1,000** genomes", "`NEAT` without", build)
+
+
+@case("`Novelty` in 8 dimensions, **1,000** genomes", "`NEAT`, and SciPy's k-d tree")
+def novelty(scale):
+    neat = ne.NEAT(population_size=SIZE * scale)
+    points, without = np.random.default_rng(0).normal(size=(SIZE * scale, 8)), running(neat)
+
+    def by_hand():
+        for _ in range(GENERATIONS):
+            KDTree(points[:MAX_NEIGHBOURS]).query(points, 16, workers=-1)
+        return without()
+
+    return running(ne.Novelty(neat, behaviour="outputs")), by_hand
 
 
 @case("Three layers, **1,000** genomes", "A GA in JAX, three layers of 8")

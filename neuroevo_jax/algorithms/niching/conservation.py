@@ -12,6 +12,8 @@ from neuroevo_jax.algorithms.niching.seeded import SeededAlgorithm
 from neuroevo_jax.core.pytree import concatenate
 from neuroevo_jax.core.random import split
 
+Places = tuple[Array, Array]  # each place's genome, and whether a seed may still take it
+
 
 class ConservedState(PopulationState):
     """P children and then S slots for the last generation's seeds, of which some are in use."""
@@ -22,13 +24,7 @@ class ConservedState(PopulationState):
 class SpeciesConservation(SeededAlgorithm, RankedAlgorithm, tag="species-conservation"):
     """`SGA`, in which each species' seed lives on unless the children near it are all as fit.
 
-    `ask` gives the children and then the seeds, so that no fitness is kept. It takes SGA's
-    settings, and:
-
-    Attributes:
-        radius: Genomes nearer than this to a seed are of its species. Distance is 0 for clones and
-            about 1 for unrelated genomes.
-        genomes_per_species: There is room for a seed for every so many genomes, up to 256.
+    `ask` gives the children and then the seeds, so that no fitness is kept.
     """
 
     def first_state(self, key: Array, arity: tuple[int, int], start: Any) -> ConservedState:
@@ -43,19 +39,28 @@ class SpeciesConservation(SeededAlgorithm, RankedAlgorithm, tag="species-conserv
         """
         size, genomes = self.population_size, state.population
         worst_first = jnp.argsort(fitness[:size], stable=True).astype(jnp.int32)
-        children = genomes[worst_first]
+        children, index = genomes[worst_first], jnp.arange(size, dtype=jnp.int32)
+        block = min(self.operators.distances_at_once, self.num_slots)
 
-        def conserve(slot: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-            (members, is_free), seed = carry, size + slot
-            distances = self.operators.distance_from(children, genomes[seed])
-            is_near = is_free & (distances < self.reach(genomes))
-            place = jnp.where(is_near.any(), is_near, is_free).argmax()
-            wins = ~is_near.any() | (fitness[seed] > fitness[members[place]])
+        def conserve(seed: Array, is_near: Array, carry: Places) -> Places:
+            members, is_free = carry
+            # Children that are near come before those that are only free.
+            place = jnp.where(is_free, jnp.where(is_near, index, size + index), 2 * size).min()
+            none_is_near, place = place >= size, place % size
+            wins = none_is_near | (fitness[seed] > fitness[members[place]])
             winner = jnp.where(wins & (fitness[seed] > -jnp.inf), seed, members[place])
             return members.at[place].set(winner), is_free.at[place].set(False)
 
+        def conserve_block(number: Array, carry: Places) -> Places:
+            seeds = jnp.minimum(size + number * block + index[:block], len(genomes) - 1)
+            is_near = self.operators.all_distances(genomes[seeds], children) < self.reach(genomes)
+            num_seeds = jnp.minimum(block, state.num_seeds - number * block)
+            return lax.fori_loop(
+                jnp.int32(0), num_seeds, lambda i, own: conserve(seeds[i], is_near[i], own), carry
+            )
+
         start = worst_first, jnp.ones(size, bool)
-        return lax.fori_loop(jnp.int32(0), state.num_seeds, conserve, start)[0]
+        return lax.fori_loop(jnp.int32(0), -(-state.num_seeds // block), conserve_block, start)[0]
 
     def next_state(
         self, key: Array, state: ConservedState, fitness: Array

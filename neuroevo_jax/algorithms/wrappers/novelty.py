@@ -1,6 +1,7 @@
 """Novelty search (Lehman and Stanley, "Abandoning Objectives: Evolution through the Search for
 Novelty Alone"), around any algorithm."""
 
+import functools
 from dataclasses import KW_ONLY
 from typing import Any
 
@@ -37,15 +38,18 @@ def _mean_gaps(points: Array, others: Array, places: Array, number: int) -> Arra
 
     `places` has each of the others' index among the points.
     """
+    columns = list(others.T)
 
     def on_tile(tile: tuple[Array, Array]) -> Array:
         own, index = tile
-        squares = ((own.T[:, :, None] - others.T[:, None]) ** 2).sum(axis=0)
+        # Term by term, so that no array has an entry for each pair and each number.
+        terms = ((mine[:, None] - theirs) ** 2 for mine, theirs in zip(own.T, columns, strict=True))
+        squares = functools.reduce(jnp.add, terms)
         counts = (index[:, None] != places) & jnp.isfinite(squares)
         nearest = -lax.top_k(jnp.where(counts, -squares, -jnp.inf), min(number, len(others)))[0]
         return jnp.nan_to_num(sums.masked_mean(jnp.sqrt(nearest), jnp.isfinite(nearest)))
 
-    return in_tiles(on_tile, (points, jnp.arange(len(points))), others.size)
+    return in_tiles(on_tile, (points, jnp.arange(len(points))), len(others))
 
 
 class Novelty(Wrapper, tag="novelty"):
@@ -54,13 +58,14 @@ class Novelty(Wrapper, tag="novelty"):
     A run's `best` is still the fittest. Around `Pareto`, novelty is one more objective.
 
     Attributes:
-        num_neighbours: Novelty is the mean distance to so many nearest in population and archive.
-        fitness_share: The weight of a genome's rank in fitness; its rank in novelty has the rest.
-        archive_size: The behaviours that are remembered. The oldest make room.
-        num_archived: How many of a generation's most novel are added.
-        behaviour: "given" by the problem's `Evaluation`, or the network's "outputs" for eight
-            fixed random inputs.
-        max_behaviour: Slots for the numbers in a behaviour.
+        num_neighbours: A genome's novelty is its mean distance to this many nearest behaviours, in
+            the population and the archive.
+        fitness_share: The weight of a genome's rank in fitness. Its rank in novelty has the rest.
+        archive_size: The number of behaviours that are remembered. The oldest make room.
+        num_archived: This many of each generation's most novel behaviours are added to the archive.
+        behaviour: With `'given'`, the problem's `Evaluation` has the behaviour. With `'outputs'`,
+            it is the network's outputs for eight fixed random inputs.
+        max_behaviour: The most numbers in a behaviour.
     """
 
     _: KW_ONLY

@@ -25,10 +25,12 @@ class MatrixOperators(Operators, tag="matrix-operators"):
         min_hidden: The fewest nodes in a hidden layer.
         max_hidden: The most nodes in a hidden layer, and the matrix's width.
         min_layers: The fewest hidden layers. Equal to `max_layers`, it fixes the depth.
-        max_layers: The most hidden layers. With more than 1, the genomes are `LayeredGenome`s.
+        max_layers: The most hidden layers, up to 8. With more than 1, the genomes are
+            `LayeredGenome`s.
         add_layer_rate: The chance that a child gains a layer that repeats its last.
         delete_layer_rate: The chance that a child loses its last layer.
-        initial_link_rate: The share of input links that the first generation has enabled.
+        initial_link_rate: The share of input links that the first generation has enabled. Links
+            from the bias and to the outputs always are.
         mutation_rate: The chance that an enabled weight is redrawn from [-1, 1].
         enable_rate: The chance that a disabled link of a live node is enabled.
         disable_rate: The chance that an enabled input link is disabled.
@@ -173,7 +175,12 @@ class MatrixOperators(Operators, tag="matrix-operators"):
             return super().distance(first, second)
         return distance.paired_distance(first, second)
 
+    @property
+    def distances_at_once(self) -> int:
+        is_product = not self.distance_fn and type(self).distance is MatrixOperators.distance
+        return 32 if is_product else 1
+
     def all_distances(self, first: Any, second: Any) -> Array:
-        if self.distance_fn or type(self).distance is not MatrixOperators.distance:
+        if self.distances_at_once == 1:
             return super().all_distances(first, second)
         return distance.all_distances(first, second)
