@@ -4,18 +4,21 @@ import importlib.util
 import inspect
 import json
 import re
+import runpy
 import sys
 
 import matplotlib.pyplot as plt
 import pytest
 
 import neuroevo_jax as ne
-from neuroevo_jax.core.settings import flat_settings
+from neuroevo_jax.core.settings import Settings, flat_settings
 from support import ROOT, command
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RELEASED = sorted((ROOT / "tests" / "released").glob("*.md"))
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+EXPORTED = [getattr(module, name) for module in (ne, ne.problems) for name in module.__all__]
+DOCUMENTED = [kind for kind in EXPORTED if inspect.isclass(kind) and issubclass(kind, Settings)]
 
 
 def python_blocks(page):
@@ -25,7 +28,7 @@ def python_blocks(page):
 def execute(blocks):
     scope = {"__name__": "example"}
     for block in blocks:
-        for module in ("gymnax", "gymnasium", "sklearn", "onnx"):
+        for module in ("gymnax", "gymnasium", "sklearn", "onnx", "tensorboardX"):
             if re.search({"gymnax": r"Control\("}.get(module, module), block):
                 pytest.importorskip(module)
         exec(block, scope)
@@ -78,16 +81,55 @@ def test_every_setting_is_listed_with_its_default():
             assert f"| `{name}` | `{shown!r}` |" in page, (kind, name)
 
 
+def test_the_page_of_settings_is_written_from_what_help_shows():
+    script = runpy.run_path(str(ROOT / "docs" / "write_settings.py"))
+    assert script["written"]() == script["PAGE"].read_text("utf-8"), "run docs/write_settings.py"
+
+
+@pytest.mark.parametrize("kind", DOCUMENTED, ids=lambda kind: kind.__name__)
+def test_help_explains_every_setting(kind):
+    shown = " ".join(kind.__doc__.split())
+    for name, parameter in inspect.signature(kind).parameters.items():
+        is_part = isinstance(parameter.default, Settings)
+        default = parameter.default
+        default = "" if default is parameter.empty or is_part else f" = {default!r}"
+        assert re.search(rf" {re.escape(name + default)}( = \w+\(\))? [A-Z`]", shown), name
+
+
+@pytest.mark.parametrize(
+    ("mistake", "wanted"),
+    [
+        (lambda: ne.NEAT(mutaton_rate=1), "mutation_rate"),
+        (lambda: ne.GASP().replace(populationsize=9), "population_size"),
+        (lambda: ne.Islands(ne.NEAT(), add_nodes_rate=0), "add_node_rate"),
+        (lambda: ne.GraphOperators(recurent=True), "recurrent"),
+        (lambda: ne.Refinement(step=3), "steps"),
+        (lambda: ne.NEAT().in_use("survival"), "survival_rate"),
+        (lambda: ne.grid(ne.NEAT(), weight_steps=[1]), "weight_step"),
+    ],
+)
+def test_a_wrong_name_gets_the_nearest_right_one(mistake, wanted):
+    with pytest.raises((TypeError, ValueError), match=rf"did you mean {wanted}\?"):
+        mistake()
+
+
 def test_every_public_name_has_a_docstring():
     for module in (ne, ne.datasets, ne.diversity, ne.papers, ne.plot, ne.problems):
         for name in module.__all__:
             assert getattr(module, name).__doc__, name
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.M)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
 def test_links_lead_somewhere():
-    for page in PAGES:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
-            assert (page.parent / target).exists(), (page.name, target)
+    for page in (*PAGES, ROOT / "CHANGELOG.md"):
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text("utf-8")):
+            target = page.parent / name if name else page
+            assert target.exists(), (page.name, name)
+            assert not anchor or anchor in anchors(target), (page.name, name, anchor)
 
 
 @pytest.mark.parametrize("name", ["run", "sweep", "reproduce", "bench", "fit", "predict", "export"])

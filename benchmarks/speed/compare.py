@@ -1,4 +1,4 @@
-"""GASP against evosax's SimpleGA, a NumPy loop and neat-python, on the simulated building.
+"""GASP against evosax's SimpleGA and a NumPy loop, on the simulated building.
 
 Needs `pip install ".[bench]"`. Contenders take turns, so that the machine's drift hits all alike.
 """
@@ -14,7 +14,7 @@ from neuroevo_jax.bench.timing import Timing, describe_machine
 REPEATS = 5
 
 
-def compare(size, generations, slow_generations):
+def compare(size, generations, numpy_generations):
     train, _ = ne.datasets.simulated_building()
     rows, wide = (train.x, train.y), ne.GASP(population_size=size, min_hidden=14)
     normal = ne.GASP(population_size=size)
@@ -26,9 +26,8 @@ def compare(size, generations, slow_generations):
         ),
         "GASP": (generations, functools.partial(peers.ours, normal, train, generations)),
     }
-    for name, peer in (("NumPy loop", peers.numpy_loop), ("neat-python", peers.neat_python)):
-        if number := slow_generations.get(name):
-            contenders[name] = number, functools.partial(peer, *rows, size, number)
+    in_numpy = functools.partial(peers.numpy_loop, *rows, size, numpy_generations)
+    contenders["NumPy loop"] = numpy_generations, in_numpy
     outcomes = np.array([[run(seed) for _, run in contenders.values()] for seed in range(REPEATS)])
 
     print(
@@ -55,5 +54,5 @@ def compare(size, generations, slow_generations):
 
 if __name__ == "__main__":
     print(describe_machine())
-    compare(100, 100, {"NumPy loop": 100, "neat-python": 5})
-    compare(8192, 10, {"NumPy loop": 3})
+    compare(100, 100, 100)
+    compare(8192, 10, 3)

@@ -22,7 +22,21 @@ class AdaptiveGASP(MatrixAlgorithm, tag="adaptive-gasp"):
 
     The best few of all widths breed. A child is its parent plus the difference of two other good
     genomes and a few Gaussian steps, and may gain or lose a node. The best of each width lives on.
-    docs/settings.md explains every setting. Those of its `AdaptiveOperators` can be given here too.
+
+    Attributes:
+        survival_rate: This top share of the population breeds.
+        crossover_rate: The share of children that draw on other genomes than their parent.
+        difference_rate: The share of those children that take a difference step. The others swap
+            columns with a second parent.
+        difference_scale: A difference step adds this multiple of one donor's weights minus those of
+            a worse donor.
+        donor_rate: Donors are drawn from this top share of the population.
+        donor_age: The donor that is subtracted comes from this many generations before, on average.
+        num_elites: This many of the best genomes are copied unchanged.
+        keep_species: Whether the best genome of each width is copied too. Copies take at most half
+            the population.
+        restart_after: On a problem with dead ends, such as the maze, the search begins again after
+            this many generations without progress. `None` turns that off.
     """
 
     _: KW_ONLY

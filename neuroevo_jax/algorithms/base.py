@@ -12,7 +12,13 @@ from neuroevo_jax.algorithms.multiobjective.tradeoffs import Tradeoffs
 from neuroevo_jax.core.evaluation import Evaluation
 from neuroevo_jax.core.pytree import Pytree, static
 from neuroevo_jax.core.selection import finite_or_worst
-from neuroevo_jax.core.settings import Settings, check_choice, check_count, count, settings_in_use
+from neuroevo_jax.core.settings import (
+    Settings,
+    check_count,
+    count,
+    no_such_setting,
+    settings_in_use,
+)
 from neuroevo_jax.core.tracing import is_ours
 from neuroevo_jax.genomes.base import Genome
 from neuroevo_jax.genomes.operators import check_alike
@@ -48,6 +54,9 @@ class Algorithm(Settings):
 
     Runs call only those three. A subclass gets them checked and compiled by writing `first_state`
     and `next_state`. Its state is any pytree; `ask` gives the state's `population`.
+
+    Attributes:
+        population_size: The number of genomes in a generation.
     """
 
     _: KW_ONLY
@@ -56,7 +65,9 @@ class Algorithm(Settings):
     def in_use(self, name: str) -> Any:
         """A setting's value or, if it is None and follows `population_size`, what that gives."""
         settings = settings_in_use(self)
-        return settings[check_choice("name", name, settings)].value
+        if name not in settings:
+            raise ValueError(no_such_setting(type(self), name, settings))
+        return settings[name].value
 
     def first_state(self, key: Array, arity: tuple[int, int], start: Any) -> Any:
         """The state with random genomes or, if `start` is not None, with that population."""

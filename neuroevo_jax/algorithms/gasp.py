@@ -19,15 +19,12 @@ from neuroevo_jax.core.settings import count, rate
 class GASP(MatrixAlgorithm, RankedAlgorithm, tag="gasp"):
     """A genetic algorithm on `MatrixGenome`s whose species are their shapes.
 
+    The defaults are those of Foo, Goh and Li.
+
     Attributes:
-        population_size: Genomes in a generation.
-        operators: `MatrixOperators`, whose settings, such as `max_hidden`, can be given here.
-        crossover_rate: The share of pairs in a species that swap half their columns.
-        kill_rate: The share of the worst genomes that become copies of the best.
-        selection_pressure: How many children a species' best has, on average.
         interspecies_rate: The share of children whose second parent is of another species.
-        window: If given, species are sized by their best mean fitness in this many generations,
-            as in DynNEAT, and keep at least a pair.
+        window: If given, a species is sized by its best mean fitness in this many generations, as
+            in DynNEAT, and keeps at least two genomes. It is at most 64.
     """
 
     _: KW_ONLY

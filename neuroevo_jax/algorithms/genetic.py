@@ -28,7 +28,14 @@ def unchanged(indices: Array) -> Array:
 
 
 class GeneticAlgorithm(Algorithm):
-    """Breeds pairs of parents with its `operators`, whose settings it takes as its own."""
+    """Breeds pairs of parents with its `operators`, whose settings it takes as its own.
+
+    Attributes:
+        operators: How genomes are made, crossed and mutated. The algorithm takes their settings as
+            its own.
+        crossover_rate: The share of pairs of parents that are crossed. Matrix genomes swap half
+            their columns.
+    """
 
     _: KW_ONLY
     operators: Operators = part(Operators, MatrixOperators())
@@ -94,7 +101,13 @@ class GeneticAlgorithm(Algorithm):
 
 
 class RankedAlgorithm(GeneticAlgorithm):
-    """Adds the kill step of Foo, Goh and Li, and their selection on ranks."""
+    """Adds the kill step of Foo, Goh and Li, and their selection on ranks.
+
+    Attributes:
+        kill_rate: This share of the worst genomes become copies of the best. It is at most 0.5, and
+            the count is rounded at random.
+        selection_pressure: How many children the best genome has on average, from 1 to 2.
+    """
 
     _: KW_ONLY
     kill_rate: float = number(0.05, 0.0, 0.5)

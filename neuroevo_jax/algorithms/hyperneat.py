@@ -27,8 +27,9 @@ class HyperNEAT(Decoded, tag="hyperneat"):
     A result's sizes are the pattern network's.
 
     Attributes:
-        substrate: The nodes' places. By default the inputs, 8 hidden nodes and the outputs each
-            lie along a line.
+        substrate: The places of the nodes, as an `ne.Substrate`. By default the inputs, 8 hidden
+            nodes and the outputs each lie along a line.
+        algorithm: The algorithm that evolves the pattern network.
     """
 
     substrate: Substrate | None = static(default=None)

@@ -67,7 +67,44 @@ class NEAT(Algorithm, tag="neat"):
     """Grows `GraphGenome`s from a minimal network, in species of similar genomes.
 
     The defaults are chosen for solving problems; `ne.papers.dynneat_arms()` has the paper's.
-    docs/settings.md explains every setting. Those of its `GraphOperators` can be given here too.
+
+    Attributes:
+        operators: How genomes are made, crossed and mutated. The algorithm takes their settings as
+            its own.
+        crossover_rate: The share of children that draw on other genomes than their parent.
+        difference_rate: The share of those children that take a difference step, on the links that
+            parent and donors all have. The others cross with a second parent.
+        difference_scale: A difference step adds this multiple of one donor's weights minus those of
+            a worse donor.
+        donor_rate: Donors are drawn from this top share of the population.
+        donor_age: The donor that is subtracted comes from this many generations before, on average.
+        survival_rate: This top share of the population breeds, rounded up. With `sizing='mean'` it
+            is the top share of each species.
+        num_elites: This many of each species' best genomes are copied unchanged.
+        restart_after: On a problem with dead ends, such as the maze, the search begins again after
+            this many generations without progress. `None` turns that off.
+        speciation: Whether there are species. With `False`, all genomes breed in one pool.
+        threshold: A genome joins a species if its distance from it is below this. It is the first
+            generation's value.
+        target_species: The threshold is steered to give this many species, but no more than a fifth
+            of the population. `None` keeps the threshold fixed.
+        threshold_step: The threshold changes by this share in a generation. With `sizing='top'`, it
+            also rises by half when all slots for species are full.
+        min_threshold: The threshold is not steered below this, where every new link would found a
+            species.
+        max_species: The number of slots for species.
+        sizing: With `'top'`, a species gets children for each member that it has among the
+            population's best. With `'mean'`, it gets them for its mean fitness.
+        min_species_size: Each species gets at least this many children. With `sizing='mean'`, the
+            worst has no such minimum once there are `target_species`.
+        max_stagnation: A species gets no children after this many generations without a new highest
+            fitness, unless it is one of the best two. `None` turns that off.
+        window: A species is sized by the best that it did in this many generations, up to 64.
+        raw_fitness: Whether species are sized in proportion to their raw mean fitness, whatever
+            `sizing` says. Otherwise means count from the lowest in the window, so that shifting or
+            scaling the fitness changes nothing.
+        rounding: How the sizes of species become whole numbers: `'random'`, which is right on
+            average, or `'largest_remainder'`.
     """
 
     _: KW_ONLY

@@ -110,11 +110,11 @@ class Strategy(Algorithm, tag="strategy"):
 
     Attributes:
         strategy: A class of `evosax.algorithms`, its name, or a subclass of your own.
-        hidden: The sizes of the hidden layers; empty for a linear network.
-        activation: The hidden nodes'.
+        hidden: The sizes of the hidden layers; an empty tuple gives a linear network.
+        activation: The activation of hidden nodes.
         recurrent: Whether each hidden layer is linked to itself.
-        options: Further arguments for the strategy's constructor, by name.
-        params: Changes to its `default_params`, by name. Other real numbers do not compile again.
+        options: A dict of further arguments for the strategy's constructor.
+        params: A dict of changes to its `default_params`, such as `std_init`.
     """
 
     strategy: Any = setting("CMA_ES", _check_strategy, is_static=True)

@@ -1,12 +1,12 @@
 """The algorithms and problems that the command knows by name."""
 
-import difflib
 import importlib.util
 import json
 import re
 from typing import Any
 
 import neuroevo_jax as ne
+from neuroevo_jax.core.words import suggestion
 
 ALGORITHMS = {
     "adaptive-gasp": "AdaptiveGASP",
@@ -49,9 +49,7 @@ PROBLEMS = (
 
 
 def _unknown(kind: str, name: str, known: Any) -> ValueError:
-    close = difflib.get_close_matches(name, known, 1)
-    hint = f"did you mean {close[0]}? " if close else ""
-    return ValueError(f"unknown {kind} {name!r}; {hint}choose from {', '.join(known)}")
+    return ValueError(f"unknown {kind} {name!r}; {suggestion(name, known)}")
 
 
 def parse_value(text: str) -> Any:

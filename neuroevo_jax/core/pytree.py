@@ -109,6 +109,16 @@ def where(mask: jax.Array, chosen: T, other: T) -> T:
     return jax.tree.map(select, chosen, other)
 
 
+def put(tables: Any, rows: jax.Array, new: Any, mask: jax.Array) -> Any:
+    """`tables` with the `new` entries of the `mask` in their `rows`, which are distinct."""
+
+    def into(table: jax.Array, values: jax.Array) -> jax.Array:
+        places = jnp.where(mask, rows, len(table) + jnp.arange(len(rows), dtype=jnp.int32))
+        return table.at[places].set(values.astype(table.dtype), mode="drop", unique_indices=True)
+
+    return jax.tree.map(into, tables, new)
+
+
 def zeros_like_rows(tree: T, size: int) -> T:
     """Zeros shaped like `tree`, but with a leading axis of `size`."""
     return jax.tree.map(lambda array: jnp.zeros((size, *array.shape[1:]), array.dtype), tree)

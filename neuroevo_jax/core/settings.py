@@ -5,13 +5,15 @@ import functools
 import inspect
 import math
 import numbers
+import textwrap
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import jax
 import numpy as np
 
 from neuroevo_jax.core.pytree import Node, field_values, is_traced
+from neuroevo_jax.core.words import split_docstring, suggestion
 
 MAX_COUNT = 2**31 - 1
 USUAL_SIZE = 150  # of a population, up to which no default follows its size
@@ -180,6 +182,57 @@ def settings_in_use(settings: Any, size: int | None = None) -> dict[str, Setting
     }
 
 
+def no_such_setting(kind: type, name: str, known: Collection[str]) -> str:
+    """The message for a wrong name."""
+    return f"{kind.__name__} has no setting {name!r}; {suggestion(name, known)}"
+
+
+class Explanation(NamedTuple):
+    """A setting's default as text, which is empty if it must be given, and its meaning."""
+
+    default: str
+    meaning: str
+
+
+def explanations(kind: Any, usual: Any = None) -> dict[str, Explanation]:
+    """Each setting of a class and of its parts, with the defaults of `usual` if that is given.
+
+    The meanings are from the "Attributes" in the docstrings of the class and its bases.
+    """
+    meanings: dict[str, str] = {}
+    for base in reversed(kind.__mro__):
+        meanings |= vars(base).get("_meanings", {})
+    own: dict[str, Explanation] = {}
+    of_parts: dict[str, Explanation] = {}
+    for field in dataclasses.fields(kind):
+        default = field.default if usual is None else getattr(usual, field.name)
+        shown = "" if default is dataclasses.MISSING else repr(default)
+        meaning = meanings.get(field.name, "")
+        if "part" in field.metadata and shown:
+            shown = f"{type(default).__name__}()"
+            of_parts |= explanations(type(default), default)
+        elif default is None and (rule := field.metadata.get("rule")):
+            meaning += (
+                f" By default it follows the population's size: {rule(USUAL_SIZE):.2g} for up to "
+                f"{USUAL_SIZE} genomes, and {rule(10_000):.2g} for 10,000."
+            )
+        own[field.name] = Explanation(shown, meaning)
+    return own | of_parts | own
+
+
+def _explain_in_docstring(kind: Any) -> None:
+    """So that `help` explains the settings that a class inherits, and those of its parts."""
+    text, kind._meanings = split_docstring(kind.__doc__, "Attributes")
+    entries = [
+        f"    {name}{f' = {default}' if default else ''}\n"
+        + textwrap.fill(meaning, 92, initial_indent=" " * 8, subsequent_indent=" " * 8)
+        for name, (default, meaning) in explanations(kind).items()
+        if meaning
+    ]
+    if entries:
+        kind.__doc__ = "\n".join([text, "", "Settings:", *entries])
+
+
 def _hand_down(kind: Any, given: dict[str, Any]) -> dict[str, Any]:
     """Arguments for the fields of `kind`, with the settings of its parts moved into those."""
     fields = {field.name: field for field in dataclasses.fields(kind)}
@@ -201,14 +254,12 @@ def _hand_down(kind: Any, given: dict[str, Any]) -> dict[str, Any]:
         theirs = redeclared | {name: given[name] for name in names & given.keys()}
         own[field.name], known = value.replace(**theirs) if theirs else value, known | names
     if unknown := sorted(given.keys() - known):
-        raise TypeError(
-            f"{kind.__name__} has no setting {unknown[0]!r}; it has {', '.join(sorted(known))}"
-        )
+        raise TypeError(no_such_setting(kind, unknown[0], sorted(known)))
     return own
 
 
 def _take_settings_of_parts(kind: Any) -> None:
-    """Make the constructor of `kind` take the settings of its parts, and list them in `help`."""
+    """Make the constructor of `kind` take the settings of its parts too, and no other name."""
     construct, signature = kind.__init__, inspect.signature(kind.__init__)
 
     @functools.wraps(construct)
@@ -220,9 +271,9 @@ def _take_settings_of_parts(kind: Any) -> None:
     shown = dict(signature.parameters)
     for field in _parts(kind):
         if field.default is not dataclasses.MISSING:
-            for name, setting in flat_settings(field.default).items():
-                keyword = inspect.Parameter.KEYWORD_ONLY
-                shown.setdefault(name, inspect.Parameter(name, keyword, default=setting.value))
+            for name in flat_settings(field.default):
+                keyword, default = inspect.Parameter.KEYWORD_ONLY, getattr(field.default, name)
+                shown.setdefault(name, inspect.Parameter(name, keyword, default=default))
     construct_with_parts.__signature__ = inspect.Signature(list(shown.values()))  # type: ignore[attr-defined]
     kind.__init__ = construct_with_parts
 
@@ -230,13 +281,17 @@ def _take_settings_of_parts(kind: Any) -> None:
 class Settings(Node):
     """A pytree of checked scalars, compared by value."""
 
+    _meanings: ClassVar[dict[str, str]]
+
     if TYPE_CHECKING:
 
         def __init__(self, *arguments: Any, **settings: Any) -> None: ...
 
     def __init_subclass__(cls, tag: str | None = None) -> None:
         super().__init_subclass__(tag)
-        if _parts(cls):
+        _explain_in_docstring(cls)
+        fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+        if any(field.metadata.keys() & {"check", "part"} for field in fields):
             _take_settings_of_parts(cls)
 
     def __post_init__(self) -> None:

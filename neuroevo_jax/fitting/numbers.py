@@ -29,17 +29,19 @@ class Texts(NamedTuple):
     whole: pd.Series
     shapes: list[str]  # each once
     places: np.ndarray  # of each text's shape
+    joined: str | None = None  # all of them, with NUL between
 
     @classmethod
     def of(cls, texts: pd.Series) -> Self:
         """For texts without NUL."""
-        codes = np.frombuffer(bytearray("\0".join(texts.tolist()), "utf-8"), np.uint8)
+        joined = "\0".join(texts.tolist())
+        codes = np.frombuffer(bytearray(joined, "utf-8"), np.uint8)
         is_digit = codes - ord("0") < 10
         follows_digit = is_digit[1:] & is_digit[:-1]
         codes[1:] -= follows_digit * (codes[1:] - ord("1"))
         each = codes.tobytes().decode().split("\0") if len(texts) else []
         places, shapes = pd.factorize(np.fromiter(each, object, len(texts)))
-        return cls(texts, list(shapes), places)
+        return cls(texts, list(shapes), places, joined)
 
     def only(self, mask: pd.Series) -> "Texts":
         """Those in the mask."""
@@ -71,12 +73,11 @@ def are_numbers(texts: Texts, mark: str) -> pd.Series:
 
 def values_of(texts: Texts, mark: str) -> pd.Series:
     """Such numbers as float64, and NaN for any other text."""
-    numeric = texts.only(are_numbers(texts, mark)).whole
-    joined = "\n".join(numeric.tolist())
-    plain = joined.translate(str.maketrans(mark, ".", _groupers(mark)))
-    return pd.Series(np.fromstring(plain, sep="\n"), numeric.index, name=numeric.name).reindex(
-        texts.whole.index
-    )
+    numeric = texts.only(are_numbers(texts, mark))
+    joined = numeric.joined or "\0".join(numeric.whole.tolist())
+    plain = joined.translate(str.maketrans(f"{mark}\0", ".\n", _groupers(mark)))
+    values = pd.Series(np.fromstring(plain, sep="\n"), numeric.whole.index, name=texts.whole.name)
+    return values.reindex(texts.whole.index)
 
 
 def shown_marks(texts: Texts) -> dict[str, int]:

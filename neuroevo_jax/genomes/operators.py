@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from neuroevo_jax.core.live import highest
-from neuroevo_jax.core.pytree import take, where
+from neuroevo_jax.core.pytree import put, take, where
 from neuroevo_jax.core.random import jax_keys, split
 from neuroevo_jax.core.settings import Settings, function
 from neuroevo_jax.genomes.base import Genome
@@ -113,6 +113,17 @@ class Operators(Settings, tag="operators"):
     def replace_by_children(self, *arguments: Any, kept: Any) -> tuple[Any, Overflows]:
         """`breed`, for a population of which nothing is needed after but the genomes in `kept`."""
         return self.breed(*arguments)
+
+    def mutants_over(
+        self, old: Any, key: Array, sources: Any, parents: Array, mutable: Array
+    ) -> tuple[Any, Overflows]:
+        """`old`, with a copy of `sources[parents[i]]` at each place i whose parent is not negative.
+
+        The `mutable` copies mutate. Nothing else is needed of `old` after.
+        """
+        copied = parents.clip(0)
+        children, overflows = self.breed(key, sources, copied, copied, mutable)
+        return put(children, jnp.arange(len(parents)), old, parents < 0), overflows
 
     def add_difference(
         self, children: Any, population: Any, plus: Array, minus: Array, scale: Array

@@ -52,11 +52,11 @@ class Substrate(Decoder, tag="substrate"):
     has an output for each sheet's weights, and one for its biases.
 
     Attributes:
-        inputs: Coordinates [nodes, dimensions]. If any lie outside -1 to 1, all are moved and
-            shrunk together to fit.
-        outputs: Coordinates. These nodes are linear.
+        inputs: The inputs' coordinates, as `[nodes, dimensions]`. If any coordinate of any sheet
+            lies outside -1 to 1, all are moved and shrunk together to fit.
+        outputs: The outputs' coordinates. These nodes are linear.
         hidden: A list of coordinates, one for each hidden sheet.
-        activation: The hidden nodes'.
+        activation: The activation of hidden nodes.
         bias: Whether nodes have biases.
         recurrent: Whether each hidden sheet is linked to itself too.
         threshold: A pattern's value is moved this far towards zero, so a smaller one is no link.

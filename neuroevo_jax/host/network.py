@@ -30,6 +30,12 @@ class Plan(NamedTuple):
     kinds: tuple[tuple[str, float], ...] = ()  # [N] aggregations and time constants, unless plain
 
 
+def _places(nodes: Any) -> Any:
+    """An index for these ascending nodes: a slice if they have no gaps, which copies nothing."""
+    is_run = len(nodes) > 0 and nodes[-1] - nodes[0] == len(nodes) - 1
+    return slice(nodes[0], nodes[-1] + 1) if is_run else np.array(nodes, int)
+
+
 class _Pass:
     """A plan, arranged for computing."""
 
@@ -72,17 +78,21 @@ class _Pass:
         for (_, function), nodes in sorted(groups.items(), key=lambda group: group[0][0]):
             sources = np.flatnonzero(self.forwards[nodes].any(axis=0))
             weights = self.forwards[nodes][:, sources].T
-            layers.append((np.array(nodes), function, sources, weights))
+            layers.append((_places(nodes), function, _places(sources), weights))
         return layers
 
     def in_layers(self, state: Any, x: np.ndarray) -> np.ndarray:
         """The nodes' values [..., N]."""
         with np.errstate(all="ignore"):
-            values = x @ self.incoming.T + self.bias
+            # Each node's values for all rows lie together.
+            values = (self.incoming @ x.T).T if x.ndim == 2 else x @ self.incoming.T
+            values += self.bias
             if self.backwards is not None:
                 values = values + state @ self.backwards.T
             for nodes, function, sources, weights in self._layers:
-                totals = values[..., nodes] + values[..., sources] @ weights
+                totals = values[..., nodes]
+                if len(weights):
+                    totals = totals + values[..., sources] @ weights
                 values[..., nodes] = on_arrays(function, totals)
         return values
 

@@ -29,7 +29,7 @@ from neuroevo_jax.host.spaces import spaces_of
 from neuroevo_jax.kernels import choice
 from neuroevo_jax.models import c_source, formula, onnx, python_source
 from neuroevo_jax.models.blueprint import Blueprint
-from neuroevo_jax.models.plain import expressed, plain_population
+from neuroevo_jax.models.plain import expressed, in_blocks, is_small, plain_population
 from neuroevo_jax.models.scaled import ScaledNetwork, traced_inputs
 from neuroevo_jax.models.scaling import Scaling
 from neuroevo_jax.models.schema import Schema
@@ -140,8 +140,8 @@ class Model(Pytree, tag="model"):
     def __getitem__(self, index: Any) -> "Model":
         return self.replace(genome=self.genome[index])
 
-    def _run(self, function: Callable[..., Any], x: Any, *state: Any) -> Any:
-        """`function(genome, *state, scaled x)`: in float64 and as NumPy, unless under a trace."""
+    def _checked(self, x: Any, *state: Any) -> tuple[Any, bool]:
+        """Raw inputs as an array, and whether the call is being traced."""
         x = self.schema.select_inputs(x)
         num_inputs = self.genome.arity[0]
         traced = inside_trace((x, state, self.genome))
@@ -151,11 +151,15 @@ class Model(Pytree, tag="model"):
         if num_inputs == 1 and x.ndim == 1 and len(x) > 1:
             x = x[:, None]
         check_inputs(x, num_inputs)
+        if not traced:
+            rows = x.reshape(-1, num_inputs)
+            check_finite("x", rows, self.schema.input_names, bool(self.scaling.fill))
+        return x, traced
+
+    def _run(self, function: Callable[..., Any], x: Any, traced: bool, *state: Any) -> Any:
+        """`function(genome, *state, scaled x)`: in float64 and as NumPy, unless under a trace."""
         if traced:
             return function(self.genome, *state, traced_inputs(x, self.scaling))
-        check_finite(
-            "x", x.reshape(-1, num_inputs), self.schema.input_names, bool(self.scaling.fill)
-        )
         with jax.enable_x64(True):
             return jax.tree.map(np.array, function(self.genome, *state, self.scaling.encode(x)))
 
@@ -167,11 +171,15 @@ class Model(Pytree, tag="model"):
         """
         if self._is_quick(x):
             return self._quick(x)
-        return self.scaling.decode(self._run(_apply, x))
+        x, traced = self._checked(x)
+        if not traced and x.ndim == 2 and is_small(self.genome) and self._quick is not None:
+            return in_blocks(self._quick, x)  # which compiles nothing for a new number of rows
+        return self.scaling.decode(self._run(_apply, x, traced))
 
     def each_alone(self, x: Any) -> Any:
-        """A population's outputs. On a CPU they have the bits that each model's own call gives."""
-        return self.scaling.decode(self._run(_apply_apart, x))
+        """The outputs, compiled. On a CPU a model gets the same bits in any population or alone."""
+        function = _apply_apart if self.genome.is_population else _apply
+        return self.scaling.decode(self._run(function, *self._checked(x)))
 
     def predict(self, x: Any) -> Any:
         """Labels [rows] for a classifier, actions for a controller, else the outputs [rows, O].
@@ -204,7 +212,7 @@ class Model(Pytree, tag="model"):
         """
         if self._is_quick(x) and not isinstance(state, jax.core.Tracer):
             return self._quick.step(np.asarray(state), x)
-        state, outputs = self._run(_step, x, state)
+        state, outputs = self._run(_step, *self._checked(x, state), state)
         return state, self.scaling.decode(outputs)
 
     def act(self, state: Any, observation: Any) -> tuple[Any, Any]:

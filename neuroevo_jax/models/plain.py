@@ -13,6 +13,24 @@ from neuroevo_jax.models.scaling import Scaling
 from neuroevo_jax.models.schema import Schema
 from neuroevo_jax.runtime.compiling import kernel
 
+# A plain network has a weight for every two nodes. Its values for a block of rows fit a cache.
+_MAX_NODES, _ROWS_IN_A_BLOCK = 256, 2048
+
+
+def is_small(genome: Genome) -> bool:
+    """Whether NumPy is as quick on many rows as compiled code."""
+    is_direct = not genome.recurrent and not hasattr(genome, "decoded")
+    return is_direct and genome.max_hidden + genome.arity[1] <= _MAX_NODES
+
+
+def in_blocks(network: PlainNetwork, x: np.ndarray) -> np.ndarray:
+    """A feed-forward network's outputs for rows."""
+    outputs = np.empty((len(x), network.num_outputs))
+    for start in range(0, len(x), _ROWS_IN_A_BLOCK):
+        block = slice(start, start + _ROWS_IN_A_BLOCK)
+        outputs[block] = network(x[block])
+    return outputs
+
 
 def _function_and_gain(choice: Choice) -> tuple[Any, float]:
     return ACTIVATIONS[choice] if isinstance(choice, str) else (choice.steps, 1.0)

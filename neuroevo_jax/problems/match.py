@@ -22,8 +22,10 @@ from neuroevo_jax.genomes.network import Network
 from neuroevo_jax.kernels.choice import by_platform
 from neuroevo_jax.models.model import Model
 from neuroevo_jax.models.scaled import ScaledNetwork
-from neuroevo_jax.problems.base import Problem
-from neuroevo_jax.problems.objective import Objective
+from neuroevo_jax.models.scaling import Scaling
+from neuroevo_jax.models.schema import Schema
+from neuroevo_jax.problems.base import Problem, Scorer
+from neuroevo_jax.problems.objective import Objective, OfNetworks
 from neuroevo_jax.problems.untraceable import explaining_plain_python
 
 MAX_HALL = 1024
@@ -130,6 +132,12 @@ class Match(Problem):
     @property
     def arity(self) -> tuple[int, int]:
         return self.num_inputs, self.num_outputs
+
+    def scorer(self, scaling: Scaling, schema: Schema) -> Scorer:
+        # A subclass may use `game` in its own way.
+        is_plain = type(self) is Match and not isinstance(self.game, OfNetworks)
+        own = self.replace(game=OfNetworks(self.game)) if is_plain else self
+        return super(Match, own).scorer(scaling, schema)
 
     def _play(self, first: Any, second: Any, key: Array) -> Array:
         with explaining_plain_python(self.game):

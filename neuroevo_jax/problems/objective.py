@@ -55,16 +55,30 @@ class _TracedNetwork(Network):
         return _through(self.inner, x, method="__call__")
 
 
-class _Fitness(UserFunction):
-    """An objective's `fn`, with its result and its use of plain Python checked."""
+def _with_kept_traces(network: Any) -> Any:
+    if not isinstance(network, ScaledNetwork):
+        return network
+    inner = network.inner or _fast_network(network.genome)
+    is_ours = not holds_user_code(jax.tree.structure(inner))
+    return network.through(_TracedNetwork(network.genome, inner) if is_ours else inner)
 
-    def apply(self, network: Network, *others: Any) -> Evaluation:
-        if isinstance(network, ScaledNetwork):
-            inner = network.inner or _fast_network(network.genome)
-            is_ours = not holds_user_code(jax.tree.structure(inner))
-            network = network.through(_TracedNetwork(network.genome, inner) if is_ours else inner)
+
+class OfNetworks(UserFunction):
+    """A user's function that calls networks, with its use of plain Python checked."""
+
+    def apply(self, *arguments: Any) -> Any:
         with explaining_plain_python(self.__wrapped__):
-            score = Evaluation.of(self.__wrapped__(network, *others))
+            return self.__wrapped__(*map(_with_kept_traces, arguments))
+
+    def read(self, signature: Signature) -> Trace:
+        return read_unfrozen(self.__wrapped__, functools.partial(super().read, signature))
+
+
+class _Fitness(OfNetworks):
+    """An objective's `fn`, with its result checked."""
+
+    def apply(self, *arguments: Any) -> Evaluation:
+        score = Evaluation.of(super().apply(*arguments))
         score = score.map(lambda part: jnp.asarray(part, default_float()))
         if score.fitness.size != 1:
             raise ValueError(
@@ -72,9 +86,6 @@ class _Fitness(UserFunction):
                 "ne.Evaluation holds more"
             )
         return score.replace(fitness=score.fitness.reshape(()))
-
-    def read(self, signature: Signature) -> Trace:
-        return read_unfrozen(self.__wrapped__, functools.partial(super().read, signature))
 
 
 class Objective(Problem):

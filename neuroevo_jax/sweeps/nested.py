@@ -5,7 +5,6 @@ end of the path names it. Of several settings with one name, that name means the
 """
 
 import dataclasses
-import difflib
 import functools
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -13,7 +12,7 @@ from typing import Any, NamedTuple
 
 from neuroevo_jax.algorithms import Algorithm, Strategy
 from neuroevo_jax.core.pytree import TAGGED, field_values
-from neuroevo_jax.core.settings import Settings, python_scalar
+from neuroevo_jax.core.settings import Settings, no_such_setting, python_scalar
 from neuroevo_jax.storage.archive import Unknown
 
 Path = tuple[str, ...]
@@ -158,10 +157,7 @@ def _find(algorithm: Algorithm, name: str, survey: Mapping[Path, Place]) -> Plac
     title = type(algorithm).__name__
     if found:
         raise ValueError(f"{title} has several {name}; say {' or '.join(map('.'.join, found))}")
-    known = _by_name(survey)
-    close = difflib.get_close_matches(name, known, 1)
-    hint = f"did you mean {close[0]}? It" if close else "it"
-    raise ValueError(f"{title} has no {name}; {hint} has {', '.join(known)}")
+    raise ValueError(no_such_setting(type(algorithm), name, _by_name(survey)))
 
 
 def _put(owner: Any, values: Mapping[Path, Any]) -> Any:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from neuroevo_jax.core.settings import label
+from neuroevo_jax.core.words import suggestion
 from neuroevo_jax.storage.description import Description, describe
 from neuroevo_jax.sweeps.arms import arms_of, shown_settings
 
@@ -44,7 +45,8 @@ def _having(arms: dict[str, Any], setting: str, wanted: Any) -> list[str]:
     if setting == "algorithm" and not values:
         return [name for each in listed(wanted) for name in arms_of(arms, each)]
     if not values:
-        raise ValueError(f"no arm has {setting}={wanted!r}; none has that setting")
+        hint = suggestion(setting, sorted(set().union(*shown.values())))
+        raise ValueError(f"no arm has the setting {setting!r}; {hint}")
     if not (names := [name for name, value in values.items() if _is_among(value, wanted)]):
         distinct = list(dict.fromkeys(values.values()))
         raise ValueError(f"no arm has {setting}={wanted!r}; they have {distinct[:20]}")

@@ -11,7 +11,7 @@ import numpy as np
 from neuroevo_jax.algorithms import MapElites
 from neuroevo_jax.algorithms.base import Algorithm
 from neuroevo_jax.core.pytree import Pytree, static
-from neuroevo_jax.core.words import counted
+from neuroevo_jax.core.words import counted, suggestion
 from neuroevo_jax.files.paths import PathLike
 from neuroevo_jax.results.result import Result, StopReason
 from neuroevo_jax.storage import archive
@@ -183,7 +183,8 @@ class Study(Pytree, tag="study"):
         column, table, runs = column or self.default_column, self.table, self.runs
         if column not in table or not pd.api.types.is_numeric_dtype(table[column]):
             numeric = list(table.select_dtypes(["number", "bool", "boolean"]))
-            raise ValueError(f"the table has no column {column!r} of numbers, but {numeric}")
+            hint = suggestion(str(column), numeric)
+            raise ValueError(f"the table has no column {column!r} of numbers; {hint}")
         values = np.full(runs.cells.size, np.nan)
         values[runs.of("is_planned")] = table[column].to_numpy(float, na_value=np.nan)
         counts = ~runs.other_limits.any(axis=1)

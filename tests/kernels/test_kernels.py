@@ -190,6 +190,23 @@ def test_generations_that_are_written_over_each_other_are_those_made_anew(settin
 
 
 @needs_native
+def test_children_of_elites_that_are_written_over_a_generation_are_those_made_anew():
+    neat = ne.NEAT(population_size=43, max_hidden=6, add_node_rate=0.6, delete_node_rate=0.2)
+    search = ne.MapElites(neat)
+
+    def evolve(is_in_place):
+        def generation(state, key):
+            with tidy_genomes(is_in_place):
+                return search.tell(key, state, jax.random.normal(key, (43,)))[0], state.roles
+
+        return jax.lax.scan(generation, search.init(KEY, 3, 2), jax.random.split(KEY, 30))
+
+    over, anew = (in_form("cpu", functools.partial(evolve, each)) for each in (True, False))
+    support.assert_same_bits(over, anew)
+    assert (over[1] < -1).any()  # some genomes stayed, as challengers
+
+
+@needs_native
 @pytest.mark.parametrize("shape", [(2, 1), (5, 7), (0, 3)])
 def test_each_run_of_a_batch_gets_what_it_would_alone(shape):
     genomes = jax.tree.map(

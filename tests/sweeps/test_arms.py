@@ -164,7 +164,7 @@ def test_the_settings_of_a_strategy(strategy, tmp_path):
     )
     assert values(drawn, "m").dtype == values(drawn, "T").dtype == int
     assert list(dict(next(iter(drawn.values())).options)) == ["m"]
-    with pytest.raises(ValueError, match="no std_init"):
+    with pytest.raises(ValueError, match="no setting 'std_init'"):
         ne.grid(strategy, strategy=["SNES", "Open_ES"], std_init=[1])
 
     # A function among the options keeps a file from making the arms again.

@@ -166,7 +166,10 @@ def test_grid():
         "GASP, kill_rate=0.2, population_size=10",
         "SGA, kill_rate=0.1, population_size=10",
     ]
-    for settings, message in [({"rate": [1]}, "no rate"), ({"kill_rate": 0.1}, "list of values")]:
+    for settings, message in [
+        ({"rate": [1]}, "no setting 'rate'"),
+        ({"kill_rate": 0.1}, "list of values"),
+    ]:
         with pytest.raises(ValueError, match=message):
             ne.grid(ne.GASP(), **settings)
     with pytest.raises(ValueError, match="distinct"):

@@ -167,11 +167,12 @@ def checkpoint(scale):
     return afresh, running(neat)
 
 
-@case("`batch_size=256` of **20,000** rows, 1,000 genomes", "256 fixed rows")
+@case("`batch_size=256` of **20,000** rows, 1,000 genomes", "256 rows, then 128 genomes on all")
 def batches(scale):
     rows, neat = building(20_000 * scale), ne.NEAT(population_size=SIZE)
     batched = ne.Regression(rows.x, rows.y, batch_size=256)
-    return running(neat, batched, 100), running(neat, building(256), 100)
+    on_few = running(neat, building(256), 100)
+    return running(neat, batched, 100), lambda: ne.evaluate(on_few().population[:128], rows)
 
 
 @case("Ask and tell in Python, **1,000** genomes", "`ne.run`")

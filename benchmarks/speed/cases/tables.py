@@ -26,7 +26,9 @@ def search_with_mlps(x, y):
 
     def score(shape):
         # Without its stopping rule, which ends before such small networks have learnt.
-        mlp = MLPRegressor(shape, activation="tanh", batch_size=2048, max_iter=1, tol=0)
+        mlp = MLPRegressor(
+            hidden_layer_sizes=shape, activation="tanh", batch_size=2048, max_iter=1, tol=0
+        )
         num_epochs = 1500 // -(-len(x) // 2048)
         mlp.set_params(max_iter=num_epochs, n_iter_no_change=num_epochs)
         return mlp.fit(x[: -len(x) // 4], y[: -len(x) // 4]).score(x, y)
@@ -74,7 +76,9 @@ def estimator_predict(scale):
     encoder = compose.make_column_transformer(
         (preprocessing.OneHotEncoder(), ["shop"]), remainder=preprocessing.StandardScaler()
     )
-    theirs = pipeline.make_pipeline(encoder, neural_network.MLPRegressor((14,), activation="tanh"))
+    theirs = pipeline.make_pipeline(
+        encoder, neural_network.MLPRegressor(hidden_layer_sizes=(14,), activation="tanh")
+    )
     models = [each.fit(x[:1400], y[:1400]) for each in (NeuroevoRegressor(steps=200), theirs)]
     return tuple((lambda model=model: model.predict(x)) for model in models)
 

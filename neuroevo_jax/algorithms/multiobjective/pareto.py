@@ -42,14 +42,13 @@ class Pareto(Wrapper, tag="pareto"):
     objectives are the `Evaluation`'s or, if it has none, the fitness and minus the network's size.
 
     Attributes:
-        size: What that size counts: "links" or "hidden" nodes.
-        reference: The point from which the hypervolume is measured. By default each objective's
-            worst value in the first generation or, with a plain problem, that generation's median
-            fitness and a size just past the capacity. Give one to compare runs.
-        rescore: Whether `ask` gives the survivors again, after the children. By default it does,
-            unless a run knows that the problem is stationary and keeps no lineage.
-        max_front: The most models in `result.pareto`; the most crowded are left out.
-        max_objectives: Slots for objectives.
+        size: What a plain problem's second objective counts: `'links'` or `'hidden'` nodes.
+        reference: The point from which the hypervolume is measured. Give one to compare runs. By
+            default it comes from the first generation.
+        rescore: Whether the survivors are scored again beside the children. By default they are,
+            unless a run's fitness is fixed and it keeps no lineage.
+        max_front: The most models in `result.pareto`. The most crowded are left out.
+        max_objectives: The most objectives that a problem may give.
     """
 
     _: KW_ONLY

@@ -23,8 +23,6 @@ from neuroevo_jax.core.settings import count, number, rate
 class Crowding(RankedAlgorithm, tag="crowding"):
     """De Jong's crowding: each child replaces the most similar of a few random genomes.
 
-    It takes `SGA`'s settings, and:
-
     Attributes:
         crowding_factor: How many genomes a child is compared with.
         generation_gap: Children in a generation, as a share of the population. Of those that pick
@@ -96,7 +94,7 @@ class _FamilyCrowding(GeneticAlgorithm, abc.ABC):
 class DeterministicCrowding(_FamilyCrowding, tag="deterministic-crowding"):
     """Mahfoud's crowding: a child replaces the parent it resembles if it is at least as fit.
 
-    It takes `SGA`'s settings for size, operators and crossover. A generation scores 2P genomes.
+    A generation scores 2P genomes.
     """
 
     def child_wins(self, key: Array, fitness: Array) -> Array:
@@ -106,11 +104,9 @@ class DeterministicCrowding(_FamilyCrowding, tag="deterministic-crowding"):
 class ProbabilisticCrowding(_FamilyCrowding, tag="probabilistic-crowding"):
     """Mengshoel and Goldberg's crowding: child and parent win in proportion to their ranks.
 
-    It takes `DeterministicCrowding`'s settings, and:
-
     Attributes:
-        rank_power: Ranks among the 2P genomes are raised to this. With 1 a mutant's small loss of
-            rank goes almost unpunished; a large power is deterministic crowding.
+        rank_power: Parent and child win in proportion to their ranks to this power. With 1 a small
+            loss of rank goes almost unpunished; a large power is deterministic crowding.
     """
 
     _: KW_ONLY

@@ -23,7 +23,7 @@ class FitnessSharing(RankedAlgorithm, tag="fitness-sharing"):
     """`SGA`, with each genome's rank divided by how crowded its niche is.
 
     Every genome is compared with every other, so time is quadratic and `population_size` is at
-    most 65,536. It takes SGA's settings, and:
+    most 65,536.
 
     Attributes:
         radius: Genomes nearer than this share a niche, the more the nearer they are. Distance is
@@ -58,13 +58,7 @@ class FitnessSharing(RankedAlgorithm, tag="fitness-sharing"):
 
 
 class DynamicSharing(FitnessSharing, SeededAlgorithm, tag="dynamic-sharing"):
-    """`FitnessSharing` inside species that are found in each generation, whose best are copied.
-
-    It takes the settings of `FitnessSharing`, and:
-
-    Attributes:
-        genomes_per_species: There is room for a species for every so many genomes, up to 256.
-    """
+    """`FitnessSharing` inside species that are found in each generation, whose best are copied."""
 
     def next_state(
         self, key: Array, state: PopulationState, fitness: Array

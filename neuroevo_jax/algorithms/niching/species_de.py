@@ -23,11 +23,9 @@ class SpeciesDE(SeededAlgorithm, tag="species-de"):
 
     A species keeps its best members and is topped up near its seed. A slot without a species is
     filled with new random genomes. `ask` gives 2P genomes, the members and then their trials, so
-    that no fitness is kept. It takes `SGA`'s settings for size and operators, and:
+    that no fitness is kept.
 
     Attributes:
-        radius: Genomes nearer than this to a seed are of its species. Distance is 0 for clones and
-            about 1 for unrelated genomes.
         genomes_per_species: The size of a species, unless that would make more than 256.
         crossover_rate: The share of trials, and of the genomes that top a species up, that add a
             difference. All trials mutate.

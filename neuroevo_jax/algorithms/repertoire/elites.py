@@ -5,13 +5,12 @@ Axes: P genomes in a generation, C cells, B numbers in a behaviour.
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from neuroevo_jax.core import sums
 from neuroevo_jax.core.precision import default_float
-from neuroevo_jax.core.pytree import Pytree, static
+from neuroevo_jax.core.pytree import Pytree, put, static
 
 Bounds = tuple[tuple[float, float], ...]
 
@@ -99,13 +98,3 @@ class Elites(Pytree, tag="elites"):
             filled=put(self.filled, places, cells, is_new),
             num_filled=self.num_filled + is_new.sum(dtype=jnp.int32),
         )
-
-
-def put(tables: Any, rows: Array, new: Any, mask: Array) -> Any:
-    """`tables` with the `new` entries of the `mask` in their `rows`, which are distinct."""
-
-    def into(table: Array, values: Array) -> Array:
-        places = jnp.where(mask, rows, len(table) + jnp.arange(len(rows), dtype=jnp.int32))
-        return table.at[places].set(values.astype(table.dtype), mode="drop", unique_indices=True)
-
-    return jax.tree.map(into, tables, new)

@@ -15,7 +15,7 @@ from jax import Array
 
 from neuroevo_jax.algorithms.base import Algorithm, Info
 from neuroevo_jax.algorithms.repertoire import cells as tessellation
-from neuroevo_jax.algorithms.repertoire.elites import Bounds, Elites, leaders, put
+from neuroevo_jax.algorithms.repertoire.elites import Bounds, Elites, leaders
 from neuroevo_jax.algorithms.wrappers.base import Wrapper
 from neuroevo_jax.core import selection
 from neuroevo_jax.core.evaluation import Evaluation
@@ -89,7 +89,7 @@ class MapElites(Wrapper, tag="map-elites"):
             last generation most exceeded the threshold.
         threshold_rate: A cell's threshold rises by this share of what it is exceeded by.
         rescore_rate: The share of a generation that scores elites again. A run scores none again
-            if fitness is fixed.
+            if fitness is fixed. With ask and tell, pass 0 for that.
     """
 
     bounds: Any = setting(None, _check_bounds, is_static=True)
@@ -228,9 +228,12 @@ class MapElites(Wrapper, tag="map-elites"):
         return state.thresholds.at[cells].max(raised), ranked
 
     def _breed(
-        self, key: Array, elites: Elites, improvers: Array, copied: Array
+        self, key: Array, old: Genome, elites: Elites, improvers: Array, copied: Array, stays: Array
     ) -> tuple[Genome, Overflows]:
-        """Children of elites, but in some places a copy of the elite in the cell `copied`."""
+        """Children of elites, but in some places a copy of the elite in the cell `copied`.
+
+        The `old` genomes that stay keep their places.
+        """
         pick_key, line_key, breed_key = split(key, 3)
         size, operators, is_child = len(copied), self.algorithm.operators, copied < 0
         (chance, pick), picks = jnp.split(uniforms(pick_key, 4, size), 2)
@@ -240,7 +243,10 @@ class MapElites(Wrapper, tag="map-elites"):
         parents = jnp.where((chance < self.improver_rate) & (improver >= 0), improver, parents)
         # In the order of their cells, so that a large repertoire is read from cached memory.
         parents = jnp.where(is_child, selection.ascending(parents).astype(jnp.int32), copied)
-        children, overflows = operators.breed(breed_key, elites.genomes, parents, parents, is_child)
+        is_child, wanted = is_child & ~stays, jnp.where(stays, -1, parents)
+        children, overflows = operators.mutants_over(
+            old, breed_key, elites.genomes, wanted, is_child
+        )
         scale = is_child * self.line_deviation * normal(unit(random_bits(line_key, size)))
         return operators.add_difference(children, elites.genomes, others, parents, scale), overflows
 
@@ -254,8 +260,9 @@ class MapElites(Wrapper, tag="map-elites"):
         thresholds, improvers = self._improvers(state, elites, cells, fitness)
         stays = roles != _CHILD
         copied = self._to_rescore(rescore_key, elites, ~stays)
-        children, overflows = self._breed(breed_key, elites, improvers, copied)
-        population = put(children, jnp.arange(len(stays)), state.population, stays)
+        population, overflows = self._breed(
+            breed_key, state.population, elites, improvers, copied, stays
+        )
         metrics = {
             "coverage": elites.num_filled / len(elites.fitness),
             "qd_score": elites.qd_score,

@@ -10,7 +10,11 @@ from neuroevo_jax.genomes.base import Genome
 
 
 class Wrapper(Algorithm):
-    """Takes the settings of `algorithm` as its own. Its state holds that one's as `inner`."""
+    """Takes the settings of `algorithm` as its own. Its state holds that one's as `inner`.
+
+    Attributes:
+        algorithm: The algorithm inside. Its settings can be given here too.
+    """
 
     algorithm: Any = part(Algorithm)
 

@@ -24,6 +24,9 @@ class Decoded(Wrapper, tag="decoded"):
 
     It takes the settings of `algorithm` as its own. Models carry the decoder. The sizes in a
     result are the codes'; `model.genome.code` is the code and `model.genome.decoded()` the network.
+
+    Attributes:
+        decoder: An `ne.Decoder`, which makes a network of each code.
     """
 
     decoder: Decoder = static()

@@ -46,10 +46,10 @@ class Islands(Wrapper, tag="islands"):
     `ask` gives one island's genomes after another. In a run, a device holds only its own islands.
 
     Attributes:
-        num_islands: The populations.
-        migrate_every: Generations between migrations.
-        num_migrants: An island's fittest genomes, up to half of it, whose copies then take the
-            places of random children on the next island. With 0 the islands never meet.
+        num_islands: The number of populations. Each has `population_size` genomes.
+        migrate_every: The number of generations between migrations.
+        num_migrants: This many of an island's fittest genomes, up to half of it, are copied to the
+            next island. With 0 the islands never meet.
     """
 
     num_islands: int = count(8, high=2**16)

@@ -111,6 +111,9 @@ class Ring(NamedTuple):
 
             if self.num_devices == 1 and width == self.num_islands:
                 return on_group(islands)
+            if self.num_devices == 1 and self.num_islands % width == 0:
+                num_groups = self.num_islands // width
+                return joined(_in_turn(on_group, parted(islands, num_groups), num_groups))
             num_before = 0 if self.num_devices == 1 else self.numbers[0] % width
             num_groups = -(-(self.num_own + (self.num_devices > 1) * (width - 1)) // width)
             places = (jnp.arange(num_groups * width) - num_before).clip(0, self.num_own - 1)

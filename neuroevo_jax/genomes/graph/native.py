@@ -56,9 +56,17 @@ def packet(population: Genes) -> Packet:
 
 
 def breed(
-    run: Run, population: Any, rates: GraphRates, orders: Any, in_place: bool = False
+    run: Run,
+    population: Any,
+    rates: GraphRates,
+    orders: Any,
+    in_place: bool = False,
+    over: Any = None,
 ) -> tuple[Any, Array]:
-    """The children, and whether each capacity held each back [P, 2]; see `BreedTask`."""
+    """The children, and whether each capacity held each back [P, 2]; see `BreedTask`.
+
+    On a CPU they can be written `in_place` of the population, or `over` another of their size.
+    """
     size, parents, names = len(orders.seeds), packet(population), ("markings", "hidden_ids")
     each = orders.parents, orders.mates, orders.mutable, orders.gene_rate, orders.step
     chex.assert_shape([*each, orders.seeds], [*[(size,)] * len(each), (size, 4, 2)])
@@ -69,7 +77,13 @@ def breed(
     call = Call(
         "breed", parents, (*more, *own), [*results, shaped(size, 2, dtype=bool)], (), (size,)
     )
-    *genes, held_back = run(call._replace(num_in_place=in_place * len(results)))
+    if over is not None:
+        call = call.flat()
+        arrays = (*_arrays(over, _OF_NETWORK + names), *call.arrays)
+        call = call._replace(kernel="graph_breed_over", arrays=arrays)
+    *genes, held_back = run(
+        call._replace(num_in_place=(in_place or over is not None) * len(results))
+    )
     pairs = zip(_OF_NETWORK + names, genes, strict=True)
     made = {name: array for name, array in pairs if getattr(population, name) is not None}
     return population.replace(**made), held_back

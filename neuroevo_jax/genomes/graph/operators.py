@@ -100,7 +100,63 @@ def _with_options(genomes: GraphGenome, name: str, places: str, wanted: Any) -> 
 
 
 class GraphOperators(Operators, tag="graph-operators"):
-    """NEAT's operators for `GraphGenome`s. docs/settings.md explains every setting."""
+    """NEAT's operators for `GraphGenome`s.
+
+    Attributes:
+        hidden_activation: The activation of hidden nodes, as a name or a JAX function. Give a tuple
+            of up to 16, and each node has one of them.
+        output_activation: The activation of the outputs.
+        aggregation: How a hidden node joins its links: `'sum'`, `'product'`, `'max'`, `'min'` or
+            `'mean'`. Give a tuple, and each node has one of them.
+        recurrent: Whether links may run backwards, which gives the network memory.
+        time_constants: Whether each hidden node has a time constant. It needs `recurrent=True`.
+        max_hidden: The most hidden nodes. By default it is 46 plus the inputs and outputs, up to
+            128.
+        max_links: The most links, disabled ones included. By default it is the first genomes' links
+            plus four times `max_hidden`.
+        initial_hidden: A first genome links its inputs to its outputs, and also has from 0 to this
+            many fully linked hidden nodes.
+        initial_deviation: The standard deviation of first weights from the inputs and the bias, and
+            of weights that are drawn anew.
+        output_deviation: First weights from hidden nodes to outputs have this standard deviation,
+            divided by the square root of the number of hidden nodes.
+        scale_by_inputs: Whether first weights from the inputs are divided by the square root of
+            their number. The outputs' biases then start at 0, and in a recurrent network all biases
+            do.
+        mutation_rate: The share of children whose weights mutate.
+        weight_rate: In those children, the chance that each weight changes.
+        weight_step: The standard deviation of a change, for the median child.
+        step_spread: How much that step differs between children, as the standard deviation of its
+            logarithm. Some children then tune and some jump.
+        redraw_rate: The share of changes that draw the weight anew.
+        max_weight: Mutation takes no weight beyond plus or minus this. A weight that is already
+            larger is not pulled back.
+        add_node_rate: The chance that a child gets a new node on one of its links, with a random
+            activation.
+        beside_rate: The share of new nodes that leave their link enabled, and start with a small
+            weight out.
+        bias_deviation: The standard deviation of a new node's bias. With 0, it gets no link from
+            the bias.
+        add_link_rate: The chance that a child looks for a new link. It tries 16 random pairs of
+            nodes.
+        link_deviation: The standard deviation of a new link's weight.
+        delete_node_rate: The chance that a child loses a node is this times its number of hidden
+            nodes.
+        delete_link_rate: The chance that a child loses a link is this times its number of links
+            beyond the direct ones. The weaker of two random links goes.
+        activation_rate: The chance that one node of a child gets another activation.
+        aggregation_rate: The chance that one node of a child gets another aggregation.
+        time_constant_rate: The chance that one node of a child gets another time constant. It is
+            multiplied by 2 to the power of a standard normal number.
+        max_time_constant: A new node's time constant is drawn from 1 to this, evenly in its
+            logarithm.
+        enable_rate: The chance that each disabled link is enabled.
+        disable_rate: The chance that each enabled link is disabled.
+        inherit_disabled_rate: In a crossover, the chance that a link which one parent has disabled
+            is disabled in the child.
+        weight_coefficient: The distance between two genomes is their number of unmatched links,
+            plus this times the mean difference of the matched weights.
+    """
 
     _: KW_ONLY
     hidden_activation: Any = activation(("steep_tanh", "sin", "gauss"), several=True)
@@ -235,13 +291,11 @@ class GraphOperators(Operators, tag="graph-operators"):
         seeds = jax.vmap(genome_seeds, (0, None), out_axes=1)(keys, size)
         return _Orders(parents, mates, mutable, changes_weights * self.weight_rate, step, seeds)
 
-    def _make(
-        self, population: Any, orders: _Orders, in_place: bool = False
-    ) -> tuple[Any, Overflows]:
+    def _make(self, population: Any, orders: _Orders, **where_to: Any) -> tuple[Any, Overflows]:
         """Cross and mutate in one pass."""
         settings = settings_in_use(self, len(orders.parents))
         rates = GraphRates(*(settings[name].value for name in GraphRates._fields))
-        natively = functools.partial(native.breed, in_place=in_place)
+        natively = functools.partial(native.breed, **where_to)
         children, held_back = either("breed", natively, _breed, population, rates, orders)
         nodes, links = held_back.sum(axis=0, dtype=jnp.int32)
         return children, {"max_hidden": nodes, "max_links": links}
@@ -279,6 +333,13 @@ class GraphOperators(Operators, tag="graph-operators"):
         read = [(each.weights, each.markings, each.num_genes) for each in kept if each is not None]
         orders = self._orders(key, recycling.after_reading(parents, read), mates, mutable)
         return self._make(population, orders, in_place=True)
+
+    def mutants_over(
+        self, old: Any, key: Array, sources: Any, parents: Array, mutable: Array
+    ) -> tuple[Any, Overflows]:
+        if recycling.runner() is None:
+            return super().mutants_over(old, key, sources, parents, mutable)
+        return self._make(sources, self._orders(key, parents, parents, mutable), over=old)
 
     def add_difference(
         self, children: Any, population: Any, plus: Array, minus: Array, scale: Array

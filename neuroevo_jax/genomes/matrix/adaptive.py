@@ -27,7 +27,25 @@ from neuroevo_jax.kernels.layouts import StepRates
 
 
 class AdaptiveOperators(MatrixOperators, tag="adaptive-operators"):
-    """`AdaptiveGASP`'s operators. docs/settings.md explains every setting."""
+    """`AdaptiveGASP`'s operators.
+
+    Attributes:
+        activation: The activation of hidden nodes, as a name or a JAX function.
+        initial_deviation: First weights into a hidden node have this standard deviation, divided by
+            the square root of the number of inputs.
+        output_deviation: First weights into an output have this standard deviation, divided by the
+            square root of the number of hidden nodes.
+        mutation_rate: The share of children whose weights take Gaussian steps.
+        weight_rate: In those children, the chance that each weight takes a step.
+        weight_step: The standard deviation of a step, for the median child.
+        step_spread: How much that step differs between children, as the standard deviation of its
+            logarithm.
+        add_node_rate: The chance that a child gains a node.
+        delete_node_rate: The chance that a child loses the node with the least weight on the
+            outputs.
+        link_deviation: The standard deviation of a new node's weights out, and of a newly enabled
+            link's weight.
+    """
 
     _: KW_ONLY
     activation: Any = activation("tanh")

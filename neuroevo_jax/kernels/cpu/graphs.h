@@ -18,17 +18,34 @@ struct Table {
   GeneFinder<Alone> Finder() const { return {entries.get(), room}; }
 };
 
+// `make(finder, index)` for each child of the task.
+template <typename Make>
+ffi::Future EachChild(Pool pool, const BreedTask& task, Make make) {
+  const double cost = task.size * 4.0 * (100 + task.parents.LinksOf(0));
+  return ShareOut(pool, task.size, 32, cost, [=] {
+    return [=, table = Table(task.parents.max_links)](int64_t first, int64_t end) {
+      GeneFinder<Alone> finder = table.Finder();
+      for (int64_t i = first; i < end; ++i) make(finder, i);
+    };
+  });
+}
+
 inline ffi::Future Breed(Pool pool, Reader call) {
   BreedTask task(call);
   const bool is_in_place = task.children.weights == task.parents.weights;
   const auto stash = is_in_place ? std::make_shared<Stash>(task) : nullptr;
-  const double cost = task.size * 4.0 * (100 + task.parents.LinksOf(0));
-  return ShareOut(pool, task.size, 32, cost, [=, kept = stash] {
-    return [=, table = Table(task.parents.max_links)](int64_t first, int64_t end) {
-      GeneFinder<Alone> finder = table.Finder();
-      for (int64_t i = first; i < end; ++i)
-        task.Inherit(i, finder, is_in_place), task.Restructure(i);
-    };
+  return EachChild(pool, task, [=, kept = stash](GeneFinder<Alone>& finder, int64_t i) {
+    task.Inherit(i, finder, is_in_place), task.Restructure(i);
+  });
+}
+
+// The first arguments are tidy genomes that become the children. One without a parent stays.
+inline ffi::Future BreedOver(Pool pool, Reader call) {
+  for (size_t i = 0; i < sizeof(Children) / sizeof(void*); ++i) call.Argument<char>();
+  const BreedTask task(call);
+  return EachChild(pool, task, [=](GeneFinder<Alone>& finder, int64_t i) {
+    task.held_back[2 * i] = task.held_back[2 * i + 1] = false;
+    if (task.fitter[i] >= 0) task.Inherit(i, finder, true), task.Restructure(i);
   });
 }
 

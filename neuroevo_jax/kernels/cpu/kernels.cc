@@ -228,6 +228,7 @@ KERNEL(matrix_redraw, RedrawKernel);
 KERNEL(matrix_move, MoveKernel);
 KERNEL(matrix_subtract, MatrixDifferenceKernel);
 KERNEL(graph_breed, Breed);
+KERNEL(graph_breed_over, BreedOver);
 KERNEL(add_difference, AddDifferences);
 KERNEL(assign_species, AssignSpecies);
 KERNEL(count_links, CountLinks);

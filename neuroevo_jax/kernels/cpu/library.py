@@ -18,6 +18,7 @@ _SYMBOLS = (
     *("graph_loss", "graph_outputs", "graph_pack", "graph_breed"),
     *("packed_step", "packed_balance"),
     *("add_difference", "assign_species", "count_links", "sketch_links", "refill", "fence"),
+    "graph_breed_over",
     *("pack_bits", "push_poles", "stable_order", "chain_ranks", "read_clock"),
 )
 # These take any leading axes as more items. To the others, a batch is more runs.

@@ -96,7 +96,9 @@ class RowProblem(Problem):
         return self._weighted_means(self.losses_of(outputs, models.schema))
 
     def error(self, model: Model) -> float:
-        return self.weighted_mean(self.losses_of(self.outputs(model)[None], model.schema))
+        # As in `errors`, so that a run and a sweep give the same bits.
+        outputs = model.each_alone(self._inputs_for(model.schema, None))
+        return self.weighted_mean(self.losses_of(outputs[None], model.schema))
 
     def _store_table(self, field: str, names_field: str) -> None:
         given, names = getattr(self, field), getattr(self, names_field)

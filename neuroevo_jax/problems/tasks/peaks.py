@@ -78,8 +78,8 @@ class MovingPeaks(Settings, Problem):
     averaged over every evaluation so far.
 
     Attributes:
-        num_dimensions: Coordinates, and so outputs.
-        num_peaks: Cones.
+        num_dimensions: The number of coordinates, and so of outputs.
+        num_peaks: The number of cones.
         change_every: Generations between changes. The scenario's 5,000 evaluations are 50
             generations of 100 genomes; otherwise set 5,000 over the genomes that `ask` gives.
         shift: How far each cone moves in a change.
