@@ -1,6 +1,7 @@
-"""How long `ne.NEAT()` takes to reach the error that neat-python reaches in 40 generations.
+"""How long `ne.NEAT()` takes to reach the error that neat-python reaches in 100 generations.
 
-Both have 150 genomes. neat-python has the rates in neat_python.ini. Needs the `bench` extra.
+Both have 150 genomes and the same unscaled rows. neat-python has the rates in neat_python.ini.
+Needs the `bench` extra.
 """
 
 import os
@@ -12,7 +13,7 @@ import peers
 import neuroevo_jax as ne
 from neuroevo_jax.bench.timing import describe_machine
 
-GENERATIONS, SEEDS = 40, range(3)
+GENERATIONS, SEEDS = 100, range(3)
 HEADING = """\
 | Task | MSE | neat-python, s | Here: generations | Here, s | The same with compiling |
 |---|---|---|---|---|---|"""
@@ -28,7 +29,7 @@ def to_error(problem, error, seed):
 
 def row(name, x, y):
     theirs = [peers.neat_python(x, y, 150, GENERATIONS, seed) for seed in SEEDS]
-    problem = ne.Regression(x, y)
+    problem = ne.Regression(x, y, scale=False)
     first, _ = to_error(problem, theirs[0].error, SEEDS[0])
     ours = [to_error(problem, each.error, seed) for seed, each in zip(SEEDS, theirs, strict=True)]
     their_seconds, error, _ = np.median(theirs, axis=0)
@@ -40,6 +41,6 @@ def row(name, x, y):
 if __name__ == "__main__":
     os.environ["NEUROEVO_JAX_CACHE"] = "off"
     print(f"{describe_machine()}\n\n{HEADING}")
-    building, curve = ne.datasets.simulated_building()[0], ne.problems.StaticOptimum()
-    print(row("The simulated building", building.x, building.y))
+    curve, x = ne.problems.StaticOptimum(), np.random.default_rng(0).uniform(-1, 1, (200, 2))
     print(row("The DynNEAT paper's static curve", np.asarray(curve.x), np.asarray(curve.target())))
+    print(row("A wavy surface of two inputs", x, 0.5 * np.sin(3 * x[:, :1]) + 0.3 * x[:, 1:] ** 2))

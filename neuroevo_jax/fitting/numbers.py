@@ -17,6 +17,25 @@ WITH_UNIT = (
     r"|([A-Z]{3}\s|[\u20a0-\u20cf]\s?)[-+]?[0-9][0-9.,]*"
 )
 _BETWEEN_GROUPS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+_WORD = 8  # bytes
+_FIRST_BYTES = np.array([256**number - 1 for number in range(_WORD + 1)], np.uint64)
+
+
+def _numbered(codes: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """For each span of bytes, a number from 0 that only equal spans share.
+
+    They are compared a word at a time, since making a string of each would take twice as long.
+    """
+    words = np.ndarray(len(codes) - _WORD + 1, "<u8", codes, strides=(1,))
+    numbers, unfinished, num_used = np.zeros(len(starts), np.int64), np.arange(len(starts)), 1
+    while len(unfinished):
+        lengths = ends - starts
+        own, kinds = pd.factorize(words[starts] & _FIRST_BYTES[np.minimum(lengths, _WORD)])
+        own, kinds = pd.factorize(numbers[unfinished] * len(kinds) + own)
+        numbers[unfinished], num_used = num_used + own, num_used + len(kinds)
+        longer = np.flatnonzero(lengths > _WORD)
+        unfinished, starts, ends = unfinished[longer], starts[longer] + _WORD, ends[longer]
+    return pd.factorize(numbers)[0]
 
 
 class Texts(NamedTuple):
@@ -35,13 +54,17 @@ class Texts(NamedTuple):
     def of(cls, texts: pd.Series) -> Self:
         """For texts without NUL."""
         joined = "\0".join(texts.tolist())
-        codes = np.frombuffer(bytearray(joined, "utf-8"), np.uint8)
+        codes = np.frombuffer(bytearray(joined, "utf-8") + bytes(_WORD), np.uint8)
         is_digit = codes - ord("0") < 10
         follows_digit = is_digit[1:] & is_digit[:-1]
         codes[1:] -= follows_digit * (codes[1:] - ord("1"))
-        each = codes.tobytes().decode().split("\0") if len(texts) else []
-        places, shapes = pd.factorize(np.fromiter(each, object, len(texts)))
-        return cls(texts, list(shapes), places, joined)
+        ends = np.flatnonzero(codes == 0)[: len(texts)]
+        starts = np.r_[0, ends + 1][:-1]
+        places = _numbered(codes, starts, ends)
+        examples = np.zeros(places.max(initial=-1) + 1, int)
+        examples[places] = np.arange(len(places))
+        data, spans = codes.tobytes(), zip(starts[examples], ends[examples], strict=True)
+        return cls(texts, [data[start:end].decode() for start, end in spans], places, joined)
 
     def only(self, mask: pd.Series) -> "Texts":
         """Those in the mask."""
@@ -57,7 +80,7 @@ class Texts(NamedTuple):
 
     def some_have(self, pattern: str) -> bool:
         """Whether any has it somewhere."""
-        return bool(self.are(f"(?s:.*?(?:{pattern}).*)").any())
+        return any(map(re.compile(pattern, re.DOTALL).search, self.shapes))
 
 
 def _groupers(mark: str) -> str:

@@ -136,9 +136,16 @@ def _gap_codes(table: pd.DataFrame, wanted: Choices) -> dict[str, tuple[float, .
     return codes
 
 
+def _is_constant(column: pd.Series) -> bool:
+    """A gap among numbers is filled, but one among labels is a value of its own."""
+    if column.dtype == float:
+        return not column.min() < column.max()
+    return column.nunique(dropna=False) <= 1
+
+
 def _useless(x: pd.DataFrame, y: pd.Series, asked_for: Sequence[str]) -> dict[str, str]:
     """The columns that say nothing of new rows, and why. One that may be an id is refused."""
-    constant = [str(n) for n in x if x[n].nunique() + (x[n].dtype != float and x[n].hasnans) <= 1]
+    constant = [str(name) for name in x if _is_constant(x[name])]
     measured = x[~x.join(y).duplicated()].drop(columns=constant).select_dtypes(float).items()
     own = {str(name): values.to_numpy() for name, values in measured if name not in asked_for}
     ids = [name for name in own if screening.is_id(name, own[name])]

@@ -90,7 +90,9 @@ def _split(lines: list[str], first: int, separator: str) -> pd.DataFrame:
             f"with {separator!r} as the separator. {_LAYOUT_HINT}"
         )
     cells = np.full((len(widths), widths[0]), "", object)
-    cells[np.arange(widths[0]) < widths[:, None]] = np.fromiter(map(str.strip, texts), object)
+    cells[np.arange(widths[0]) < widths[:, None]] = np.fromiter(
+        map(str.strip, texts), object, len(texts)
+    )
     return pd.DataFrame(cells, np.array(starts[:-1]), dtype=object, copy=False)
 
 

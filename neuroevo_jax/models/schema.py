@@ -1,5 +1,6 @@
 """What a model's inputs and outputs mean."""
 
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -34,7 +35,7 @@ def _indicators(
         cell if isinstance(cell, str) else _spelt_as(levels, cell)
         for cell in cells.ravel().tolist()
     ]
-    places = np.array([known.get(text, -1) for text in texts]).reshape(cells.shape)
+    places = np.fromiter(map(known.get, texts, itertools.repeat(-1)), int).reshape(cells.shape)
     others = np.flatnonzero(places < 0)
     is_gap = np.zeros(cells.shape, bool)
     is_gap.flat[others] = are_gaps(cells.flat[others])

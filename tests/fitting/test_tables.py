@@ -380,6 +380,20 @@ def test_whole_categories_stay_known_beside_a_gap():
     np.testing.assert_array_equal(inputs, [[0, 1], [1, 0], [np.nan, np.nan]])
 
 
+@pytest.mark.parametrize("size", [0, 1, 5000])
+def test_texts_of_any_length_share_a_shape_only_if_they_have_it(size):
+    random = np.random.default_rng(size)
+    stems = ["", "abcdefg", "abcdefgh", "é" * 8, "x" * 23, "0123456789" * 4]
+    cells = [
+        random.choice(stems) + "".join(random.choice(list("07a²"), random.integers(0, 4)))
+        for _ in range(size)
+    ]
+    texts = numbers.Texts.of(pd.Series(cells, dtype=object))
+    wanted = [re.sub("(?<=[0-9])[0-9]", "1", cell) for cell in cells]
+    assert [texts.shapes[place] for place in texts.places] == wanted
+    assert len(texts.shapes) == len(set(wanted))
+
+
 def test_no_pattern_tells_a_text_from_its_shape():
     random = np.random.default_rng(0)
     letters = list("0001123456789..,, -+eEm²%$/:\n\u00a0")
