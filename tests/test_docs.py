@@ -126,7 +126,8 @@ def anchors(page):
 
 def test_links_lead_somewhere():
     for page in (*PAGES, ROOT / "CHANGELOG.md"):
-        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text("utf-8")):
+        prose = re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.S)
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", prose):
             target = page.parent / name if name else page
             assert target.exists(), (page.name, name)
             assert not anchor or anchor in anchors(target), (page.name, name, anchor)
