@@ -111,6 +111,14 @@ def _next_cut(bench: _Bench, genome: GraphGenome, cut: np.ndarray, tolerance: fl
     return next((each for each in tries if bench.holds(each, tolerance)), None)
 
 
+def _usual_tolerance(bench: _Bench, no_cut: np.ndarray, problem: Problem) -> float:
+    whole, bare = bench.scores(np.stack([no_cut, ~no_cut])).mean(axis=1)
+    # 1 / (1 + loss) is near 1 for any good model. This is what a share of the loss costs it.
+    size = whole * (1 - whole) if getattr(problem, "reciprocal", False) else abs(whole)
+    # A fitness may have any offset, but what the links gain does not depend on that.
+    return 0.01 * float(np.fmin(size, abs(whole - bare)))
+
+
 def prune(
     model: Model | Genome | Result | Fit,
     problem: Problem,
@@ -127,7 +135,7 @@ def prune(
         model: One network, or a result or a fit for its winner.
         problem: What must not get worse. Where it is noisy, every cut is confirmed on fresh keys.
         tolerance: The fitness that may be lost in all, in the problem's own units. By default
-            a hundredth of the size of the model's own.
+            a hundredth of the model's loss or fitness, or of what its links gain if that is less.
         seed: Chooses those keys.
         generation: The generation, for a problem that moves.
     """
@@ -145,7 +153,7 @@ def prune(
     bench = _Bench(genome, scorer, check_seed(seed), check_count("generation", generation))
     cut = np.zeros(genome.max_links, bool)
     if tolerance is None:
-        tolerance = 0.01 * abs(bench.scores(cut[None]).mean())
+        tolerance = _usual_tolerance(bench, cut, problem)
     while (larger := _next_cut(bench, genome, cut, tolerance)) is not None:
         cut = larger
     wiring = without_dead_nodes(genome.without(cut).wiring(), genome.arity)

@@ -103,6 +103,7 @@ def test_help_explains_every_setting(kind):
         (lambda: ne.GASP().replace(populationsize=9), "population_size"),
         (lambda: ne.Islands(ne.NEAT(), add_nodes_rate=0), "add_node_rate"),
         (lambda: ne.GraphOperators(recurent=True), "recurrent"),
+        (lambda: ne.NEAT(activation="relu"), "activation_rate or hidden_activation or output_.*"),
         (lambda: ne.Refinement(step=3), "steps"),
         (lambda: ne.NEAT().in_use("survival"), "survival_rate"),
         (lambda: ne.grid(ne.NEAT(), weight_steps=[1]), "weight_step"),
@@ -111,6 +112,26 @@ def test_help_explains_every_setting(kind):
 def test_a_wrong_name_gets_the_nearest_right_one(mistake, wanted):
     with pytest.raises((TypeError, ValueError), match=rf"did you mean {wanted}\?"):
         mistake()
+
+
+def test_a_users_class_keeps_its_docstring_and_its_constructor():
+    class Mine(ne.Operators):
+        """Mine.
+
+        Attributes:
+            width (float): Typed.
+
+        Example:
+            Mine(half=2)
+        """
+
+        width: float = 1.0
+
+        def __init__(self, half=1):
+            object.__setattr__(self, "width", 2 * half)
+
+    assert Mine(half=2).width == 4
+    assert all(part in Mine.__doc__ for part in ("(float): Typed.", "Mine(half=2)", "mutate_fn"))
 
 
 def test_every_public_name_has_a_docstring():

@@ -1,4 +1,5 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -55,3 +56,17 @@ def test_a_link_is_counted_alike_everywhere():
     assert genomes.links().count(np.ones(5, bool))[1] == counts.sum()
     for model, count in zip(ne.Model(genomes), counts, strict=True):
         assert count == model.plain().num_links == np.count_nonzero(model.genome.wiring().weights)
+
+
+@pytest.mark.parametrize("fitness", ["minus the loss", "reciprocal", "with an offset"])
+def test_the_default_tolerance_keeps_the_error_whatever_the_fitness_counts_from(fitness):
+    train, _ = ne.datasets.simulated_building()
+    x, y = np.float32(train.x[:200]), np.float32(train.y[:200])
+    rows = ne.Regression(x, y, reciprocal=fitness == "reciprocal")
+    model = ne.run(ne.AdaptiveGASP(), rows, 40).best
+    allowed = 0.01 * rows.error(model)
+    problem = rows
+    if fitness == "with an offset":
+        problem = ne.Objective(lambda network, *_: 4 - jnp.mean((network(x) - y) ** 2), 14, 1)
+        allowed = 0.01 * y.var()
+    assert rows.error(ne.prune(model, problem)) <= rows.error(model) + 1.1 * allowed

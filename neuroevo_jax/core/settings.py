@@ -223,6 +223,8 @@ def explanations(kind: Any, usual: Any = None) -> dict[str, Explanation]:
 def _explain_in_docstring(kind: Any) -> None:
     """So that `help` explains the settings that a class inherits, and those of its parts."""
     text, kind._meanings = split_docstring(kind.__doc__, "Attributes")
+    if not kind.__module__.startswith("neuroevo_jax."):  # a user's may hold more than we read
+        text = inspect.cleandoc(kind.__doc__ or "")
     entries = [
         f"    {name}{f' = {default}' if default else ''}\n"
         + textwrap.fill(meaning, 92, initial_indent=" " * 8, subsequent_indent=" " * 8)
@@ -233,11 +235,11 @@ def _explain_in_docstring(kind: Any) -> None:
         kind.__doc__ = "\n".join([text, "", "Settings:", *entries])
 
 
-def _hand_down(kind: Any, given: dict[str, Any]) -> dict[str, Any]:
+def _hand_down(kind: Any, parameters: Collection[str], given: dict[str, Any]) -> dict[str, Any]:
     """Arguments for the fields of `kind`, with the settings of its parts moved into those."""
     fields = {field.name: field for field in dataclasses.fields(kind)}
-    own = {name: value for name, value in given.items() if name in fields}
-    known = set(fields)
+    known = set(parameters)
+    own = {name: value for name, value in given.items() if name in known}
     for field in _parts(kind):
         value, wanted = given.get(field.name, field.default), field.metadata["part"]
         if not isinstance(value, wanted):
@@ -266,7 +268,9 @@ def _take_settings_of_parts(kind: Any) -> None:
     def construct_with_parts(self: Any, *arguments: Any, **settings: Any) -> None:
         positional = signature.bind_partial(self, *arguments).arguments
         del positional["self"]
-        construct(self, **_hand_down(kind, dict(**positional, **settings)))
+        construct(
+            self, **_hand_down(kind, list(signature.parameters)[1:], dict(**positional, **settings))
+        )
 
     shown = dict(signature.parameters)
     for field in _parts(kind):
@@ -288,10 +292,12 @@ class Settings(Node):
         def __init__(self, *arguments: Any, **settings: Any) -> None: ...
 
     def __init_subclass__(cls, tag: str | None = None) -> None:
+        has_own_constructor = "__init__" in vars(cls)
         super().__init_subclass__(tag)
         _explain_in_docstring(cls)
         fields = dataclasses.fields(cls)  # type: ignore[arg-type]
-        if any(field.metadata.keys() & {"check", "part"} for field in fields):
+        is_checked = any("check" in field.metadata for field in fields)
+        if _parts(cls) or (is_checked and not has_own_constructor):
             _take_settings_of_parts(cls)
 
     def __post_init__(self) -> None:

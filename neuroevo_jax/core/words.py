@@ -14,8 +14,10 @@ def counted(number: int, noun: str) -> str:
 
 def suggestion(name: str, known: Collection[str]) -> str:
     """What to tell someone who gave a wrong name: the nearest known one, or else all of them."""
-    near = difflib.get_close_matches(name, known, 1)
-    return f"did you mean {near[0]}?" if near else f"choose from {', '.join(known)}"
+    near = [each for each in known if name in re.split("[_-]", each)]
+    if not 0 < len(near) <= 4:
+        near = difflib.get_close_matches(str(name), known, 1, cutoff=0.75)
+    return f"did you mean {' or '.join(near)}?" if near else f"choose from {', '.join(known)}"
 
 
 def split_docstring(docstring: str | None, section: str) -> tuple[str, dict[str, str]]:

@@ -110,9 +110,11 @@ class Operators(Settings, tag="operators"):
         cross_key, mutation_key = split(key)
         return self.mutate(mutation_key, self.cross(cross_key, population, parents, mates), mutable)
 
-    def replace_by_children(self, *arguments: Any, kept: Any) -> tuple[Any, Overflows]:
+    def replace_by_children(
+        self, key: Array, population: Any, parents: Array, mates: Array, mutable: Array, kept: Any
+    ) -> tuple[Any, Overflows]:
         """`breed`, for a population of which nothing is needed after but the genomes in `kept`."""
-        return self.breed(*arguments)
+        return self.breed(key, population, parents, mates, mutable)
 
     def mutants_over(
         self, old: Any, key: Array, sources: Any, parents: Array, mutable: Array

@@ -22,7 +22,7 @@ def _keeping_nan(extreme: Callable[[list[float]], float]) -> Callable[[list[floa
 # The activations' functions, and the operations of an `Expression`.
 _ON_ARRAYS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in ("abs", "cos", "exp", "floor", "log", "sin", "sqrt")},
-    **dict.fromkeys(("sigmoid", "logistic"), lambda z: 0.5 + 0.5 * np.tanh(0.5 * z)),
+    **dict.fromkeys(("sigmoid", "logistic"), lambda z: 1 / (1 + np.exp(-z))),
     "identity": lambda z: z,
     "tanh": np.tanh,
     "relu": lambda z: np.maximum(z, 0),
@@ -42,7 +42,9 @@ _ON_ARRAYS: dict[str, Callable[..., Any]] = {
 # The same for floats, as source.
 _ON_FLOATS = {
     **{name: name + "({0})" for name in ("cos", "erf", "exp", "log", "sin", "sqrt", "tanh")},
-    **dict.fromkeys(("sigmoid", "logistic"), "0.5 + 0.5 * tanh(0.5 * {0})"),
+    **dict.fromkeys(
+        ("sigmoid", "logistic"), "1.0 / (1.0 + exp(-{0})) if {0} > -700.0 else exp({0})"
+    ),
     "abs": "fabs({0})",
     "floor": "float(floor({0}))",
     "relu": "0.0 if {0} < 0.0 else {0}",

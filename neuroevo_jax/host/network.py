@@ -1,6 +1,7 @@
 """Networks in NumPy and float64, for simulators that take one step at a time."""
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -199,6 +200,27 @@ class PlainNetwork:
     def _pass(self) -> Any:
         return (_VariedPass if self._plan.kinds else _Pass)(self._plan)
 
+    @functools.cached_property
+    def _link_by_link(self) -> _VariedPass:
+        kinds = self._plan.kinds or (("sum", 1.0),) * len(self._plan.weights)
+        return _VariedPass(self._plan._replace(kinds=kinds))
+
+    def _values(self, state: Any, x: np.ndarray, is_one_row: bool) -> Any:
+        """The nodes' values [..., N], which for one row may be a list."""
+        own = self._pass
+        centred = x if own.offset is None else x - own.offset
+        if is_one_row and own.nodes and (not self.recurrent or np.ndim(state) == 1):
+            try:
+                if math.isfinite(sum(values := own.node_by_node(state, centred))):
+                    return values
+            except (ArithmeticError, ValueError):  # where NumPy gives NaN or infinity
+                pass
+        state = np.asarray(state) if self.recurrent else None
+        if np.isfinite(values := own.in_layers(state, centred)).all():
+            return values
+        # A matrix product would carry NaN and infinity along links that do not exist.
+        return self._link_by_link.in_layers(state, x)
+
     @property
     def num_links(self) -> int:
         """The number of links, with those from the bias."""
@@ -221,18 +243,8 @@ class PlainNetwork:
             for codes in self._plan.codes:
                 x = np.where(x == codes, np.nan, x)
             x = np.where(np.isnan(x), self._plan.fill, x)
-        if own.offset is not None:
-            x = x - own.offset
-        values: Any = None
-        if is_one_row and own.nodes and (not self.recurrent or np.ndim(state) == 1):
-            try:
-                values = own.node_by_node(state, x)
-                outputs = np.array(values[own.num_hidden :])
-            except (ArithmeticError, ValueError):  # where NumPy gives NaN or infinity
-                pass
-        if values is None:
-            values = own.in_layers(np.asarray(state) if self.recurrent else None, x)
-            outputs = values[..., own.num_hidden :]
+        values, first = self._values(state, x, is_one_row), own.num_hidden
+        outputs = np.array(values[first:]) if type(values) is list else values[..., first:]
         if self.recurrent:
             state = self.initial_state(outputs.shape[:-1])
             state[..., own.kept] = values

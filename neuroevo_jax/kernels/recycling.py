@@ -34,7 +34,7 @@ def fenced(run: Run, values: T, after: Any = ()) -> T:
     own barriers before it decides what to copy.
     """
     leaves, structure = jax.tree.flatten(values)
-    # Keys are whole numbers, which nothing rounds.
+    # A kernel cannot take keys, and fusing them changes no bit.
     places = [n for n, leaf in enumerate(leaves) if not _is_key(leaf)]
     arrays = [jnp.asarray(leaves[place]) for place in places]
     results = [shaped(*array.shape, dtype=array.dtype) for array in arrays]

@@ -26,7 +26,7 @@ _TEMPLATES = {
     "gt": "({} > {})",
     "eq": "({} == {})",
     "where": "({1} if {0} else {2})",
-    "logistic": "(0.5 + 0.5 * tanh(0.5 * {}))",
+    "logistic": "(1 / (1 + exp(-{})))",
 }
 _RESERVED = re.compile(
     r"[uhsor]\d+|row|out|prediction|max|min|round|int|missing|" + "|".join(ACTIVATIONS)

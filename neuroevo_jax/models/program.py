@@ -34,7 +34,7 @@ _OPERATIONS = {
     "div": "divide({}, {})",
     "max": "higher({}, {})",
     "min": "lower({}, {})",
-    "logistic": _FUNCTIONS["sigmoid"],
+    "logistic": "exp(lower({0}, 0.0)) / (1.0 + exp(-fabs({0})))",
     "gt": "1.0 * ({} > {})",
     "eq": "1.0 * ({} == {})",
     "where": "choose({} != 0, {}, {})",

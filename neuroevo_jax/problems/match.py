@@ -89,6 +89,18 @@ def strangers(key: Array, population: Genome, number: int) -> Genome:
     return genomes.with_weights(jnp.where(genomes.enabled, drawn, 0))
 
 
+def _one_number(score: Any) -> Array:
+    if isinstance(score, str) or not jax.tree_util.all_leaves([score]) or jnp.size(score) != 1:
+        shown = f"the shape {score.shape}" if isinstance(score, Array) else repr(score)
+        raise ValueError(f"game must return one number, the first network's score; got {shown}")
+    return jnp.asarray(score, default_float()).reshape(())
+
+
+class _Game(OfNetworks):
+    def apply(self, *arguments: Any) -> Array:
+        return _one_number(super().apply(*arguments))
+
+
 class Match(Problem):
     """A game for two networks, which evolve by playing each other.
 
@@ -135,18 +147,13 @@ class Match(Problem):
 
     def scorer(self, scaling: Scaling, schema: Schema) -> Scorer:
         # A subclass may use `game` in its own way.
-        is_plain = type(self) is Match and not isinstance(self.game, OfNetworks)
-        own = self.replace(game=OfNetworks(self.game)) if is_plain else self
+        is_plain = type(self) is Match and not isinstance(self.game, _Game)
+        own = self.replace(game=_Game(self.game)) if is_plain else self
         return super(Match, own).scorer(scaling, schema)
 
     def _play(self, first: Any, second: Any, key: Array) -> Array:
         with explaining_plain_python(self.game):
-            score = self.game(first, second, key)
-        if not jax.tree_util.all_leaves([score]) or jnp.size(score) != 1:
-            raise ValueError(
-                f"game must return one number, the first network's score; got {score!r}"
-            )
-        return jnp.asarray(score, default_float()).reshape(())
+            return _one_number(self.game(first, second, key))
 
     def _in_both_seats(self, own: Any, other: Any, key: Array) -> Array:
         """One key serves both games, so that luck favours neither player."""

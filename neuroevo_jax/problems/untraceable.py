@@ -15,7 +15,7 @@ import numpy as np
 from neuroevo_jax.core.tracing import notes_on
 from neuroevo_jax.runtime.user_function import Trace
 
-_REMEDY = "use ne.PythonObjective, or write it with jax.numpy and jax.random"
+_REMEDY = "write it with jax.numpy and jax.random or, for a fitness, use ne.PythonObjective"
 _TRACER_ERRORS = (
     jax.errors.ConcretizationTypeError,
     jax.errors.TracerArrayConversionError,
@@ -50,7 +50,7 @@ def explaining_plain_python(function: Any) -> Iterator[None]:
         own = [line for line in traceback.extract_tb(error.__traceback__) if line.filename == file]
         place = f" at line {own[-1].lineno} of {Path(own[-1].filename).name}" if own else ""
         raise TypeError(
-            f"Objective compiles fn, which runs plain Python{place}: {_REMEDY}"
+            f"your function is compiled, but runs plain Python{place}: {_REMEDY}"
         ) from None
 
 
@@ -81,8 +81,8 @@ def read_unfrozen(function: Callable[..., Any], read: Callable[[], Trace]) -> Tr
     for _ in range(_NUM_LOOKS if has_drawn else "is_steady" not in notes):
         if (again := read().digest) is None or again.text != trace.digest.text:
             raise TypeError(
-                "Objective compiles fn, so what it draws from NumPy or Python would be frozen into "
-                f"a constant: {_REMEDY}"
+                "your function is compiled, so what it draws from NumPy or Python would be frozen "
+                f"into a constant: {_REMEDY}"
             )
     notes["is_steady"] = True
     return trace

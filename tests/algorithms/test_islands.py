@@ -60,7 +60,7 @@ def test_the_history_is_of_all_islands_together(inner):
 
 
 def test_islands_go_outside():
-    with pytest.raises(ValueError, match="Islands goes around all else"):
+    with pytest.raises(ValueError, match="Islands cannot be inside"):
         ne.Pareto(ne.Islands(ne.GASP()))
 
 

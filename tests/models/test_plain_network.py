@@ -59,6 +59,32 @@ def test_a_users_activation(function):
     np.testing.assert_allclose(stepped(model.plain(), X), model(X), atol=1e-12)
 
 
+@pytest.mark.parametrize(
+    ("function", "x", "wanted"), [(jnp.sqrt, 4.0, [2, np.nan]), (jnp.exp, -800.0, [0, np.inf])]
+)
+def test_a_node_that_is_not_finite_spoils_only_what_it_is_linked_to(function, x, wanted):
+    links = [1, -1, 1, 1], 2, 4, [0, 0, 2, 3], [2, 3, 4, 5], [True] * 4, [1, 2, 3, 4], [1, 2]
+    model = ne.Model(ne.GraphGenome(*links, 1, 2, hidden_activation=function))
+    assert model.each_alone(np.array([x]))[0] == wanted[0]
+    for way in (model, model.plain()):
+        np.testing.assert_array_equal(way(np.array([x])), wanted)
+        np.testing.assert_array_equal(way(np.full((3, 1), x)), [wanted] * 3)
+
+
+def test_the_sigmoid_keeps_its_lower_tail():
+    def log_sigmoid(z):
+        return jnp.log(jax.nn.sigmoid(z))
+
+    genome = ne.GraphGenome(
+        [1], 0, 1, [0], [3], [True], [1], [0], 1, 1, output_activation=log_sigmoid
+    )
+    model, x = ne.Model(genome), np.array([[3.0], [-36], [-40], [-705]])
+    exec(model.to_python(), exported := {})
+    in_python = [exported["step"]([], row)[1] for row in x]
+    for outputs in (model(x), [model(row) for row in x], in_python):
+        np.testing.assert_allclose(outputs, -np.logaddexp(0, -x), 1e-12)
+
+
 def test_a_wiring_that_is_not_the_network_is_refused():
     class Doubled(ne.MatrixGenome):
         def network(self):

@@ -262,7 +262,7 @@ def test_runs_of_one_arm_must_have_had_the_same_limits(whole):
         ({"arms": ["NEAT"]}, KeyError, "no arm 'NEAT'"),
         ({"seeds": [0, 9]}, KeyError, "no seed 9"),
         ({"mutation_rate": 0.5}, ValueError, r"they have \[0.1, 0.2, 0.3\]"),
-        ({"rate": 0.1}, ValueError, "no arm has the setting 'rate'; did you mean"),
+        ({"kil_rate": 0.1}, ValueError, "no arm has the setting 'kil_rate'; did you mean"),
         ({"seeds": []}, ValueError, "at least one"),
     ],
 )

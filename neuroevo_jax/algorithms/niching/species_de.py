@@ -27,8 +27,8 @@ class SpeciesDE(SeededAlgorithm, tag="species-de"):
 
     Attributes:
         genomes_per_species: The size of a species, unless that would make more than 256.
-        crossover_rate: The share of trials, and of the genomes that top a species up, that add a
-            difference. All trials mutate.
+        crossover_rate: Each member competes with a mutated child, its trial. This share of the
+            trials, and of the genomes that top a species up, also add a difference.
         difference_scale: The multiple of the difference between two members that a trial adds.
     """
 

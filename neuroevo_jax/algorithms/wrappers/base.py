@@ -25,7 +25,7 @@ class Wrapper(Algorithm):
         name = type(self).__name__
         if self.algorithm.is_outermost:
             inner = type(self.algorithm).__name__
-            raise ValueError(f"{inner} goes around all else, and cannot be inside {name}")
+            raise ValueError(f"{inner} cannot be inside {name}, or inside any other wrapper")
 
     def _refuse_twice(self, setting: str) -> None:
         if hasattr(self.algorithm, setting):

@@ -326,10 +326,11 @@ class GraphOperators(Operators, tag="graph-operators"):
             return super().breed(key, population, parents, mates, mutable)
         return self._make(population, self._orders(key, parents, mates, mutable))
 
-    def replace_by_children(self, *arguments: Any, kept: Any) -> tuple[Any, Overflows]:
+    def replace_by_children(
+        self, key: Array, population: Any, parents: Array, mates: Array, mutable: Array, kept: Any
+    ) -> tuple[Any, Overflows]:
         if recycling.runner() is None:
-            return self.breed(*arguments)
-        key, population, parents, mates, mutable = arguments
+            return self.breed(key, population, parents, mates, mutable)
         read = [(each.weights, each.markings, each.num_genes) for each in kept if each is not None]
         orders = self._orders(key, recycling.after_reading(parents, read), mates, mutable)
         return self._make(population, orders, in_place=True)
