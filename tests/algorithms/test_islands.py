@@ -114,6 +114,7 @@ def run_here():
 @on_cpus
 @pytest.mark.slow
 @pytest.mark.optimised
+@pytest.mark.filterwarnings("ignore:capacity was reached")
 def test_a_run_that_moves_between_devices_and_processes_has_the_bits_of_one(tmp_path, run_here):
     def assert_like_one_device(generations):
         for name in ("gasp", "groups", "neat"):
